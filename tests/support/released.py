@@ -1,0 +1,51 @@
+"""A fingerprint of the blocks, startups and stalls that a log gives.
+
+`tests/stored/released_spans.json` holds those of the first release, for each log in `../shared`.
+"""
+
+import hashlib
+import json
+
+import klog2otel
+
+# Later releases add these to spans of the released kinds.
+ADDED_ATTRIBUTES = {"service.instance.id", "klog.client", "klog.namespace", "klog.failed"}
+
+
+def released_keys(attributes):
+    return sorted(item for item in attributes.items() if item[0] not in ADDED_ATTRIBUTES)
+
+
+def described(trace):
+    return [
+        trace.trace_id,
+        released_keys(trace.resource),
+        [
+            [
+                span.span_id,
+                span.parent_id,
+                span.name,
+                span.kind,
+                span.start_ns,
+                span.end_ns,
+                released_keys(span.attributes),
+                # A stall with timeouts was no error in the first release.
+                span.error if span.attributes["klog.kind"] != "stall" else None,
+                [[e.name, e.time_ns, released_keys(e.attributes)] for e in span.events],
+                [[link.trace_id, link.span_id] for link in span.links],
+            ]
+            for span in trace.spans
+        ],
+    ]
+
+
+def spans_of(folder, patterns):
+    paths = [path for pattern in patterns.split() for path in sorted(folder.glob(pattern))]
+    traces = klog2otel.read(paths, year=2026, report=klog2otel.Report())
+    return sorted(map(described, traces), key=lambda trace: trace[0])
+
+
+def fingerprint(folder, patterns):
+    traces = spans_of(folder, patterns)
+    digest = hashlib.sha256(json.dumps(traces).encode()).hexdigest()[:16]
+    return f"{len(traces)} traces, {digest}"

@@ -1,0 +1,14 @@
+"""Blocks, startups and stalls keep the ids, names, times and attributes that they were released with."""
+
+import json
+
+import pytest
+from support.logs import ROOT
+from support.released import fingerprint
+
+PINNED = json.loads((ROOT / "tests" / "stored" / "released_spans.json").read_text())
+
+
+@pytest.mark.parametrize("files", PINNED)
+def test_a_log_gives_its_released_spans(shared, files):
+    assert fingerprint(shared, files) == PINNED[files]

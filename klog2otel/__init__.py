@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from klog2otel.errors import DeliveryError, InputError, Klog2OtelError, OptionError, OutputError
     from klog2otel.model import Event, Link, Span, Trace
     from klog2otel.otlp.writing import write_otlp
-    from klog2otel.reading.api import read
+    from klog2otel.pipeline.api import read
     from klog2otel.report import Notice, Report
     from klog2otel.summary.api import summarize
-    from klog2otel.summary.records import Finding, Summary
+    from klog2otel.summary.result import Finding, Summary
     from klog2otel.viewer.page import render_page
 
 __all__ = [
@@ -58,10 +58,10 @@ _MODULES = {
     "errors": ["DeliveryError", "InputError", "Klog2OtelError", "OptionError", "OutputError"],
     "model": ["Event", "Link", "Span", "Trace"],
     "otlp.writing": ["write_otlp"],
-    "reading.api": ["read"],
+    "pipeline.api": ["read"],
     "report": ["Notice", "Report"],
     "summary.api": ["summarize"],
-    "summary.records": ["Finding", "Summary"],
+    "summary.result": ["Finding", "Summary"],
     "viewer.page": ["render_page"],
 }
 

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypedDict
 from urllib.parse import unquote
 
-from klog2otel import times
+from klog2otel.common import times
+from klog2otel.common.text import shortened, well_formed
 from klog2otel.errors import OptionError
-from klog2otel.text import shortened, well_formed
 
 _ROOT_KINDS = {"blocks": "trace", "startup": "startup", "stalls": "stall"}
 
@@ -58,7 +58,7 @@ def settle(options: Options) -> Settings:
         raise OptionError("--since is later than --until")
     key = None
     if options.get("redact"):
-        from klog2otel.secret import redaction_key
+        from klog2otel.common.redaction_key import redaction_key
 
         key = redaction_key()
     return Settings(

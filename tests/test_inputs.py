@@ -140,7 +140,7 @@ def test_skipping_lines_changes_nothing(monkeypatch, chunk_bytes):
     log = filler + get(1, 1500, 2200) + filler + EXAMPLE.read_text() + filler + get(2, 1500, 2300)
     expected = read(log)[0]
     monkeypatch.setattr(content, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr("klog2otel.reading.opening.LOOKAHEAD_BYTES", 300_000)
+    monkeypatch.setattr("klog2otel.pipeline.opening.LOOKAHEAD_BYTES", 300_000)
     assert read(log)[0] == expected
     lines = log.splitlines()
     assert all(lines[number - 1] == text for trace in expected for number, text in trace.lines)

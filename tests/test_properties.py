@@ -5,7 +5,7 @@ from support import go_trace
 from support.envelopes import ENVELOPES, timed_lines
 from support.logs import EXAMPLE, MS, UPDATE, of_kind, read, skeleton
 
-from klog2otel.parsing import scanner
+from klog2otel.readers import scanner
 
 
 def assert_matches(node, span, spans):

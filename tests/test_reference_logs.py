@@ -9,7 +9,7 @@ import pytest
 from support.logs import COMMAND, MS
 
 import klog2otel
-from klog2otel.times import instant_ns
+from klog2otel.common.times import instant_ns
 
 CAPTURES = [
     "v1.18-text",

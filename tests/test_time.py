@@ -5,7 +5,7 @@ from support.logs import UPDATE, block, cli, line, ns, of_kind, read
 
 import klog2otel
 from klog2otel import OptionError
-from klog2otel.times import iso, parse_duration
+from klog2otel.common.times import iso, parse_duration
 
 START = "external host was not specified"
 

@@ -15,17 +15,17 @@ from klog2otel.batch.ledger import Ledger
 from klog2otel.batch.processes import LocalWorkers
 from klog2otel.batch.result import ImportResult
 from klog2otel.batch.tasks import Task
+from klog2otel.common.files import state_folder
+from klog2otel.common.text import counted
+from klog2otel.common.times import iso
 from klog2otel.delivery.receipt import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
 from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
-from klog2otel.files import state_folder
 from klog2otel.options import Options, settle
-from klog2otel.reading.api import shift_for
+from klog2otel.pipeline.api import shift_for
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location, locate
 from klog2otel.sources.rotation import in_rotation_order
-from klog2otel.text import counted
-from klog2otel.times import iso
 
 PathName = str | os.PathLike[str]
 

@@ -23,11 +23,11 @@ from klog2otel.batch.tasks import (
     Task,
     WorkerLost,
 )
+from klog2otel.common.times import END_OF_TIME
 from klog2otel.delivery.retrying import Rejections
 from klog2otel.errors import OutputError
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location
-from klog2otel.times import END_OF_TIME
 
 _ATTEMPTS = 3
 _LAST_ANSWER_SECONDS = 3  # once the run ends, batches in flight get this long to be recorded

@@ -5,10 +5,10 @@ from hashlib import blake2b
 
 import orjson
 
+from klog2otel.common.times import MINUTE
 from klog2otel.delivery.receiver import Receiver
 from klog2otel.options import Settings
 from klog2otel.sources.discovery import Location
-from klog2otel.times import MINUTE
 from klog2otel.version import __version__
 
 _MINUTE_BYTES = 4

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import IO, Any
 
 from klog2otel.batch.tasks import Ask, Grant, Message, Outcome, Task, WorkerLost
-from klog2otel.tuning import collect_garbage_seldom
+from klog2otel.common.garbage_collection import collect_garbage_seldom
 
 
 class LocalWorkers:

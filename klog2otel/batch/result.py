@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from klog2otel.text import counted
+from klog2otel.common.text import counted
 
 
 @dataclass

@@ -5,9 +5,9 @@ from hashlib import blake2b
 from typing import TYPE_CHECKING, Protocol
 
 from klog2otel.batch.tasks import Task
+from klog2otel.common.files import written_whole
 from klog2otel.delivery.receiver import GRPC, Receiver
 from klog2otel.delivery.retrying import Rejections, Retrier
-from klog2otel.files import written_whole
 from klog2otel.otlp import as_json, as_protobuf
 from klog2otel.otlp.batches import Batch, Encoding
 

@@ -12,7 +12,7 @@ from klog2otel.delivery.retrying import Rejections
 from klog2otel.errors import DeliveryError, OutputError
 from klog2otel.model import Span, Trace
 from klog2otel.otlp.batches import Batch, Encoding, packed, trace_encoder
-from klog2otel.reading.run import Run
+from klog2otel.pipeline.run import Run
 from klog2otel.report import Notice, Report
 from klog2otel.sources.bundles import logs_in
 

@@ -10,8 +10,8 @@ import typer
 from klog2otel.cli import convert, importing, send, summary, view
 from klog2otel.cli.messages import say
 from klog2otel.cli.shared import PipeClosed
+from klog2otel.common.garbage_collection import collect_garbage_seldom
 from klog2otel.errors import Klog2OtelError, OptionError, cause_of
-from klog2otel.tuning import collect_garbage_seldom
 from klog2otel.version import __version__
 
 app = typer.Typer(

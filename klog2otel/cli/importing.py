@@ -10,7 +10,7 @@ import klog2otel
 from klog2otel.cli import shared
 from klog2otel.cli.messages import Accounts, say
 from klog2otel.cli.progress import State, progress_bar
-from klog2otel.text import counted
+from klog2otel.common.text import counted
 
 
 @shared.with_options(

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
+from klog2otel.common.text import NO_BLOCKS, counted, printable
 from klog2otel.report import Notice, Report
-from klog2otel.text import NO_BLOCKS, counted, printable
 
 _MAX_WARNINGS_SHOWN = 20
 

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from klog2otel.common.text import counted
 from klog2otel.report import Report
-from klog2otel.text import counted
 
 _DELAY_SECONDS = 0.5
 _REFRESH_SECONDS = 0.2

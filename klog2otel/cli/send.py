@@ -15,8 +15,8 @@ import klog2otel
 from klog2otel.cli import shared
 from klog2otel.cli.messages import Accounts, say
 from klog2otel.cli.progress import progress_bar, reading_state
+from klog2otel.common.text import counted
 from klog2otel.errors import DeliveryError
-from klog2otel.text import counted
 
 _JAEGER_UI_PORT = 16686
 

@@ -8,7 +8,7 @@ import klog2otel
 from klog2otel.cli import shared
 from klog2otel.cli.messages import Accounts
 from klog2otel.cli.progress import progress_bar, reading_state
-from klog2otel.text import counted
+from klog2otel.common.text import counted
 
 
 @shared.with_options(options=shared.reading_options, accounts=shared.accounting_options)

@@ -11,8 +11,8 @@ import klog2otel
 from klog2otel.cli import shared
 from klog2otel.cli.messages import Accounts, say
 from klog2otel.cli.progress import progress_bar, reading_state
-from klog2otel.files import written_whole
-from klog2otel.text import printable
+from klog2otel.common.files import written_whole
+from klog2otel.common.text import printable
 
 
 @shared.with_options(options=shared.reading_options, accounts=shared.accounting_options)

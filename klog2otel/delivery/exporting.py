@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
-from klog2otel.background import queued
+from klog2otel.common.background import queued
+from klog2otel.common.limits import MAX_BATCH_BYTES
 from klog2otel.delivery.receipt import Receipt, note_trace, undelivered
 from klog2otel.delivery.sdk_spans import sdk_span, size_of, size_of_attributes
 from klog2otel.errors import DeliveryError
-from klog2otel.limits import MAX_BATCH_BYTES
 from klog2otel.model import Trace
 
 _LINGER_SECONDS = 0.2

@@ -9,14 +9,14 @@ import requests
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from klog2otel.delivery import fixes
+from klog2otel.delivery import advice
 from klog2otel.delivery.over_http import client_identity, judged
 from klog2otel.delivery.receiver import GRPC, USER_AGENT, Receiver
 from klog2otel.delivery.retrying import Accepted, Refused, Verdict
 
 _GRPC_LOGGER = "opentelemetry.exporter.otlp.proto.grpc.exporter"
 _HEADER_LOGGER = "opentelemetry.util.re"  # it quotes a header that it dislikes
-_UNEXPLAINED = Refused("the exporter failed", fixes.ITS_LOG)
+_UNEXPLAINED = Refused("the exporter failed", advice.ITS_LOG)
 
 
 class _WatchedSession(requests.Session):

@@ -9,7 +9,7 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from klog2otel.delivery import fixes
+from klog2otel.delivery import advice
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
 from klog2otel.delivery.retrying import Accepted, Refused, Verdict
 
@@ -26,11 +26,11 @@ _RETRY_CODES = (
     "DATA_LOSS",
 )
 _FIXES = {
-    "UNAUTHENTICATED": fixes.CREDENTIALS,
-    "PERMISSION_DENIED": fixes.CREDENTIALS,
-    "DEADLINE_EXCEEDED": fixes.SLOW,
-    "RESOURCE_EXHAUSTED": fixes.BUSY,
-    "UNIMPLEMENTED": fixes.PORTS,
+    "UNAUTHENTICATED": advice.CREDENTIALS,
+    "PERMISSION_DENIED": advice.CREDENTIALS,
+    "DEADLINE_EXCEEDED": advice.SLOW,
+    "RESOURCE_EXHAUSTED": advice.BUSY,
+    "UNIMPLEMENTED": advice.PORTS,
 }
 
 
@@ -76,12 +76,12 @@ def compression_for(receiver: Receiver) -> grpc.Compression:
 def refusal(code: str, details: str, after: float | None, receiver: Receiver) -> Refused:
     cause = f"gRPC {code}" + (f": {receiver.without_secrets(details)}" if details else "")
     if code == "RESOURCE_EXHAUSTED" and "larger than max" in details:
-        return Refused(cause, fixes.TOO_LARGE, too_large=True)
+        return Refused(cause, advice.TOO_LARGE, too_large=True)
     if code == "UNAVAILABLE" and any(word in details for word in ("SSL", "Ssl", "Tls", "TLS")):
-        return Refused(cause, fixes.CERTIFICATE)
+        return Refused(cause, advice.CERTIFICATE)
     retry = code in _RETRY_CODES or (code == "RESOURCE_EXHAUSTED" and after is not None)
     silent = code in ("UNAVAILABLE", "DEADLINE_EXCEEDED") and after is None
-    fix = _FIXES.get(code, fixes.for_unreachable(receiver) if silent else fixes.ITS_LOG)
+    fix = _FIXES.get(code, advice.for_unreachable(receiver) if silent else advice.ITS_LOG)
     return Refused(cause, fix, retry, after, answered=not silent)
 
 

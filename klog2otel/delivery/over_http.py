@@ -11,20 +11,20 @@ from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from klog2otel.delivery import fixes
+from klog2otel.delivery import advice
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
 from klog2otel.delivery.retrying import Accepted, Refused, Verdict
 from klog2otel.errors import cause_of
 
 _RETRY_CODES = (429, 502, 503, 504)
 _FIXES = {
-    401: fixes.CREDENTIALS,
-    403: fixes.CREDENTIALS,
-    404: f"check the path (usually /v1/traces) and the port: {fixes.PORTS}",
-    405: f"check the path (usually /v1/traces) and the port: {fixes.PORTS}",
-    413: fixes.TOO_LARGE,
-    415: fixes.PORTS,
-} | dict.fromkeys(_RETRY_CODES, fixes.BUSY)
+    401: advice.CREDENTIALS,
+    403: advice.CREDENTIALS,
+    404: f"check the path (usually /v1/traces) and the port: {advice.PORTS}",
+    405: f"check the path (usually /v1/traces) and the port: {advice.PORTS}",
+    413: advice.TOO_LARGE,
+    415: advice.PORTS,
+} | dict.fromkeys(_RETRY_CODES, advice.BUSY)
 
 
 class HttpPoster:
@@ -70,16 +70,16 @@ def judged(request: Callable[[], requests.Response], receiver: Receiver) -> Verd
         return _verdict(request(), receiver)
     except requests.exceptions.SSLError as error:
         return Refused(
-            f"TLS failed: {receiver.without_secrets(root_cause(error))}", fixes.CERTIFICATE
+            f"TLS failed: {receiver.without_secrets(root_cause(error))}", advice.CERTIFICATE
         )
     except requests.Timeout:
         return Refused(
-            f"no answer in {receiver.timeout:g} s", fixes.SLOW, retry=True, answered=False
+            f"no answer in {receiver.timeout:g} s", advice.SLOW, retry=True, answered=False
         )
     except (OSError, ValueError) as error:  # all of requests' errors are one or the other
         cause = receiver.without_secrets(root_cause(error))
         return Refused(
-            f"cannot reach it: {cause}", fixes.for_unreachable(receiver), True, answered=False
+            f"cannot reach it: {cause}", advice.for_unreachable(receiver), True, answered=False
         )
 
 
@@ -103,11 +103,11 @@ def _verdict(response: requests.Response, receiver: Receiver) -> Verdict:
             "a web page" if "html" in kind or body.lstrip().startswith(b"<") else "something else"
         )
         return Refused(
-            f"it answered {code} with {what}, not OTLP", f"check --endpoint: {fixes.PORTS}"
+            f"it answered {code} with {what}, not OTLP", f"check --endpoint: {advice.PORTS}"
         )
     if 300 <= code < 400:
         return Refused(
-            f"it redirects (HTTP {code})", f"give the final URL, and {fixes.CREDENTIALS}"
+            f"it redirects (HTTP {code})", f"give the final URL, and {advice.CREDENTIALS}"
         )
     said = receiver.without_secrets(_complaint(body, kind))
     after = _retry_after(response.headers.get("retry-after", ""))
@@ -117,7 +117,7 @@ def _verdict(response: requests.Response, receiver: Receiver) -> Verdict:
         + (f": {said}" if said else "")
     )
     return Refused(
-        cause, _FIXES.get(code, fixes.ITS_LOG), code in _RETRY_CODES, after, too_large=code == 413
+        cause, _FIXES.get(code, advice.ITS_LOG), code in _RETRY_CODES, after, too_large=code == 413
     )
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
+from klog2otel.common.text import counted
+from klog2otel.common.times import MINUTE
 from klog2otel.errors import DeliveryError
 from klog2otel.model import Trace
-from klog2otel.text import counted
-from klog2otel.times import MINUTE
 
 _MAX_LINKS = 3
 _MAX_SERVICES = 1000

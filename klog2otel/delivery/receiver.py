@@ -9,10 +9,10 @@ from datetime import timedelta
 from typing import TypedDict
 from urllib.parse import urlsplit
 
+from klog2otel.common.text import printable, shortened
+from klog2otel.common.times import SECOND
 from klog2otel.errors import OptionError
 from klog2otel.options import duration_option, pairs_in_variable
-from klog2otel.text import printable, shortened
-from klog2otel.times import SECOND
 from klog2otel.version import __version__
 
 HTTP, GRPC = "http/protobuf", "grpc"

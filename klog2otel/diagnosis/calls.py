@@ -4,11 +4,11 @@ serialization of a response in some later releases. This finds the request that 
 from collections import deque
 from collections.abc import Iterable
 
+from klog2otel.common.times import MS
 from klog2otel.diagnosis.observed import Observed
 from klog2otel.model import Link
-from klog2otel.parsing.records import WEBHOOK_CALLS
-from klog2otel.spans.names import STORAGE_LIST
-from klog2otel.times import MS
+from klog2otel.readers.blocks.records import WEBHOOK_CALLS
+from klog2otel.render.names import STORAGE_LIST
 
 _VERBS_OF_CALL = {
     "GuaranteedUpdate etcd3": ("Update", "Patch", "Delete", "Create"),

@@ -5,10 +5,10 @@ from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import pairwise
 
+from klog2otel.common.times import MS
 from klog2otel.model import Span
-from klog2otel.parsing.records import WEBHOOK_CALLS
-from klog2otel.spans.names import STORAGE_LIST, STORAGE_READ
-from klog2otel.times import MS
+from klog2otel.readers.blocks.records import WEBHOOK_CALLS
+from klog2otel.render.names import STORAGE_LIST, STORAGE_READ
 
 # In order of precedence.
 CAUSES = ("storage", "webhook", "serialization", "storage_inferred")

@@ -7,14 +7,14 @@ from datetime import UTC, tzinfo
 
 import orjson
 
-from klog2otel import times
+from klog2otel.common import times
+from klog2otel.common.text import shortened, well_formed
+from klog2otel.common.times import DURATION, MINUTE, MS
 from klog2otel.diagnosis.events import MAX_MESSAGE_LENGTH
 from klog2otel.envelopes.line import Line
 from klog2otel.errors import InputError
 from klog2otel.model import Event, Span
-from klog2otel.spans.build import file_name
-from klog2otel.text import shortened, well_formed
-from klog2otel.times import DURATION, MINUTE, MS
+from klog2otel.render.build import file_name
 
 MARKERS = (b"auditID", b"took too long", b"slow fdatasync", b"sync duration of")
 

@@ -1,9 +1,9 @@
 """A log line as a span event."""
 
+from klog2otel.common.text import shortened
 from klog2otel.model import Event, Span
-from klog2otel.parsing.records import Entry
-from klog2otel.spans.build import file_name
-from klog2otel.text import shortened
+from klog2otel.readers.blocks.records import Entry
+from klog2otel.render.build import file_name
 
 MAX_MESSAGE_LENGTH = 600
 

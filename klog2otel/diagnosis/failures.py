@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, MS, parse_duration
 from klog2otel.diagnosis.events import attach, message_of
 from klog2otel.diagnosis.observed import Observed
-from klog2otel.limits import MAX_HELD
 from klog2otel.model import Span
-from klog2otel.parsing.records import WEBHOOK_CALLS, Entry
-from klog2otel.spans.conventions import error_type
-from klog2otel.times import END_OF_TIME, MS, parse_duration
+from klog2otel.readers.blocks.records import WEBHOOK_CALLS, Entry
+from klog2otel.render.conventions import error_type
 
 MARKERS = (b"-timeout activity", b"out or abort", b"metav1.Status", b"calling webhook")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from klog2otel.parsing.records import Entry
+from klog2otel.readers.blocks.records import Entry
 
 # The sieve reads the lines around these; from there on a startup keeps it attentive.
 MARKERS = (b"FLAG: --", b"external host was not", b"Version: v")

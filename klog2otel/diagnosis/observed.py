@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from klog2otel.common.times import MS
 from klog2otel.model import Attributes, Link, Span, Trace
-from klog2otel.spans.ids import derived_span_id
-from klog2otel.times import MS
+from klog2otel.render.ids import derived_span_id
 
 # A handler prints these only after its storage call came back without an error.
 _SUCCESS_STEPS = frozenset(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, SECOND
 from klog2otel.diagnosis.calls import Calls
 from klog2otel.diagnosis.causes import record_time_split
 from klog2otel.diagnosis.failures import (
@@ -19,13 +21,11 @@ from klog2otel.diagnosis.stalls import LONGEST_REQUEST, Stalls
 from klog2otel.diagnosis.startup import Startup, StartupFinder
 from klog2otel.diagnosis.startup_trace import startup_trace
 from klog2otel.envelopes.line import Origin
-from klog2otel.limits import MAX_HELD
 from klog2otel.model import Trace
-from klog2otel.parsing.clock import OUT_OF_ORDER
-from klog2otel.parsing.records import Block, Entry
-from klog2otel.spans.ids import Ids
-from klog2otel.spans.resource import API_SERVER, COMPONENT_OF_CALLER, component_of, resource_of
-from klog2otel.times import END_OF_TIME, SECOND
+from klog2otel.readers.blocks.records import Block, Entry
+from klog2otel.readers.clock import OUT_OF_ORDER
+from klog2otel.render.ids import Ids
+from klog2otel.render.resource import API_SERVER, COMPONENT_OF_CALLER, component_of, resource_of
 
 if TYPE_CHECKING:
     from klog2otel.diagnosis.companions import Companions

@@ -1,9 +1,9 @@
 """Keeps the lines of several processes in one log apart."""
 
+from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.diagnosis.process import Brief, Process
 from klog2otel.envelopes.line import Origin
-from klog2otel.limits import MAX_PROCESSES
-from klog2otel.parsing.records import Entry
+from klog2otel.readers.blocks.records import Entry
 
 _ATTENTION_LINES = 2000
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, MS, SECOND
 from klog2otel.diagnosis.observed import Observed, distinct
-from klog2otel.limits import MAX_HELD
 from klog2otel.model import Attributes, Span, Trace
-from klog2otel.spans.conventions import client_of
-from klog2otel.spans.ids import Ids, span_id
-from klog2otel.spans.names import STORAGE_LIST, STORAGE_READ
-from klog2otel.times import END_OF_TIME, MS, SECOND
+from klog2otel.render.conventions import client_of
+from klog2otel.render.ids import Ids, span_id
+from klog2otel.render.names import STORAGE_LIST, STORAGE_READ
 
 LONGEST_REQUEST = 65 * SECOND  # the server gives up after 60 s, so no later block overlaps
 

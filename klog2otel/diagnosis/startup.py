@@ -3,12 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.events import event_of, message_of
 from klog2otel.diagnosis.observed import Observed
-from klog2otel.limits import MAX_HELD
 from klog2otel.model import Event
-from klog2otel.parsing.records import Entry
-from klog2otel.times import SECOND
+from klog2otel.readers.blocks.records import Entry
 
 # The lines that a process may begin with, in the order in which it prints them.
 _OPENINGS = {"preamble": 0, "flag": 1, "etcd_flag": 1, "external_host": 2, "version": 3}

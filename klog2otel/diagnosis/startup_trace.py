@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
+from klog2otel.common.text import shortened
+from klog2otel.common.times import MS
 from klog2otel.diagnosis.observed import distinct
 from klog2otel.diagnosis.startup import Startup
 from klog2otel.model import Attributes, Span, Trace
-from klog2otel.spans.build import file_name
-from klog2otel.spans.ids import Ids, derived_span_id, span_id
-from klog2otel.text import shortened
-from klog2otel.times import MS
+from klog2otel.render.build import file_name
+from klog2otel.render.ids import Ids, derived_span_id, span_id
 
 # Each phase and the milestone that ends it.
 _PHASES = (

@@ -10,12 +10,12 @@ from typing import Any
 
 import orjson
 
-from klog2otel.envelopes import records
+from klog2otel.common.escapes import QUOTED_TEXT, unescaped
+from klog2otel.common.limits import MAX_ENTRY_BYTES
+from klog2otel.common.times import split_stamp
+from klog2otel.envelopes import structured
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.escapes import QUOTED_TEXT, unescaped
-from klog2otel.limits import MAX_ENTRY_BYTES
-from klog2otel.times import split_stamp
 
 _WINDOWS = (4 << 10, 64 << 10, MAX_ENTRY_BYTES)
 _OPENING = re.compile(r'(?:[^\n]*\n){0,5}?\s*(\[\s*[\[{"\]]|\{\s*")')
@@ -30,7 +30,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 def is_document(sample: str) -> bool:
     opening = _OPENING.match(sample)
-    if not opening or records.LOG_TEXT.search(sample, 0, opening.start(1)):
+    if not opening or structured.LOG_TEXT.search(sample, 0, opening.start(1)):
         return False
     first_line = sample[opening.start(1) :].partition("\n")[0]
     try:
@@ -39,7 +39,7 @@ def is_document(sample: str) -> bool:
         spans_lines = len(first_line) < 16 or "\n" not in sample[opening.start(1) :]
         is_array = first_line.startswith(("[{", "[["))
         return (spans_lines or is_array) and not _KUBERNETES_LIST.search(sample, 0, 200)
-    return isinstance(value, list) or (_holds_records(value) and not records.has_message(value))
+    return isinstance(value, list) or (_holds_records(value) and not structured.has_message(value))
 
 
 def lines(texts: Iterable[str], peeler: Peeler) -> Iterator[Line]:
@@ -51,7 +51,7 @@ def lines(texts: Iterable[str], peeler: Peeler) -> Iterator[Line]:
             line.text = record
         elif "auditID" in record:
             line.text = json.dumps(record)
-        elif not records.unpack({**shared, **record}, line, peeler.partials, holds_block=True):
+        elif not structured.unpack({**shared, **record}, line, peeler.partials, holds_block=True):
             if isinstance(value, dict) and (told := _labels_in(value)):
                 shared = told
             continue
@@ -61,7 +61,7 @@ def lines(texts: Iterable[str], peeler: Peeler) -> Iterator[Line]:
 
 
 def _labels_in(value: dict[str, Any]) -> dict[str, Any]:
-    return {key: text for key, text in value.items() if records.role_of(key)}
+    return {key: text for key, text in value.items() if structured.role_of(key)}
 
 
 def _as_record(row: list[Any]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _as_record(row: list[Any]) -> dict[str, Any]:
         return {str(cell.get("field")): cell.get("value") for cell in row}
     stamps = [c for c in row if isinstance(c, str | int) and len(str(c)) < 40 and split_stamp(c)]
     texts = [c for c in row if isinstance(c, str) and c not in stamps]
-    logs = [text for text in texts if records.LOG_TEXT.search(text)]
+    logs = [text for text in texts if structured.LOG_TEXT.search(text)]
     message = "\n".join(logs) or (max(texts, key=len) if stamps and texts else None)
     return {"message": message, "time": stamps[0] if stamps else None}
 
@@ -106,11 +106,15 @@ def _values(texts: Iterable[str]) -> Iterator[tuple[int, Any]]:
             return
         if token and token["value"]:
             value, end = _decode(buffer, start)
-            if isinstance(value, dict) and _holds_records(value) and not records.has_message(value):
+            if (
+                isinstance(value, dict)
+                and _holds_records(value)
+                and not structured.has_message(value)
+            ):
                 value, end = {k: v for k, v in value.items() if isinstance(v, str)}, start + 1
             if value is not None:
                 yield number, value
-        elif token and (token["plain"] or records.LOG_TEXT.search(token["string"])):
+        elif token and (token["plain"] or structured.LOG_TEXT.search(token["string"])):
             yield number, token["plain"] or unescaped(token["string"])
         number += buffer.count("\n", start, end)
         position = end

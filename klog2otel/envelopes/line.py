@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from klog2otel.text import shortened
-from klog2otel.times import Stamp
+from klog2otel.common.text import shortened
+from klog2otel.common.times import Stamp
 
 
 class Origin(NamedTuple):

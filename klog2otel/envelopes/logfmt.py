@@ -2,10 +2,10 @@
 
 import re
 
+from klog2otel.common.escapes import QUOTED_TEXT, unescaped
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.partials import Partials
-from klog2otel.envelopes.records import severity_of
-from klog2otel.escapes import QUOTED_TEXT, unescaped
+from klog2otel.envelopes.structured import severity_of
 
 START = r"(?:time|ts|t|level)="
 

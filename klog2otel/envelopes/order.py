@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.times import split_stamp
 from klog2otel.envelopes.line import Line
 from klog2otel.errors import InputError
-from klog2otel.marks import KLOG_CLOCK
-from klog2otel.times import split_stamp
 
 _KLOG_CLOCK = re.compile(KLOG_CLOCK)
 _TRACE_END = "] END"

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.envelopes.line import Line, Origin
-from klog2otel.limits import MAX_ENTRY_BYTES
 
 _MAX_WRITERS = 64
 

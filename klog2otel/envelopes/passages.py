@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import stringzilla
 
-from klog2otel.limits import MAX_ENTRY_BYTES
-from klog2otel.marks import KLOG_HEADER
+from klog2otel.common.klog_format import KLOG_HEADER
+from klog2otel.common.limits import MAX_ENTRY_BYTES
 
 Passage = tuple[int, str]  # its first line's number, and its text with line ends
 Warn = Callable[[int, str], None]

@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
+from klog2otel.common.text import well_formed
 from klog2otel.envelopes.line import Origin, refined
-from klog2otel.text import well_formed
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _NAMESPACE, _POD, _CONTAINER, _HOST = (

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from klog2otel.envelopes import records
+from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.limits import MAX_ENTRY_BYTES
+from klog2otel.envelopes import structured
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.passages import Passage, Warn
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.limits import MAX_ENTRY_BYTES
-from klog2otel.marks import KLOG_CLOCK
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
@@ -30,7 +30,7 @@ class Table:
 
 def find_table(sample: str) -> Table | None:
     for text in sample.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
-        if records.LOG_TEXT.search(text) or text.startswith("{"):
+        if structured.LOG_TEXT.search(text) or text.startswith("{"):
             break
         if not text.startswith("|") and (table := _header(text)):
             return table
@@ -46,7 +46,7 @@ def _header(text: str) -> Table | None:
             for s in _SEPARATORS
         ]
         separator, columns = max(rows, key=lambda row: len(row[1]))
-        roles = [role[0] for column in columns if (role := records.role_of(column))]
+        roles = [role[0] for column in columns if (role := structured.role_of(column))]
         if "message" in roles and len(columns) > 1:
             return Table(separator, columns)
     return None
@@ -73,7 +73,7 @@ def lines(
         if cells is None:
             break
         record = _record(cells, table)
-        found = records.unpack(record, line, peeler.partials, holds_block=True)
+        found = structured.unpack(record, line, peeler.partials, holds_block=True)
         if found and not line.held and cells != table.columns and peeler.peel(line):
             yield line
     yield from peeler.leftovers()
@@ -86,7 +86,7 @@ def _pads_cells(table: Table) -> bool:
 def _record(cells: list[str], table: Table) -> dict[str, str]:
     extra = len(cells) - len(table.columns)
     if table.columns and extra > 0 and any(cells[-extra:]):  # the message was not quoted
-        roles = [(records.role_of(column) or ("",))[0] for column in table.columns]
+        roles = [(structured.role_of(column) or ("",))[0] for column in table.columns]
         at = roles.index("message")
         cells[at : at + extra + 1] = [table.separator.join(cells[at : at + extra + 1])]
     names = [name or f"#{index}" for index, name in enumerate(table.columns)]

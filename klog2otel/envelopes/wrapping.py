@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.envelopes.passages import Passage
-from klog2otel.envelopes.records import LOG_TEXT
-from klog2otel.limits import MAX_ENTRY_BYTES
-from klog2otel.marks import KLOG_CLOCK
+from klog2otel.envelopes.structured import LOG_TEXT
 
 _WIDTHS = range(40, 400)
 _RAGGED = 2  # columns that a full row may fall short by

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
+from klog2otel.common.limits import MAX_BATCH_BYTES
 from klog2otel.errors import OptionError
-from klog2otel.limits import MAX_BATCH_BYTES
 from klog2otel.model import Trace
 from klog2otel.otlp import as_json, as_protobuf
 

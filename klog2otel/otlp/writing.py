@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import IO, Literal
 
-from klog2otel.files import written_whole
+from klog2otel.common.files import written_whole
 from klog2otel.model import Trace
 from klog2otel.otlp.batches import encoding_named, packed, trace_encoder
 

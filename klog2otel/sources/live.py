@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import IO, cast
 
-from klog2otel.background import queued
+from klog2otel.common.background import queued
 from klog2otel.sources.source import Reader, Source
 
 TICK_SECONDS = 0.25

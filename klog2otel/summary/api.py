@@ -3,10 +3,10 @@
 from typing import Unpack
 
 from klog2otel.options import Options, settle
-from klog2otel.reading.api import Reading
-from klog2otel.reading.inputs import Inputs
+from klog2otel.pipeline.api import Reading
+from klog2otel.pipeline.inputs import Inputs
 from klog2otel.report import Report
-from klog2otel.summary.records import Summary
+from klog2otel.summary.result import Summary
 from klog2otel.summary.tally import Tally
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from klog2otel.summary.records import (
+from klog2otel.common.text import counted, shortened
+from klog2otel.summary.result import (
     Finding,
     LeaseRow,
     Place,
@@ -13,7 +14,6 @@ from klog2otel.summary.records import (
     WebhookRow,
 )
 from klog2otel.summary.wording import clock, day_and_clock, seconds
-from klog2otel.text import counted, shortened
 
 _OUTAGE, _NOTABLE, _BACKGROUND = range(3)
 _BLIP_MS = 1000

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from itertools import accumulate
 
-from klog2otel.summary.records import GroupRow
+from klog2otel.summary.result import GroupRow
 
 _MAX_GROUPS = 1000
 _OTHERS = "(others)"

@@ -2,11 +2,11 @@
 
 from datetime import tzinfo
 
+from klog2otel.common.times import MS, iso
 from klog2otel.model import Span, Trace
-from klog2otel.spans.api_paths import parse_api_path
-from klog2otel.spans.conventions import client_of
-from klog2otel.summary.records import Evidence, Place, RequestRow, StallRow, StartupRow
-from klog2otel.times import MS, iso
+from klog2otel.render.api_paths import parse_api_path
+from klog2otel.render.conventions import client_of
+from klog2otel.summary.result import Evidence, Place, RequestRow, StallRow, StartupRow
 
 _USUAL_AFTER_PRIORITY_CLASSES_MS = 2000  # healthy first boots took up to 1.7 s
 

@@ -3,10 +3,10 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from klog2otel.common.text import NO_BLOCKS, counted, printable, shortened
 from klog2otel.summary.findings import short_cause
-from klog2otel.summary.records import Summary
+from klog2otel.summary.result import Summary
 from klog2otel.summary.wording import clock, day_and_clock, seconds
-from klog2otel.text import NO_BLOCKS, counted, printable, shortened
 
 _WIDTH = 100
 _LABEL_WIDTH = 10

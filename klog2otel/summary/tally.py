@@ -7,18 +7,18 @@ from datetime import tzinfo
 from heapq import heappush, heappushpop
 from itertools import count
 
+from klog2otel.common.times import MS, SECOND, iso
 from klog2otel.diagnosis.causes import TIME_KEYS, WEBHOOK_TIMES
 from klog2otel.model import Trace
-from klog2otel.parsing.records import WEBHOOK_CALLS
-from klog2otel.reading.duplicates import Recent
-from klog2otel.reading.overview import Overview
+from klog2otel.pipeline.duplicates import Recent
+from klog2otel.pipeline.overview import Overview
+from klog2otel.readers.blocks.records import WEBHOOK_CALLS
+from klog2otel.render.conventions import client_of
 from klog2otel.report import Report
-from klog2otel.spans.conventions import client_of
 from klog2otel.summary import rows
 from klog2otel.summary.findings import findings_of
 from klog2otel.summary.groups import Groups
-from klog2otel.summary.records import LeaseRow, Summary, WebhookRow
-from klog2otel.times import MS, SECOND, iso
+from klog2otel.summary.result import LeaseRow, Summary, WebhookRow
 
 _CAVEAT = "Only slow requests are logged, so none of this is a rate or a percentile of the server."
 _MAX_ROWS = 1000

@@ -10,13 +10,13 @@ from typing import IO, Any, NamedTuple
 
 import orjson
 
-from klog2otel import times
+from klog2otel.common import times
+from klog2otel.common.text import NO_BLOCKS, shortened
+from klog2otel.common.times import MS
 from klog2otel.diagnosis.causes import CAUSES, TIME_KEYS, cause_number
 from klog2otel.model import Span, Trace
-from klog2otel.spans.conventions import client_of
-from klog2otel.summary.records import Summary
-from klog2otel.text import NO_BLOCKS, shortened
-from klog2otel.times import MS
+from klog2otel.render.conventions import client_of
+from klog2otel.summary.result import Summary
 
 MAX_BLOCKS = 100_000
 MAX_DERIVED = 5_000

@@ -13,8 +13,8 @@ import orjson
 from klog2otel.delivery.receiver import checked_url, shown_url
 from klog2otel.errors import OutputError, cause_of
 from klog2otel.options import Options, settle
-from klog2otel.reading.api import Reading
-from klog2otel.reading.inputs import Inputs
+from klog2otel.pipeline.api import Reading
+from klog2otel.pipeline.inputs import Inputs
 from klog2otel.report import Report
 from klog2otel.summary.screen import heading
 from klog2otel.summary.tally import Tally

@@ -1,0 +1,1 @@
+"""Small helpers that several stages share: times, text, limits and files."""

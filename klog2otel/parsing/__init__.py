@@ -1,1 +1,0 @@
-"""Lines become klog entries and timed blocks. Does no I/O; knows nothing of OpenTelemetry."""

@@ -1,0 +1,1 @@
+"""The reader of `Trace[N]:` blocks, in the dialect of every release."""

@@ -1,0 +1,54 @@
+"""The lines of a block, after `Trace[N]: `, as k8s.io/utils trace/trace.go prints them.
+
+Fields are not escaped, so a line is read from its end. Text after that end is let pass: it is
+a table's border, or the next line's prefix in a log that lost its newlines. Every pattern has
+one unbounded repeat in sequence, so matching is linear.
+"""
+
+import re
+
+from klog2otel.common.times import DURATION
+
+_FLAGS = re.ASCII | re.DOTALL
+_NAME = r'"([^"\\]{0,2000}(?:\\.[^"\\]{0,2000}){0,100})"'
+_CLOCK = r"(\d\d:\d\d:\d\d)\.(\d{3})"
+_DATE = rf"\((\d\d-[A-Z][a-z]{{2}}-\d{{4}}) ?{_CLOCK}\)"
+_STARTED = (
+    r"\(started:? (\d{4}-\d\d-\d\d ?\d\d:\d\d:\d\d(?:\.\d{1,9})? ?[+-]\d{4})"
+    r"(?: ?[\w+-]{1,8})?(?: ?m=[+-][\d.]{1,30})?\)"
+)
+
+# "Update" resource:secrets,verb:PUT (25-Mar-2026 16:58:58.006) (total time: 689ms):
+HEADER = re.compile(rf"{_NAME} ?(.*){_DATE} ?\(total ?time: ?(\d{{1,11}})ms\)", _FLAGS)
+
+# "Get" url:/api (started: 2020-01-02 15:04:05.123456789 +0000 UTC m=+12.3) (total time: 1.276s):
+# The oldest form has no total.
+OLD_HEADER = re.compile(rf"{_NAME} ?(.*){_STARTED}(?: ?\(total ?time: ?({DURATION})\)|:)", _FLAGS)
+
+# What a pager leaves of a header: its name, or only the start of that.
+CUT_HEADER = re.compile(r'"([^"\\]{1,2000}(?:\\.[^"\\]{0,2000}){0,100})(?:" ?(.*))?', _FLAGS)
+CUT_AFTER_DATE = re.compile(rf"(.*){_DATE}", _FLAGS)
+CUT_AFTER_STARTED = re.compile(rf"(.*){_STARTED}", _FLAGS)
+
+# ---"Conversion done" 20ms (16:58:58.033)
+# ["GuaranteedUpdate etcd3" key:/secrets/a/b 662ms (16:58:58.034)]
+ITEM = re.compile(
+    rf"( *)(---|\|\|\||\[){_NAME}(?: (.*))? (-?\d{{1,11}})ms ?\({_CLOCK}\)(\]*)", _FLAGS
+)
+ITEM_START = re.compile(r' *(?:---|\|\|\||\[)"')
+
+# [689.938247ms] [689.938247ms] END        and, up to 1.18, any step:
+# [1.2759s] [1.2759s] About to write a response
+TIMED = re.compile(rf" *(?:{_NAME} )?\[({DURATION})\] ?\[({DURATION})\] ?([^\n]*)", _FLAGS)
+END = re.compile(r"END(?![A-Za-z] |[a-z])")
+
+# Up to 1.18 a step's fields follow its unquoted message: `Writing http response done count:3`
+OLD_STEP_FIELDS = re.compile(r" (?=[a-z][\w-]{0,63}:\S)", _FLAGS)
+
+# How a header or an item ends; finds the end of one that spans several lines.
+ENDING = re.compile(rf"\({_CLOCK}\)|time: ?\S{{1,40}}\)", _FLAGS)
+
+MONTHS = {
+    name: number
+    for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)
+}

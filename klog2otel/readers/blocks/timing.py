@@ -1,0 +1,212 @@
+"""From a block's printed numbers to the start and end of each item.
+
+A header's clock is its start, and END gives its length. A step's clock is its end. A nested
+trace's clock is its start, but its milliseconds run until the block was printed, so its end
+has to be inferred.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import cast
+
+from klog2otel.common.escapes import unescaped
+from klog2otel.common.limits import MAX_DEPTH
+from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND, time_of_day_ns
+from klog2otel.readers.blocks import grammar, nesting, zero_seconds
+from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
+from klog2otel.readers.blocks.records import WEBHOOK_CALLS, Block, Item
+
+_STRAY = 10 * SECOND  # a clock further outside its block belongs to another
+_CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
+_SIBLING_SEARCH = 200  # items
+# An old step has no closing mark. It ends at a border, a quote, or the next line's timestamp.
+_AFTER_OLD_STEP = re.compile(
+    r"""\\n|\t|  | [|│](?: |$)|"(?:[,;}]|$)|['`]$|<br"""
+    r"| (?:\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2} \d\d? )\d\d:\d\d:\d\d"
+)
+
+
+def timed_block(draft: Draft) -> Block | None:
+    """None if nothing tells when the block began or how long it took."""
+    header = draft.header
+    rows = cast(list[Row], [row for row in draft.rows if type(row) is tuple])
+    old_steps = (
+        [] if len(rows) == len(draft.rows) else [r for r in draft.rows if type(r) is OldStep]
+    )
+    root = _root(draft, header, rows, old_steps) if header else None
+    if header is None or root is None:
+        return None
+    items = [root]
+    if rows:
+        _add_rows(items, rows, draft, root.start_ns + header.offset_ns)
+    elif old_steps:
+        _add_old_steps(items, old_steps, draft)
+    if header.cut:
+        draft.damage = "its header is cut"
+    elif draft.duration_ns is None and not (header.old and old_steps and header.total_ns):
+        draft.damage = draft.damage or "it has no END line"
+    number = None if draft.number is None else int(draft.number) & (1 << 63) - 1
+    line = draft.line
+    pid = draft.klog[3] if draft.klog else None
+    return Block(
+        number, items, draft.damage, line.origin, pid, line.prefix, draft.file, draft.lines
+    )
+
+
+def _root(draft: Draft, header: Header, rows: list[Row], old_steps: list[OldStep]) -> Item | None:
+    exact = header.total_ns if header.old else None
+    length = next((n for n in (exact, draft.duration_ns, header.total_ns) if n is not None), None)
+    inferred = length is None or header.local_ns is None
+    printed = header.total_ns if header.total_ns is not None else length
+    if header.local_ns is not None:
+        start = header.local_ns - header.offset_ns
+        if length is None and header.logged_ns is not None:
+            length = header.logged_ns - start
+        elif length is None and old_steps:
+            length = max(step.elapsed_ns for step in old_steps)
+    elif header.logged_ns is not None and length is not None:
+        start = (header.logged_ns - length) // MS * MS
+        start -= _lag(rows, start + header.offset_ns)
+    else:
+        return None
+    if length is None or not 0 <= length < 3650 * DAY or start <= 0:
+        return None
+    printed_ms = None if printed is None else printed // MS
+    return Item(
+        "trace", header.name, header.fields, -1, start, start + length, printed_ms, inferred
+    )
+
+
+def _lag(rows: list[Row], local_start: int) -> int:
+    """How late the klog line was, as far as items that begin before its estimate show."""
+    lag = 0
+    for row, at in zip(rows, _printed_moments(rows, local_start), strict=True):
+        early = (0 if row[1] == "[" else int(row[4]) * MS) - ((at + HOUR) % DAY - HOUR)
+        if early < _STRAY and not row[5].endswith("00"):
+            lag = max(lag, early)
+    return lag
+
+
+def _printed_moments(rows: Sequence[Row], local_start: int) -> list[int]:
+    return [(time_of_day_ns(row[5]) + int(row[6]) * MS - local_start) % DAY for row in rows]
+
+
+def _structure(rows: list[Row], draft: Draft) -> tuple[list[Row], list[int], bool]:
+    """The rows in order, their parents, and whether their brackets can be trusted."""
+    if draft.shuffled or (draft.from_store and nesting.by_brackets(rows)[1] != 0):
+        ordered = nesting.in_printed_order(rows)
+        if ordered is None and draft.shuffled:
+            draft.damage = "its lines are out of order"
+            return rows, [0] * len(rows), False
+        rows = ordered or rows
+    parents, still_open = nesting.by_brackets(rows)
+    if still_open == 0 and not draft.damage:
+        return rows, parents, True
+    has_gap = None in draft.rows[:-1] or (still_open != 0 and draft.duration_ns is not None)
+    if still_open is None or has_gap:
+        draft.damage = draft.damage or "one of its lines is missing"
+        parents = nesting.by_indent(rows)
+    return rows, parents, False
+
+
+def _add_rows(items: list[Item], rows: list[Row], draft: Draft, local_start: int) -> None:
+    start, end = items[0].start_ns, items[0].end_ns
+    total = end - start
+    rows, parents, sound = _structure(rows, draft)
+    moments = _printed_moments(rows, local_start)
+    guessed: set[int] = set()
+    if rows[0][5].endswith("00") and all(row[5].endswith("00") for row in rows):
+        if may_print_zero_seconds(draft.caller):
+            moments, guessed = zero_seconds.restored(rows, parents, moments, total)
+    places = [0]  # where each row went in `items`; a dropped row stands for its parent
+    depths = [0]
+    for index, (_, mark, name, fields, printed, _, _, _) in enumerate(rows):
+        parent, printed_ms, at = places[parents[index]], int(printed), moments[index]
+        length = printed_ms * MS if printed_ms > 0 else 0
+        if not 0 <= at <= total < DAY:
+            fitted = _fitted(at, total, total - length if mark == "[" else length)
+            if fitted is None:
+                draft.damage = "the clock of one of its items lies outside it"
+                places.append(parent)
+                continue
+            at = fitted
+        if depths[parent] > MAX_DEPTH:
+            draft.damage = f"it nests more than {MAX_DEPTH:,} deep"
+            places.append(parent)
+            continue
+        places.append(len(items))
+        depths.append(depths[parent] + 1)
+        floor = items[parent].start_ns
+        clock = max(start + at, floor)
+        if mark == "[":
+            item = Item(
+                "nested", unescaped(name), fields or "", parent, clock, clock + length, printed_ms
+            )
+        else:
+            begin = max(clock - length, floor)
+            item = Item("step", unescaped(name), fields or "", parent, begin, clock, printed_ms)
+            item.inferred = index in guessed
+        items.append(item)
+    end_nested_traces(items, sound)
+
+
+def _fitted(at: int, total: int, near: int) -> int | None:
+    """A clock that seems outside its block: the block is days long, or the zone's offset changed
+    during it, or the clock is a little off."""
+    days = range(-1, total // DAY + 1) if total < 4000 * DAY else ()
+    for change in _CLOCK_CHANGES:
+        inside = [t for d in days if -_STRAY <= (t := at + d * DAY - change) <= total + _STRAY]
+        if inside:
+            late_enough = [t for t in inside if t >= near - SECOND]
+            return min(max((late_enough or inside[-1:])[0], 0), total)
+    return None
+
+
+def _add_old_steps(items: list[Item], steps: list[OldStep], draft: Draft) -> None:
+    start, end = items[0].start_ns, items[0].end_ns
+    for elapsed, length, text in sorted(steps):
+        if not 0 <= elapsed <= end - start + MS:
+            draft.damage = "the clock of one of its items lies outside it"
+            continue
+        text = _AFTER_OLD_STEP.split(text, maxsplit=1)[0].rstrip()
+        if text.endswith(">") and "<" not in text:
+            draft.damage = "one of its lines is cut"
+            continue
+        name, *fields = grammar.OLD_STEP_FIELDS.split(text, maxsplit=1)
+        clock = min(start + elapsed, end)
+        begin = max(clock - max(length, 0), start)
+        items.append(Item("step", name[:2000], "".join(fields), 0, begin, clock, length // MS))
+
+
+def end_nested_traces(items: list[Item], sound: bool) -> None:
+    """A nested trace ends with its last item. With none, it ends no later than where its next
+    sibling begins, and no later than its printed milliseconds say."""
+    last_child: dict[int, Item] = {}
+    for index in range(len(items) - 1, 0, -1):
+        item = items[index]
+        if item.kind == "nested":
+            inner = last_child.get(index)
+            if inner and (sound or item.parent in last_child):
+                item.end_ns, item.inferred = inner.end_ns, inner.inferred or not sound
+            else:  # in a cut block, items after the last one read may be lost
+                item.inferred = True
+                item.end_ns = max(_bound(items, index), inner.end_ns if inner else 0)
+        latest = last_child.get(item.parent)
+        if latest is None or item.end_ns > latest.end_ns:
+            last_child[item.parent] = item
+
+
+def _bound(items: list[Item], index: int) -> int:
+    item = items[index]
+    end = min(item.end_ns, items[0].end_ns)
+    for later in items[index + 1 : index + _SIBLING_SEARCH]:
+        if later.parent == item.parent and not _runs_during(later, item):
+            return min(later.start_ns, end) if later.start_ns >= item.start_ns + 2 * MS else end
+    return end
+
+
+def _runs_during(sibling: Item, item: Item) -> bool:
+    """Validating webhooks run in parallel, and an update calls its webhooks from inside."""
+    if item.name == WEBHOOK_CALLS[0]:
+        return sibling.name == item.name
+    return item.name == "GuaranteedUpdate etcd3" and sibling.name in WEBHOOK_CALLS

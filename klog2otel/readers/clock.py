@@ -1,0 +1,133 @@
+"""Printed clocks have no zone, and klog's has no year. This supplies both, and says when it
+had to assume. Nothing here comes from the converting machine, except "not in the future"."""
+
+from datetime import UTC, tzinfo
+from functools import lru_cache
+
+from klog2otel.common import times
+from klog2otel.common.times import DAY, MINUTE, SECOND, Stamp
+
+_PART_HOURS = (-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
+_REAL_OFFSETS = frozenset(int(hours * 60) * MINUTE for hours in (*range(-12, 15), *_PART_HOURS))
+_QUARTER = 15 * MINUTE
+_EARLY = 2 * SECOND  # some envelopes cut their time to the second
+_FIRST_DELAY = 120 * SECOND  # a shipper may stamp a line well after it was written
+_LATER_DELAY = 10 * SECOND  # but a growing backlog must not pass for a change of zone
+OUT_OF_ORDER = 2 * MINUTE  # lines are never logged this far out of order
+
+
+def real_offset(local_ns: int, instant_ns: int, delay: int = _EARLY) -> int | None:
+    """The zone in which a clock read `local_ns` up to `delay` before `instant_ns`."""
+    offset = (local_ns - instant_ns + _QUARTER // 2) // _QUARTER * _QUARTER
+    late = instant_ns - (local_ns - offset)
+    return offset if offset in _REAL_OFFSETS and -_EARLY <= late <= delay else None
+
+
+def nearest_midnight(month: int, day: int, near_ns: int) -> int | None:
+    return _nearest_midnight(month, day, near_ns // DAY)
+
+
+@lru_cache(maxsize=256)
+def _nearest_midnight(month: int, day: int, near_day: int) -> int | None:
+    year = times.to_datetime(near_day * DAY).year
+    days = (times.midnight_ns(year + step, month, day) for step in (0, 1, -1, 2, -2))
+    return min(filter(None, days), key=lambda ns: abs(ns - near_day * DAY), default=None)
+
+
+@lru_cache(maxsize=256)
+def _offsets(zone: tzinfo, local_quarter: int) -> tuple[int, int]:
+    """A local time's offset: two different ones in the hour that a zone repeats."""
+    local = times.to_datetime(local_quarter * _QUARTER).replace(tzinfo=zone)
+    return times.offset_of(local), times.offset_of(local.replace(fold=1))
+
+
+class Clock:
+    """Follows one log through time."""
+
+    def __init__(
+        self, zone: tzinfo | None, offset: int | None, near_ns: int, year_assumed: bool
+    ) -> None:
+        self._zone = zone
+        self._offset = offset
+        self._near_ns = near_ns  # a local time close to the next line's
+        self._last_ns: int | None = None
+        self._minutes: tuple[str, str, int] | None = None  # a stamp like the last tells no news
+        self.year_assumed = year_assumed
+        self.year_was_needed = False
+        self.year_was_wrong = False
+        self.zone_assumed = False
+        self.began_in_repeated_hour = False
+
+    @property
+    def zone(self) -> tzinfo:
+        return self._zone or times.fixed_zone(self._offset or 0)
+
+    @property
+    def was_read(self) -> bool:
+        return self._last_ns is not None
+
+    @property
+    def has_daylight_saving(self) -> bool:
+        return (
+            self._zone is not None and self._zone is not UTC and self._zone.utcoffset(None) is None
+        )
+
+    def local_of_klog(self, day_and_time: str, stamp: Stamp | None = None) -> int | None:
+        """Read `0325 16:58:58` in the year that puts it closest to the lines around it."""
+        if stamp is not None and (parts := times.split_stamp(stamp)):
+            stamped = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), parts[0])
+            if stamped and abs(stamped - parts[0]) < 2 * DAY:
+                self._near_ns, self.year_assumed = parts[0], False
+        midnight = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), self._near_ns)
+        if midnight is None:
+            return None
+        self.year_was_needed = True
+        self._near_ns = midnight + times.time_of_day_ns(day_and_time[5:])
+        return self._near_ns
+
+    def saw_date(self, local_ns: int) -> None:
+        """Take the year from a block."""
+        if self.year_assumed:
+            self.year_was_wrong = abs(local_ns - self._near_ns) > 200 * DAY
+            self.year_assumed = False
+        self._near_ns = local_ns
+
+    def saw_offset(self, offset: int) -> None:
+        self._offset = offset
+
+    def saw_neighbour(self, stamp: Stamp) -> None:
+        """A zoned time on a line right after a klog line, as the embedded etcd writes."""
+        parts = times.split_stamp(stamp)
+        if parts and parts[1] and abs(parts[0] - self._near_ns) < _EARLY:
+            self._offset = parts[1]
+
+    def offset_at(self, local_ns: int, stamp: Stamp | None, length_ns: int = 0) -> int:
+        """The offset of a clock that read `local_ns`, `length_ns` before a line was logged."""
+        if isinstance(stamp, str) and self._offset is not None and self._zone is None:
+            minutes = stamp[:16], stamp[-1:], (local_ns + length_ns) // MINUTE
+            stamp, self._minutes = None if minutes == self._minutes else stamp, minutes
+        instant = None if stamp is None else times.instant_ns(stamp)
+        if self._zone is not None:
+            offset = self._named_offset(self._zone, local_ns, length_ns, instant)
+        else:
+            if instant is not None:
+                delay = _FIRST_DELAY if self._offset is None else _LATER_DELAY
+                seen = real_offset(local_ns + length_ns, instant, delay)
+                self._offset = self._offset if seen is None else seen
+            self.zone_assumed |= self._offset is None
+            offset = self._offset or 0
+        self._last_ns = local_ns + length_ns - offset
+        return offset
+
+    def _named_offset(self, zone: tzinfo, local: int, length: int, instant: int | None) -> int:
+        first, second = _offsets(zone, local // _QUARTER)
+        if first <= second:
+            return first
+        logged = local + length
+        if instant is not None:
+            return min(first, second, key=lambda offset: abs(logged - offset - instant))
+        if self._last_ns is None:
+            self.began_in_repeated_hour = True
+            return first
+        went_back = logged - first < self._last_ns - OUT_OF_ORDER
+        return second if went_back else first

@@ -1,0 +1,132 @@
+"""Find a log's year and zone in its first bytes, before its first line needs them."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import tzinfo
+from itertools import islice
+
+import stringzilla
+
+from klog2otel.common import times
+from klog2otel.common.times import DAY
+from klog2otel.readers.blocks.grammar import MONTHS
+from klog2otel.readers.clock import Clock, nearest_midnight, real_offset
+
+_KLOG = re.compile(rb"[IWEF](\d\d)(\d\d) (\d\d:\d\d:\d\d)\.(\d{6})\s")
+_BLOCK_DATE = re.compile(
+    rb"\((?:(\d\d)-([A-Z][a-z]{2})-(\d{4}) |started:? (\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}))"
+)
+_AUDITED_START = re.compile(
+    rb"audit-id:([\w-]{1,64}),[^\n]{0,2000}? \((\d\d)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d)"
+)
+_FULL_DATE = re.compile(rb"(20\d\d)[-/](\d\d)[-/](\d\d)")
+_ZONED_TIME = re.compile(
+    rb'\\*"?[=:] ?\\*"?([\d-]{10}T[\d:.]{8,18}(?:Z|[+-][\d:]{4,5})|[\d.]{10,20})'
+)
+_TIME_KEYS = (b'"ts', b"time")
+_NEIGHBOURHOOD_BYTES = 2048
+_MAX_WITNESSES = 50
+
+
+def clock_for(
+    head: bytes,
+    zone: tzinfo | None,
+    year: int | None,
+    known_offset: int | None,
+    read_on: Callable[[], Iterable[bytes]],
+) -> Clock:
+    """`read_on` gives the log again, for a block's date beyond the head."""
+    date, offset = first_block_date(head) or (None, None)
+    first = _KLOG.search(head)
+    near, assumed = date, False
+    if near is None and first:
+        later = next(filter(None, map(first_block_date, read_on())), None)
+        near, offset = later or (_date_in_year(first, year) or _date_beside_klog(head), None)
+    if near is None:
+        near, assumed = _latest_past_date(head), year is None
+        near = near if first or year is None else times.midnight_ns(year, 7, 1) or near
+    for found in (known_offset, offset):
+        if found is not None:
+            return Clock(zone, found, near, assumed)
+    return Clock(zone, _offset_of_neighbours(head) if first else None, near, assumed)
+
+
+def first_block_date(data: bytes) -> tuple[int, int | None] | None:
+    """The local day of the first block, and its offset if it prints one."""
+    position = 0
+    while (mark := stringzilla.find(data, b"Trace", position)) >= 0:
+        position = mark + _NEIGHBOURHOOD_BYTES - 64
+        for match in _BLOCK_DATE.finditer(data, mark, mark + _NEIGHBOURHOOD_BYTES):
+            if match[4] and (parts := times.split_stamp(match[4].decode())):
+                return parts
+            month = MONTHS.get((match[2] or b"").decode())
+            if month and (day := times.midnight_ns(int(match[3]), month, int(match[1]))):
+                return day, None
+    return None
+
+
+def offset_by_audit_id(head: bytes, received_ns: Callable[[str], int | None]) -> int | None:
+    """The zone that a request shows, whose arrival the audit log has in UTC."""
+    for match in islice(_AUDITED_START.finditer(head), _MAX_WITNESSES):
+        audit_id, day, month, year, clock = (part.decode() for part in match.groups())
+        midnight = times.midnight_ns(int(year), MONTHS.get(month, 0), int(day))
+        if midnight and (received := received_ns(audit_id)):
+            offset = real_offset(midnight + times.time_of_day_ns(clock), received)
+            if offset is not None:
+                return offset
+    return None
+
+
+def _date_in_year(klog: re.Match[bytes], year: int | None) -> int | None:
+    return year and times.midnight_ns(year, int(klog[1]), min(int(klog[2]), 28))
+
+
+def _date_beside_klog(head: bytes) -> int | None:
+    """A full date on a day that the log covers; any other may be a certificate's expiry."""
+    days = {(int(m[1]), int(m[2])) for m in islice(_KLOG.finditer(head), 5000)}
+    for match in _FULL_DATE.finditer(head):
+        date = times.midnight_ns(*map(int, match.groups()))
+        for day in (times.to_datetime(date + step * DAY) for step in (0, 1, -1) if date):
+            if (day.month, day.day) in days:
+                return date
+    return None
+
+
+def _latest_past_date(head: bytes) -> int:
+    tomorrow = time.time_ns() + DAY  # the log's zone may be ahead of UTC
+    last = [*_KLOG.finditer(head, max(len(head) - 8 * _NEIGHBOURHOOD_BYTES, 0))][-1:]
+    for match in last or islice(_KLOG.finditer(head), 1):
+        this_year = times.to_datetime(tomorrow).year
+        for year in range(this_year, this_year - 9, -1):  # 29 February may be years ago
+            date = times.midnight_ns(year, int(match[1]), int(match[2]))
+            if date and date <= tomorrow - DAY * 10 // 24:
+                return date
+    return tomorrow - 182 * DAY
+
+
+def _offset_of_neighbours(head: bytes) -> int | None:
+    """Most votes of zoned times that stand beside a klog line, as the etcd client's do."""
+    votes: Counter[int] = Counter()
+    for key in _TIME_KEYS:
+        position = 0
+        for _ in range(_MAX_WITNESSES):
+            position = stringzilla.find(head, key, position) + len(key)
+            if position < len(key):
+                break
+            stamp = _ZONED_TIME.match(head, position)
+            is_key = head[position - len(key) - 1 : position - len(key)] in b'{," \n\\'
+            if stamp and is_key and (instant := times.instant_ns(stamp[1].decode())):
+                votes.update(_offsets_beside(head, position, instant))
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _offsets_beside(head: bytes, position: int, instant: int) -> Iterable[int]:
+    before = [*_KLOG.finditer(head, max(position - _NEIGHBOURHOOD_BYTES, 0), position)][-1:]
+    after = islice(_KLOG.finditer(head, position, position + _NEIGHBOURHOOD_BYTES), 1)
+    for klog in (*before, *after):
+        if midnight := nearest_midnight(int(klog[1]), int(klog[2]), instant):
+            local = midnight + times.time_of_day_ns(klog[3].decode()) + int(klog[4]) * 1000
+            if (offset := real_offset(local, instant)) is not None:
+                yield offset

@@ -90,7 +90,8 @@ def _open_bundle(
                 if allowance.spent:
                     raise OSError("it expands more than any set of logs does; unpack it first")
                 name = f"{bundle.name}/{member.name.removeprefix('./')}"
-                members.append(replace(member, name=name, max_bytes=allowance.bytes + member.size))
+                limit, outermost = allowance.bytes + member.size, bundle.bundle or bundle.name
+                members.append(replace(member, name=name, max_bytes=limit, bundle=outermost))
         except Exception as error:  # the members before the fault are still read
             on_fault(bundle.name, f"cannot read all of this {kind} file: {cause_of(error)}")
         for parts in in_rotation_order(members, lambda member: member.name):

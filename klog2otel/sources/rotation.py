@@ -2,31 +2,52 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
 _COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$")
-_DATE = r"(?:19|20)\d\d-?\d\d-?\d\d(?:[-T_.][\d._-]*\d)?Z?"
+_ADDRESS = r"\d{1,3}(?:\.\d{1,3}){3}"
+_DATE = rf"(?:19|20)\d\d-?\d\d-?\d\d(?![-_.]{_ADDRESS})(?:[-T_.][\d._-]*\d)?Z?"
 # 0.log.20240301-100000 (kubelet), x.log-20240301 (logrotate), x-2024-03-01T10-00-00.000.log
-_DATED = re.compile(rf"(.+?)[-._]({_DATE})(\.log|\.txt)?")
-_NUMBERED = re.compile(r"(.+)\.(\d{1,4})")  # x.log.2 is older than x.log.1
+_DATED = re.compile(rf"(?P<stem>.+?)[-._](?P<date>{_DATE})(?P<ending>\.log|\.txt)?")
+# x.log.2 is older than x.log.1. The last number of api-10.0.0.2 or api-1.29 counts no rotations.
+_NUMBERED = re.compile(rf"(?P<stem>.*(?:\D|{_ADDRESS}))\.(?P<number>\d{{1,4}})")
+# must-gather keeps the parts that kubelet rotated in logs/rotated/, beside logs/current.log.
+_GATHERED = re.compile(
+    rf"(?P<folder>(?:.*[/\\])?)rotated[/\\]\d+\.log\.(?P<date>{_DATE})", re.DOTALL
+)
+
+_WITH_DATE, _WITH_NUMBER, _CURRENT = range(3)
 
 
-def _place(name: str) -> tuple[str, tuple[int, int, str]]:
-    folder, base = re.fullmatch(r"(?s)(.*[/\\])?(.*)", name).groups("")  # type: ignore[union-attr]
-    base = _COMPRESSED.sub("", base)
-    if match := _DATED.fullmatch(base):
-        return folder + match[1] + (match[3] or ""), (0, 0, match[2])
-    if match := _NUMBERED.fullmatch(base):
-        return folder + match[1], (1, -int(match[2]), "")
-    return folder + base, (2, 0, "")
+class _Place(NamedTuple):
+    log: str
+    age: tuple[int, int, str]  # the oldest part sorts first
+
+
+def log_name(path: str) -> str:
+    """The name that all rotated parts of a log share: the path of its current part."""
+    return _place(path).log
 
 
 def in_rotation_order(files: Iterable[T], name_of: Callable[[T], str]) -> list[list[T]]:
-    """Group files into logs, each with its oldest part first."""
-    logs: dict[str, list[tuple[tuple[int, int, str], T]]] = {}
-    for file in files:
-        log, age = _place(name_of(file))
-        logs.setdefault(log, []).append((age, file))
-    return [[file for _, file in sorted(parts, key=lambda p: p[0])] for parts in logs.values()]
+    """Group files into logs, sorted by name, each with its oldest part first."""
+    logs: dict[str, list[T]] = {}
+    for file in sorted(files, key=lambda file: (_place(name_of(file)), name_of(file))):
+        logs.setdefault(log_name(name_of(file)), []).append(file)
+    return list(logs.values())
+
+
+def _place(path: str) -> _Place:
+    path = _COMPRESSED.sub("", path)
+    cut = max(path.rfind("/"), path.rfind("\\")) + 1
+    folder, base = path[:cut], path[cut:]
+    if match := _GATHERED.fullmatch(path):
+        return _Place(match["folder"] + "current.log", (_WITH_DATE, 0, match["date"]))
+    if match := _DATED.fullmatch(base):
+        log = folder + match["stem"] + (match["ending"] or "")
+        return _Place(log, (_WITH_DATE, 0, match["date"]))
+    if match := _NUMBERED.fullmatch(base):
+        return _Place(folder + match["stem"], (_WITH_NUMBER, -int(match["number"]), ""))
+    return _Place(path, (_CURRENT, 0, ""))

@@ -17,6 +17,7 @@ class Source:
     size: int = 0
     modified: float | None = None
     max_bytes: int | None = None  # after decompression
+    bundle: str | None = None  # the name of the outermost bundle that holds it
 
 
 class Reader(io.RawIOBase):

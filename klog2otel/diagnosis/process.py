@@ -20,10 +20,10 @@ from klog2otel.diagnosis.observed import Observed
 from klog2otel.diagnosis.stalls import LONGEST_REQUEST, Stalls
 from klog2otel.diagnosis.startup import Startup, StartupFinder
 from klog2otel.diagnosis.startup_trace import startup_trace
-from klog2otel.envelopes.line import Origin
 from klog2otel.model import Trace
 from klog2otel.readers.blocks.records import Block, Entry
 from klog2otel.readers.clock import OUT_OF_ORDER
+from klog2otel.records.origin import Origin
 from klog2otel.render.ids import Ids
 from klog2otel.render.resource import API_SERVER, COMPONENT_OF_CALLER, component_of, resource_of
 

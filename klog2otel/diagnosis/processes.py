@@ -2,8 +2,8 @@
 
 from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.diagnosis.process import Brief, Process
-from klog2otel.envelopes.line import Origin
 from klog2otel.readers.blocks.records import Entry
+from klog2otel.records.origin import Origin
 
 _ATTENTION_LINES = 2000
 

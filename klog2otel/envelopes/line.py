@@ -2,26 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from klog2otel.common.text import shortened
 from klog2otel.common.times import Stamp
-
-
-class Origin(NamedTuple):
-    """Who wrote a line. Lines with different origins belong to different processes."""
-
-    host: str | None = None
-    namespace: str | None = None
-    pod: str | None = None
-    container: str | None = None
-    cluster: str | None = None
-    unit: str | None = None  # a systemd unit or syslog tag
-    instance: str | None = None  # anything else that tells two writers apart
-
-    def covers(self, other: "Origin") -> bool:
-        """Whether `other` could be this origin, told in more detail."""
-        return all(mine in (None, theirs) for mine, theirs in zip(self, other, strict=True))
+from klog2otel.records.origin import Origin
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
+from klog2otel.records.origin import Origin
 
 _MAX_WRITERS = 64
 

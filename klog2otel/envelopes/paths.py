@@ -4,7 +4,8 @@ import re
 from functools import lru_cache
 
 from klog2otel.common.text import well_formed
-from klog2otel.envelopes.line import Origin, refined
+from klog2otel.envelopes.line import refined
+from klog2otel.records.origin import Origin
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _NAMESPACE, _POD, _CONTAINER, _HOST = (

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.envelopes import logfmt, sections, stamps, structured, syslog
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.passages import Passage
 from klog2otel.envelopes.prefixes import Prefixes
+from klog2otel.records.origin import Origin
 
 # Each takes its envelope off and returns True, or leaves the line as it is.
 _ENVELOPES: tuple[Callable[[Line, Partials], bool], ...] = (

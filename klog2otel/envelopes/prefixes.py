@@ -6,10 +6,11 @@ from functools import lru_cache
 from klog2otel.common.klog_format import KLOG_HEADER, TRACE_MARK
 from klog2otel.common.times import DURATION
 from klog2otel.envelopes import logfmt
-from klog2otel.envelopes.line import Line, Origin, refined
+from klog2otel.envelopes.line import Line, refined
 from klog2otel.envelopes.paths import origin_of_path
 from klog2otel.envelopes.stamps import DATE_AND_TIME
 from klog2otel.envelopes.syslog import LOCAL_TIME
+from klog2otel.records.origin import Origin
 
 _MAX_PREFIX = 1000
 _REMEMBERED_SHAPES = 8

@@ -2,8 +2,9 @@
 
 import re
 
-from klog2otel.envelopes.line import Origin, refined
+from klog2otel.envelopes.line import refined
 from klog2otel.envelopes.paths import origin_of_path
+from klog2otel.records.origin import Origin
 
 MARKERS = (b"==> ", b"==== START")
 

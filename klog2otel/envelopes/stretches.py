@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import orjson
 
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.passages import Passage
 from klog2otel.envelopes.peeling import Peeler
+from klog2otel.records.origin import Origin
 
 _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: std(?:err|out) F)? "
 _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from klog2otel.envelopes import documents, sections, tables
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.order import find_disorder, oldest_first
 from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.passages import Sieve, Warn, passages
 from klog2otel.envelopes.peeling import Peeler
 from klog2otel.envelopes.stretches import Stretch, stretches
 from klog2otel.envelopes.wrapping import find_wrapping, rejoined
+from klog2otel.records.origin import Origin
 
 _SAMPLE_BYTES = 128 << 10
 _SAMPLE_LINES = 100

@@ -5,11 +5,11 @@ from contextlib import ExitStack, suppress
 from datetime import tzinfo
 from typing import TYPE_CHECKING
 
-from klog2otel.envelopes.line import Origin
 from klog2otel.envelopes.passages import Sieve
 from klog2otel.envelopes.unwrap import Shape
 from klog2otel.errors import InputError
 from klog2otel.pipeline.opening import opened
+from klog2otel.records.origin import Origin
 from klog2otel.sources.content import chunks_of
 from klog2otel.sources.source import Source
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from klog2otel.common import times
 from klog2otel.common.klog_format import KLOG_HEADER, TRACE_MARK
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.stretches import Stretch
 from klog2otel.readers.blocks import grammar
 from klog2otel.readers.blocks.assembler import Assembler
@@ -15,6 +15,7 @@ from klog2otel.readers.blocks.plain import plain_block
 from klog2otel.readers.blocks.records import Block, Entry
 from klog2otel.readers.blocks.repair import unquoted
 from klog2otel.readers.clock import Clock
+from klog2otel.records.origin import Origin
 from klog2otel.report import Notice
 
 _ITEMS_AT_ONCE = 200

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from klog2otel.envelopes.line import Origin
 from klog2otel.readers.blocks.records import Block
+from klog2otel.records.origin import Origin
 from klog2otel.render import names
 
 API_SERVER = "kube-apiserver"

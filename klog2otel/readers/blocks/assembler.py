@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_ENTRY_BYTES, MAX_ITEMS
 from klog2otel.common.times import duration_ns
-from klog2otel.envelopes.line import Line, Origin
+from klog2otel.envelopes.line import Line
 from klog2otel.readers.blocks import grammar, headers
 from klog2otel.readers.blocks.draft import Draft, OldStep, Row
 from klog2otel.readers.blocks.orphans import Orphan, Orphans
@@ -16,6 +16,7 @@ from klog2otel.readers.blocks.records import Block, Entry
 from klog2otel.readers.blocks.repair import repaired
 from klog2otel.readers.blocks.timing import timed_block
 from klog2otel.readers.clock import Clock
+from klog2otel.records.origin import Origin
 from klog2otel.report import Notice
 
 _OLD_BLOCK_GAP = 200  # lines; these blocks need no END, so only silence ends them

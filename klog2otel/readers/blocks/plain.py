@@ -6,13 +6,13 @@ It gives up at anything odd, and the assembler takes over. A test holds the two 
 import re
 
 from klog2otel.common.times import DAY, MS, time_of_day_ns
-from klog2otel.envelopes.line import Origin
 from klog2otel.envelopes.stretches import Stretch
 from klog2otel.readers.blocks.draft import may_print_zero_seconds
 from klog2otel.readers.blocks.headers import midnight_of
 from klog2otel.readers.blocks.records import Block, Item
 from klog2otel.readers.blocks.timing import end_nested_traces
 from klog2otel.readers.clock import Clock
+from klog2otel.records.origin import Origin
 
 _NAME_AND_FIELDS = r'"([^"\\]{1,200})" (?:(.*) )?'
 _CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)\.(\d\d\d)\)"

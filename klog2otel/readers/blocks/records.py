@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from klog2otel.envelopes.line import Origin
+from klog2otel.records.origin import Origin
 
 WEBHOOK_CALLS = ("Call validating webhook", "Call mutating webhook")
 

@@ -1,0 +1,68 @@
+"""A log entry that is no part of a block, in one form for text and for structured loggers."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from klog2otel.common.escapes import QUOTED_TEXT, unescaped
+from klog2otel.common.text import shortened, well_formed
+from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import Place, Quote
+
+MAX_QUOTE_LENGTH = 600
+
+_LOGGER_KEYS = frozenset(("ts", "time", "msg", "caller", "v", "level"))
+
+
+@dataclass(slots=True)
+class Entry:
+    time_ns: int | None
+    severity: str  # I, W, E or F
+    caller: str
+    message: str  # of a structured entry, only its `msg`
+    origin: Origin
+    pid: str | None
+    file: str
+    line: int
+    fields: Mapping[str, Any] | None = None  # a structured entry's keys, lists too
+    has_header: bool = False  # klog's or another logger's, so it continues no other entry
+    more: str = ""  # the lines that continue it, each after a newline
+
+    @property
+    def source_file(self) -> str:
+        return self.caller.partition(":")[0].rpartition("/")[2]
+
+    @property
+    def text(self) -> str:
+        """What rules search: the message with its later lines, or with its error."""
+        error = self.fields and (self.fields.get("err") or self.fields.get("error"))
+        return f"{self.message}: {error}" if error else self.message + self.more
+
+    def value(self, key: str) -> str:
+        """A key's value, whether the log is JSON or klog's `key="value"`. Empty if it has none."""
+        if self.fields is not None:
+            value = self.fields.get(key)
+            return well_formed(str(value)) if isinstance(value, str | int | float) else ""
+        match = _pair(key).search(self.message + self.more)
+        return unescaped(match[1] or match[2] or match[3] or "").strip() if match else ""
+
+    def quote(self) -> Quote:
+        """Its first line, with a structured entry's keys as klog's text format prints them."""
+        text = self.message
+        for key, value in self.fields.items() if self.fields else ():
+            if len(text) > 2 * MAX_QUOTE_LENGTH:
+                break
+            if key not in _LOGGER_KEYS and isinstance(value, str | int | float):
+                shown = str(value).replace('"', '\\"').replace("\n", "\\n")
+                text += well_formed(f' {key}="{shown}"')
+        text = shortened(text.strip(), MAX_QUOTE_LENGTH)
+        return Quote(text, self.severity, self.time_ns or 0, Place(self.file, self.line))
+
+
+@lru_cache(maxsize=256)
+def _pair(key: str) -> re.Pattern[str]:
+    """klog quotes a text, and puts one of several lines between `<` and ` >`."""
+    value = rf'"({QUOTED_TEXT})"|<\n((?s:.*?))(?:\n >|\Z)|(\S*)'
+    return re.compile(rf'(?<![^\s"]){re.escape(key)}"?=(?:{value})')

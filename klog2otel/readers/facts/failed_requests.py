@@ -1,0 +1,78 @@
+"""The API server's lines about requests that timed out, and webhooks that failed."""
+
+import re
+
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.rules import Rule
+from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.provenance import Writer
+
+_MAX_REASON_LENGTH = 2000
+
+
+def _failed_webhook(match: re.Match[str], entry: Entry, writer: Writer) -> Fact:
+    closed = match["mode"] == "closed"
+    kind = FactKind.WEBHOOK_FAILED_CLOSED if closed else FactKind.WEBHOOK_FAILED_OPEN
+    return Fact(kind, writer, entry.quote(), match["name"], match["reason"][:_MAX_REASON_LENGTH])
+
+
+def _timeout_of_audit_id(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    audit_id = (entry.value("auditID") or entry.value("audit-ID"))[:128]
+    if not audit_id:
+        return None
+    return Fact(FactKind.TIMEOUT_OF_AUDIT_ID, writer, entry.quote(), audit_id)
+
+
+def _timeout_of_path(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    method = match["method"] or entry.value("method")[:10]
+    path = match["path"] or entry.value("path")[:4000]
+    if not (method and path):
+        return None
+    return Fact(FactKind.TIMEOUT_OF_PATH, writer, entry.quote(), path, method=method)
+
+
+def _timeout_of_unnamed(_: re.Match[str], entry: Entry, writer: Writer) -> Fact:
+    reason = entry.text[:_MAX_REASON_LENGTH]
+    return Fact(FactKind.TIMEOUT_OF_UNNAMED, writer, entry.quote(), reason=reason)
+
+
+RULES: tuple[Rule[Fact], ...] = (
+    Rule(
+        "Failed calling webhook",
+        r"Failed calling webhook, failing (?P<mode>open|closed) (?P<name>[^\s:]{1,253}): ?"
+        r"(?P<reason>.*)",
+        "W0305 12:00:10.000000       1 dispatcher.go:217] Failed calling webhook, failing closed"
+        ' a.example.com: failed calling webhook "a.example.com": context deadline exceeded',
+        _failed_webhook,
+    ),
+    Rule(
+        "imeout or abort while handling",
+        "imeout or abort while handling",
+        'E0305 12:00:10.000000       1 wrap.go:53] "Timeout or abort while handling" method="GET"'
+        ' URI="/api/v1/pods" auditID="7d1e0c52"',
+        _timeout_of_audit_id,
+    ),
+    Rule(
+        "ost-timeout activity",
+        r"ost-timeout activity(?: - time-elapsed: \S{1,40},"
+        r' (?P<method>[A-Z]{1,10}) \\?"(?P<path>[^"\\]{1,4000}))?',
+        "E0305 12:00:10.000000       1 timeout.go:142] post-timeout activity - time-elapsed: 2ms,"
+        ' GET "/api/v1/pods" result: <nil>',
+        _timeout_of_path,
+    ),
+    Rule(
+        "FinishRequest: post-timeout",
+        "FinishRequest: post-timeout",
+        "E0305 12:00:10.000000       1 finisher.go:175] FinishRequest: post-timeout activity -"
+        " time-elapsed: 5µs, panicked: false, err: context deadline exceeded",
+        _timeout_of_unnamed,
+    ),
+    Rule(
+        "not an metav1.Status",
+        r"not an metav1\.Status: .{0,200}?"
+        r"(?:[Dd]eadline ?[Ee]xceeded|context canceled|Handler timeout|request timed out)",
+        "E0305 12:00:10.000000       1 status.go:71] apiserver received an error that is not an"
+        " metav1.Status: context.deadlineExceededError{}",
+        _timeout_of_unnamed,
+    ),
+)

@@ -1,0 +1,217 @@
+"""Things that took time: requests, their storage and webhook calls, and etcd's own work."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from klog2otel.records.provenance import Place, Quote, Writer
+
+SLOW_NS = 500_000_000  # kube-apiserver's own threshold for a block
+
+Evidence = Literal["block", "audit", "httplog", "etcd", "sql"]
+Level = Literal["trace", "nested", "step"]
+Direction = Literal["server", "client", "internal"]
+FailureKind = Literal[
+    "timeout", "canceled", "connection", "denied", "conflict", "not_found", "status", "other"
+]
+
+_STREAMS = frozenset(("log", "exec", "attach", "portforward", "proxy"))
+
+
+class Role(Enum):
+    """What the time of a step was spent on."""
+
+    STORAGE_CALL = auto()  # a round trip to the datastore
+    STORAGE_RELOAD = auto()  # reading an object again before it is written
+    IMPLIED_READ = auto()  # the step of a Get that covers its read, though its name does not say so
+    STORAGE_LIST = auto()
+    PREPARATION = auto()  # of a write; before 1.26 it may hide a webhook
+    IMPLIED_STORAGE = auto()
+    WEBHOOK = auto()
+    SERIALIZATION = auto()
+    OTHER = auto()
+
+
+class Failure(Struct, frozen=True, gc=False):
+    kind: FailureKind
+    message: str
+    probable: bool = False  # the line names no request, and only this one fits it
+    webhook: str | None = None  # the webhook whose call failed
+    failed_closed: bool = False  # so the webhook's failure was its request's too
+
+
+class Request(Struct, frozen=True, gc=False):
+    """The HTTP side of an operation. What the log does not tell is empty."""
+
+    verb: str = ""  # Get, List, Create, Update, Patch, Delete and so on
+    method: str = ""
+    path: str = ""
+    query: str = ""
+    user_agent: str = ""
+    address: str = ""
+    protocol: str = ""
+    resource: str = ""
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    @property
+    def client(self) -> str | None:
+        return client_of(self.user_agent)
+
+    @property
+    def is_stream(self) -> bool:
+        """Logs, exec sessions and the like are long by design."""
+        return self.subresource in _STREAMS or self.verb in ("Watch", "Connect", "Proxy")
+
+    @property
+    def election_lock(self) -> str | None:
+        """`NAMESPACE/NAME`, if this renews a leader's lock. Other leases are only heartbeats."""
+        if self.resource != "leases" and not self.user_agent.endswith("/leader-election"):
+            return None
+        if not self.name or self.namespace == "kube-node-lease":
+            return None
+        if self.client in ("kubelet", "kube-apiserver") or self.name.startswith("apiserver-"):
+            return None
+        return f"{self.namespace}/{self.name}"
+
+
+class StorageAccess(Struct, frozen=True, gc=False):
+    """What an etcd operation or an SQL statement did."""
+
+    writes: bool
+    key: str = ""  # empty if the log does not tell, or if no request can have asked for it
+    is_range: bool = False
+
+
+class Subject(Struct, frozen=True, eq=False):
+    """What a step is, apart from when it ran. Steps that print the same share one."""
+
+    level: Level
+    printed_name: str
+    name: str  # free of object names, and the same in every release
+    fields: dict[str, str]  # as printed; the key of text that has none is empty
+    direction: Direction = "internal"
+    role: Role = Role.OTHER
+    request: Request | None = None
+    access: StorageAccess | None = None
+    failure: Failure | None = None  # as the step itself reports it
+    proves_success: bool = False  # a handler prints it only after storage has answered
+    made_by: tuple[str, ...] | None = None  # for a call: the verbs of requests that can make it
+    nests_calls: bool = False  # from 1.26 on, a block holds its storage and webhook calls
+    truncated: bool = False
+    is_large: bool = False  # too large to be worth remembering
+
+
+class TimeSplit(Struct, gc=False):
+    """Where an operation's time went, in milliseconds. Each instant counts once."""
+
+    storage: int = 0
+    webhook: int = 0
+    serialization: int = 0
+    storage_inferred: int = 0
+    unaccounted: int = 0
+    queue: int = 0  # waiting for a seat, or being authenticated; a block begins after that
+    by_webhook: tuple[tuple[str, int], ...] = ()  # the longest first
+    by_other_step: tuple[tuple[str, int], ...] = ()  # the part of `unaccounted` that steps own
+
+
+class Latencies(Struct, frozen=True, gc=False):
+    """Lengths with no position in time, from an audit event or an `HTTP` line. In nanoseconds."""
+
+    storage: int = 0  # on 1.31 to 1.33 this leaves out writes
+    mutating_webhooks: int = 0
+    validating_webhooks: int = 0
+    serialization: int = 0
+    queue: int = 0  # in a priority-and-fairness queue
+    access_control: int = 0  # authentication and authorization
+
+
+class Answer(Struct, frozen=True, gc=False):
+    """What an audit event or an `HTTP` line knows about a request."""
+
+    received_ns: int
+    status: int | None = None
+    user: str = ""
+    latencies: Latencies | None = None  # None where the release writes none
+    mutating_webhooks: tuple[str, ...] = ()  # those that were called, slow or not
+    priority_level: str = ""
+    flow_schema: str = ""
+
+
+class Step(Struct, gc=False):
+    subject: Subject
+    start_ns: int
+    end_ns: int
+    parent: int = 0  # 0 is the operation, and n is its step n - 1
+    printed_ms: int | None = None
+    inferred: bool = False  # no printed clock marks its end
+    audit_id: str | None = None  # empty if the field is printed with no value
+    failure: Failure | None = None
+    quotes: tuple[Quote, ...] = ()  # the lines that tell of its failure
+
+    @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+
+class Operation(Step, kw_only=True):
+    """A Trace block, a request from another log, an etcd operation or an SQL statement."""
+
+    evidence: Evidence
+    writer: Writer
+    place: Place
+    steps: Sequence[Step] = ()  # parents before their children
+    number: int | None = None  # N of Trace[N]
+    damage: str | None = None  # why it is incomplete
+    lines: Sequence[tuple[int, str]] = ()  # a block's own text
+    size: int = 0  # about the bytes that it takes to hold
+    has_namesake: bool = False  # an earlier block has its number, name and start
+    answer: Answer | None = None
+    queue_ms: int | None = None  # from its arrival to its handler
+    split: TimeSplit | None = None
+    calls: tuple["Operation", ...] = ()  # blocks of their own that this request made
+    store_operations: tuple["Operation", ...] = ()  # etcd's or kine's work for this request
+    skew_ns: int = 0  # how far it was moved to lie beneath its request
+
+    @property
+    def is_request(self) -> bool:
+        return self.subject.direction == "server" and self.subject.request is not None
+
+    @property
+    def is_store_operation(self) -> bool:
+        return self.evidence in ("etcd", "sql")
+
+    @property
+    def gets_trace(self) -> bool:
+        """Audit events that were quick or are streams serve only as evidence."""
+        if self.evidence not in ("audit", "httplog"):
+            return True
+        request = self.subject.request
+        is_slow = self.duration_ns >= SLOW_NS or self.damage is not None
+        return is_slow and not (request and request.is_stream)
+
+    @property
+    def client(self) -> str | None:
+        return self.subject.request.client if self.subject.request else None
+
+    @property
+    def timed_out(self) -> bool:
+        return self.failure is not None and self.failure.kind == "timeout"
+
+    @property
+    def identity(self) -> tuple[int, int | None, str, int]:
+        """Equal for two copies of one block, whole or cut."""
+        length = self.duration_ns if self.has_namesake else -1
+        return self.start_ns, self.number, self.subject.printed_name, length
+
+    def outline(self) -> "Operation":
+        """A copy without its steps and its text, for keeping."""
+        return structs.replace(self, steps=(), lines=(), store_operations=())
+
+
+def client_of(user_agent: str) -> str | None:
+    """The program that made a request: its user agent up to the first slash."""
+    return user_agent.partition("/")[0] or None

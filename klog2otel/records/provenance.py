@@ -1,0 +1,80 @@
+"""Where a record comes from: its process, its file and its line."""
+
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from klog2otel.records.origin import Origin
+
+API_SERVER = "kube-apiserver"
+CONTROLLER_MANAGER = "kube-controller-manager"
+SCHEDULER = "kube-scheduler"
+ETCD = "etcd"
+KINE = "kine"
+
+ControlPlane = tuple[str, str]  # a bundle's name and a cluster's name; either may be empty
+
+
+class Writer(Struct, frozen=True, cache_hash=True):
+    """One process in one log. `Servers` tells which writers are the same server."""
+
+    log: str  # the name that the log's rotated parts share
+    bundle: str | None
+    origin: Origin
+    pid: str | None
+    component: str  # such as kube-apiserver; `klog` if nothing tells
+    version: str | None = None
+    address: str | None = None  # what it calls itself: its advertised address, or etcd's name
+
+    @property
+    def control_plane(self) -> ControlPlane:
+        return self.bundle or "", self.origin.cluster or ""
+
+    @property
+    def own_name(self) -> str | None:
+        """The name of its server, if anything other than a file's name gives one."""
+        origin = self.origin
+        return origin.pod or origin.stream or origin.host or self.address
+
+
+class Place(Struct, frozen=True, gc=False):
+    file: str  # the whole path, as it was given
+    line: int
+
+
+class Quote(Struct, frozen=True, gc=False):
+    """A log line that is shown as evidence."""
+
+    text: str
+    severity: str  # I, W, E or F
+    time_ns: int
+    place: Place
+
+
+class Activity(Struct, frozen=True):
+    """The time during which one process wrote to one file."""
+
+    writer: Writer
+    first: Place
+    last: Place
+    start_ns: int
+    end_ns: int
+
+
+class FileRead(Struct, frozen=True):
+    """A file that held a log. It follows the records of that file."""
+
+    file: str
+    has_trace_lines: bool  # so its verbosity is high enough for blocks
+    has_audit_events: bool
+    activities: tuple[Activity, ...]
+
+
+class LogRead(Struct, frozen=True):
+    """The end of a log with all its rotated parts, and what its clock turned out to be."""
+
+    log: str
+    zone: tzinfo | None  # None if no line needed a zone
+    zone_assumed: bool
+    assumed_year: int | None
+    growing: bool = False  # it is still being written, so its last records may yet change

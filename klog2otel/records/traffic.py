@@ -1,0 +1,29 @@
+"""Every request that an audit log records, the quick ones too, added up by client."""
+
+from msgspec import Struct
+
+from klog2otel.records.provenance import Writer
+
+TRAFFIC_PERIOD_NS = 5_000_000_000
+
+
+class ClientLoad(Struct, gc=False):
+    client: str  # empty if the requests name none
+    lengths_ms: list[int]  # one for each request
+    failed: int = 0  # with a status of 500 or more
+    throttled: int = 0  # with a 429
+
+
+class Traffic(Struct, gc=False):
+    """The requests that one server finished in one period, without watches and other streams.
+
+    A period may be told in several records, which add up.
+    """
+
+    writer: Writer
+    start_ns: int
+    loads: list[ClientLoad]
+
+    @property
+    def end_ns(self) -> int:
+        return self.start_ns + TRAFFIC_PERIOD_NS

@@ -9,6 +9,7 @@ Attributes = dict[str, Value]
 SpanKind = Literal["internal", "server", "client"]
 
 SPAN_KINDS = {"internal": 1, "server": 2, "client": 3}  # as OTLP numbers them
+SPAN_FLAGS = 0x100  # "the parent is not remote", which the official exporters also write
 SCOPE = "klog2otel"  # with no version, so that every release gives a span the same bytes
 
 
@@ -31,7 +32,10 @@ class Link:
 
 @dataclass(slots=True)
 class Span:
-    """One timed item. `error` is its status message, set only on evidence in the log."""
+    """One timed item. `error` is its status message, set only on evidence in the log.
+
+    `resource` is None unless the span belongs to another service or server than its trace does.
+    """
 
     name: str
     span_id: str
@@ -43,6 +47,7 @@ class Span:
     error: str | None = None
     events: tuple[Event, ...] = ()
     links: tuple[Link, ...] = ()
+    resource: Mapping[str, str] | None = None
 
     @property
     def duration_ns(self) -> int:
@@ -65,7 +70,10 @@ class Trace:
     def root(self) -> Span:
         return self.spans[0]
 
+    def resource_of(self, span: Span) -> Mapping[str, str]:
+        return self.resource if span.resource is None else span.resource
+
     @property
     def kind(self) -> str:
         """`trace` for a block, else `startup` or `stall`."""
-        return str(self.spans[0].attributes["klog.kind"])
+        return str(self.spans[0].attributes.get("klog.kind", ""))

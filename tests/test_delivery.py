@@ -3,6 +3,7 @@
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
 
 import grpc
@@ -121,7 +122,7 @@ def test_a_receiver_that_does_not_answer(deliver, receiver):
 
 def test_headers_and_compression(deliver, receiver, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-a=from%20variable,x-b=variable")
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "GZIP")
     assert deliver(receiver.url, headers={"X-B": "flag"}) == (10, "")
     (request,) = receiver.requests
     assert [request.headers[name] for name in ("x-a", "x-b", "content-encoding")] == [
@@ -130,6 +131,46 @@ def test_headers_and_compression(deliver, receiver, monkeypatch):
         "gzip",
     ]
     assert request.path == "/v1/traces" and request.headers["user-agent"].startswith("klog2otel/")
+
+
+@pytest.mark.parametrize(
+    ("credentials", "headers", "sent"),
+    [
+        ("", {"Authorization": "Bearer mine"}, "Bearer mine"),
+        ("me:p%2Fw@", {"Authorization": "Bearer mine"}, "Bearer mine"),
+        ("me:p%2Fw@", {}, "Basic bWU6cC93"),
+        ("", {}, "Basic bmV0OnJj"),
+    ],
+)
+def test_netrc_is_used_only_when_no_credentials_are_given(
+    deliver, receiver, tmp_path, monkeypatch, credentials, headers, sent
+):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login net password rc")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    assert deliver(receiver.url.replace("//", f"//{credentials}"), headers=headers) == (10, "")
+    assert receiver.requests[0].headers["authorization"] == sent
+
+
+def test_a_receiver_that_repeats_the_request_gives_no_secret_away(deliver, receiver):
+    def repeating(request):
+        key = request.path.partition("=")[2]
+        return 400, {}, f"{request.headers['authorization']} is not for key {key}".encode()
+
+    receiver.answer = repeating
+    error = deliver(receiver.url.replace("//", "//me:hunter2@") + "/in?key=s3cr3t")[1]
+    assert error.startswith(f"{receiver.url}/in: HTTP 400: Basic *** is not for key ***;")
+
+
+def test_a_password_with_a_slash_is_explained_and_not_shown():
+    with pytest.raises(klog2otel.OptionError, match="%2F") as caught:
+        receiver_at("http://me:hun/ter2@127.0.0.1:4318", {})
+    assert str(caught.value).startswith("--endpoint http://127.0.0.1:4318: ")
+
+
+def test_the_exporter_does_not_log_a_header_that_it_dislikes(receiver, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", 'cookie=a="s3cr3t"; b=2')
+    klog2otel.send(read(many(1))[0], receiver.url)
+    assert (receiver.requests[0].headers["cookie"], caplog.text) == ('a="s3cr3t"; b=2', "")
 
 
 @pytest.fixture
@@ -187,7 +228,7 @@ def test_grpc_batches_are_split_to_the_receivers_limit(deliver):
     assert len(receiver.spans) == 10
 
 
-def test_import_sees_throttling_and_partial_success_over_grpc(tmp_path):
+def test_retry_info_and_partial_success_over_grpc(deliver):
     calls = []
 
     def answer(context):
@@ -200,10 +241,38 @@ def test_import_sees_throttling_and_partial_success_over_grpc(tmp_path):
         return partial_success(2)
 
     with grpc_receiver(answer) as receiver:
-        result = klog2otel.import_archive(
-            archived(tmp_path / "a", many(10)), endpoint=receiver.url, protocol="grpc"
-        )
-    assert (len(calls), result.spans, result.rejected_spans, result.ok) == (2, 8, 2, False)
+        accepted, error = deliver(receiver.url, protocol="grpc")
+    assert (len(calls), accepted) == (2, 8) and "rejected some spans (too old)" in error
+
+
+def test_grpc_exhaustion_without_retry_info_is_final(deliver):
+    calls = []
+
+    def answer(context):
+        calls.append(1)
+        context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "over quota")
+
+    with grpc_receiver(answer) as receiver:
+        accepted, error = deliver(receiver.url, protocol="grpc")
+    assert (len(calls), accepted) == (1, 0) and "RESOURCE_EXHAUSTED: over quota" in error
+
+
+def test_two_grpc_sends_at_once_each_get_their_own_error():
+    both_arrived = threading.Barrier(2)
+
+    def error_from(code):
+        def answer(context):
+            both_arrived.wait(20)
+            context.abort(grpc.StatusCode[code], "no")
+
+        with grpc_receiver(answer) as receiver, pytest.raises(klog2otel.DeliveryError) as caught:
+            klog2otel.send(traces, receiver.url, protocol="grpc")
+        return str(caught.value)
+
+    traces, codes = read(many(1))[0], ["UNAUTHENTICATED", "INVALID_ARGUMENT"]
+    with ThreadPoolExecutor(2) as pool:
+        errors = list(pool.map(error_from, codes))
+    assert [code in error for code, error in zip(codes, errors, strict=True)] == [True, True]
 
 
 def test_an_endpoint_that_never_answered_is_not_waited_for(monkeypatch):

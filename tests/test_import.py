@@ -268,7 +268,7 @@ def test_a_ledger_that_cannot_be_used_is_left_alone(archive, run, tmp_path, dama
 
 
 @pytest.mark.parametrize(
-    "stored", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name
+    "stored", sorted((ROOT / "tests" / "stored").glob("format-*")), ids=lambda path: path.name
 )
 def test_what_each_release_stored_still_opens(stored, tmp_path):
     """The ledger was written by importing input.log to this endpoint. A dry run contacts nothing."""

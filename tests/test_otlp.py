@@ -1,11 +1,13 @@
 import io
 import json
+from dataclasses import replace
 
 import pytest
 from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support import otlp
 from support.logs import EXAMPLES, block, many, read
+from support.receivers import grpc_receiver
 
 import klog2otel
 
@@ -25,6 +27,36 @@ def test_json_protobuf_and_the_official_exporter_put_the_same_spans_on_the_wire(
     assert all(any(span[part] for span in receiver.spans) for part in ("events", "links", "parent"))
     assert otlp.by_id(otlp.of_protobuf(written(traces, "proto"))) == otlp.by_id(receiver.spans)
     assert otlp.by_id(otlp.of_json_lines(written(traces, "json"))) == otlp.by_id(receiver.spans)
+
+
+def test_a_span_with_its_own_resource_keeps_it_in_every_output(receiver):
+    (trace,) = read(block(1, 0, 600, items=['---"S" 0ms (12:00:10.000)'] * 3))[0]
+    for span, service in zip(trace.spans[1:3], ("etcd", "kine"), strict=True):
+        span.resource = {"service.name": service}
+    traces = [trace, replace(trace, trace_id="1" * 32, spans=trace.spans[:1])]
+    klog2otel.send(traces, receiver.url)
+    with grpc_receiver() as over_grpc:
+        klog2otel.send(traces, over_grpc.url, protocol="grpc")
+    expected = {
+        (trace.trace_id, span.span_id): span.resource or trace.resource
+        for trace in traces
+        for span in trace.spans
+    }
+    in_json = otlp.of_json_lines(written(traces, "json"))
+    in_protobuf = otlp.of_protobuf(written(traces, "proto"))
+    for spans in (receiver.spans, over_grpc.spans, in_json, in_protobuf):
+        assert len(spans) == 5 and {span["id"]: span["resource"] for span in spans} == expected
+
+
+def test_json_escapes_what_a_terminal_would_obey():
+    text = "é\x9b2J\u202e\u2066\u2028"
+    (trace,) = read(many(1))[0]
+    events = (klog2otel.Event(text, 1, {text: text}),)
+    trace.spans[0] = replace(trace.root, name=text, error=text, events=events)
+    trace.root.attributes[text], trace.resource = text, {text: text}
+    content = written([trace], "json")
+    assert content.decode().removesuffix("\n").isprintable()
+    assert otlp.of_json_lines(content) == otlp.of_protobuf(written([trace], "proto"))
 
 
 def test_json_has_hex_ids_and_integers_as_text():

@@ -18,7 +18,7 @@ from klog2otel.batch.tasks import Task
 from klog2otel.common.files import state_folder
 from klog2otel.common.text import counted
 from klog2otel.common.times import iso
-from klog2otel.delivery.receipt import undelivered
+from klog2otel.delivery.answers import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
 from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
 from klog2otel.options import Options, settle
@@ -183,11 +183,10 @@ def _result_of(coordinator: Coordinator, report: Report, receiver: Receiver | No
         setattr(result, counter, getattr(report, counter))
     if coordinator.end_ns:
         result.start, result.end = iso(coordinator.start_ns), iso(coordinator.end_ns)
-    if receiver and (rejections := coordinator.rejections).spans:
-        result.rejected_spans = rejections.spans
-        result.errors.append(
-            str(undelivered(rejections.describe(receiver.name), result.spans, rejections.spans))
-        )
+    if receiver and (rejected := coordinator.rejections.rejected):
+        result.rejected_spans = rejected
+        cause = coordinator.rejections.describe_rejections(receiver.name)
+        result.errors.append(str(undelivered(cause, result.spans, rejected)))
     return result
 
 

@@ -24,7 +24,7 @@ from klog2otel.batch.tasks import (
     WorkerLost,
 )
 from klog2otel.common.times import END_OF_TIME
-from klog2otel.delivery.retrying import Rejections
+from klog2otel.delivery.answers import Tally
 from klog2otel.errors import OutputError
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location
@@ -76,7 +76,7 @@ class Coordinator:
         on_progress: Callable[[ImportResult], None] | None = None,
     ) -> None:
         self.result = ImportResult()
-        self.rejections = Rejections()
+        self.rejections = Tally()
         self.samples: dict[int, bytes] = {}
         self.start_ns, self.end_ns = END_OF_TIME, 0
         self._template = (
@@ -204,7 +204,7 @@ class Coordinator:
         )
         if sent.rejected:
             unit.any_rejected = True
-            self.rejections.spans += sent.rejected
+            self.rejections.rejected += sent.rejected
             self.rejections.reason = sent.reason or self.rejections.reason
         else:
             self._ledger.record(unit.claimed, unit.number)

@@ -31,7 +31,7 @@ def destination_digest(receiver: Receiver | None, folder: str | None, settings: 
     """Ledgers hold these: never change what is hashed."""
     headers = receiver.headers if receiver else {}
     facts = {
-        "place": receiver.name if receiver else ascii(folder),
+        "place": _place(receiver.url) if receiver else ascii(folder),
         "tenant": {name: value for name, value in headers.items() if _TENANT_HEADER.search(name)},
         "zone": settings.zone and str(settings.zone),
         "year": settings.year,
@@ -40,6 +40,11 @@ def destination_digest(receiver: Receiver | None, folder: str | None, settings: 
         "shifted": settings.shift_to_now,
     }
     return blake2b(orjson.dumps(facts, option=orjson.OPT_SORT_KEYS), digest_size=16).digest()
+
+
+def _place(url: str) -> str:
+    """Not `safe_url`, which may change: a changed digest would send a whole archive again."""
+    return re.sub(r"(^|//)[^/]*@", r"\1", url.partition("?")[0])
 
 
 def unit_number(files: list[Location], settings: Settings) -> int:

@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import requests
 
 from klog2otel.batch.identity import TRACE_KEY_BYTES, trace_id_in
-from klog2otel.delivery.over_http import root_cause
-from klog2otel.delivery.receiver import Receiver, shown_url
+from klog2otel.common.safe_to_show import safe_to_show, safe_url
+from klog2otel.delivery.over_http import authorize, root_cause
+from klog2otel.delivery.receiver import Receiver
 from klog2otel.errors import DeliveryError
 
 _SAMPLE = 500
@@ -42,10 +43,7 @@ def verify(url: str, receiver: Receiver, samples: Mapping[int, bytes]) -> Verifi
         missing = [key for key in sample if not store.holds(key)]
         for pause in _SETTLING_PAUSES if missing else ():
             time.sleep(pause)
-            before, missing = (
-                missing,
-                [key for key in missing if not store.holds(key)],
-            )
+            before, missing = missing, [key for key in missing if not store.holds(key)]
             if not missing or (missing == before and store.product == "Jaeger"):
                 break
         result = Verification(len(sample), len(missing), advice=store.advice)
@@ -64,6 +62,7 @@ class _Store:
         self._headers = {
             k: v for k, v in receiver.headers.items() if same_host or k == "x-scope-orgid"
         }
+        authorize(session, url, self._headers)
 
     @property
     def advice(self) -> str:
@@ -92,7 +91,8 @@ class _Store:
                 allow_redirects=False,
             )
         except (OSError, ValueError) as error:
-            raise self._failure(self._receiver.without_secrets(root_cause(error))) from error
+            secrets = [self._url, *self._headers.values()]
+            raise self._failure(safe_to_show(root_cause(error), secrets)) from None
 
     def _failure(self, cause: str) -> DeliveryError:
-        return DeliveryError(f"--verify {shown_url(self._url)}: {cause}; nothing was verified")
+        return DeliveryError(f"--verify {safe_url(self._url)}: {cause}; nothing was verified")

@@ -3,15 +3,15 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from klog2otel.batch.identity import trace_key
-from klog2otel.batch.sinks import Sink, sink_for
+from klog2otel.batch.sinks import Sink, encoding_for, sink_for
 from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Piece, Sent, Task
-from klog2otel.delivery.retrying import Rejections
+from klog2otel.delivery.answers import Tally
 from klog2otel.errors import DeliveryError, OutputError
 from klog2otel.model import Span, Trace
-from klog2otel.otlp.batches import Batch, Encoding, packed, trace_encoder
+from klog2otel.otlp.batches import Batch, Encoding, batch_sized, merged, trace_encoder
 from klog2otel.pipeline.run import Run
 from klog2otel.report import Notice, Report
 from klog2otel.sources.bundles import logs_in
@@ -20,10 +20,11 @@ _RECENT_SECONDS = 300  # a file changed since then may still be growing
 _MAX_SAMPLES = 64
 
 
-class _Encoded(NamedTuple):
+@dataclass(slots=True)
+class _Encoded(Batch[bytes]):
+    """The spans of one piece."""
+
     piece: Piece
-    resource: bytes
-    spans: list[bytes]
     root: Span
 
 
@@ -40,9 +41,9 @@ def work(task: Task, ask: Ask) -> Outcome:
     logs = logs_in(sources, lambda name, cause: report.add(Notice("error", cause, name)))
     try:
         with closing(sink_for(task)) as sink:
-            pieces = _pieces(run.traces(logs), sink.encoding, samples)
-            for group in _batch_sized(pieces, task.max_batch_spans):
-                outcome.spans += sum(len(item.spans) for item in group)
+            pieces = _pieces(run.traces(logs), encoding_for(task), samples)
+            for group in batch_sized(pieces, task.max_batch_spans):
+                outcome.spans += sum(item.piece[2] for item in group)
                 if not _send_what_is_new(group, sink, ask, report.bytes_read):
                     outcome.stopped = True
                     break
@@ -60,46 +61,32 @@ def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: i
     new = [item for item, wanted in zip(group, grant.wanted, strict=True) if wanted]
     if new:
         time.sleep(grant.wait_seconds)
-        rejections = Rejections()
-        for batch in packed((item.resource, item.spans) for item in new):
-            sink.put(batch, rejections)
+        tally = Tally()
+        for batch in merged(new):
+            sink.put(batch, tally)
         start, end = min(i.root.start_ns for i in new), max(i.root.end_ns for i in new)
-        ask(Sent(rejections.spans, rejections.reason, start, end))
+        ask(Sent(tally.rejected, tally.reason, start, end))
     return True
 
 
-def _pieces(traces: Iterable[Trace], encoding: Encoding, samples: "_Samples") -> Iterator[_Encoded]:
+def _pieces(
+    traces: Iterable[Trace], encoding: Encoding[bytes], samples: "_Samples"
+) -> Iterator[_Encoded]:
     encode = trace_encoder(encoding)
     for trace in traces:
         root = trace.spans[0]
-        resource, spans = encode(trace)
         key = trace_key(trace.trace_id, root.start_ns)
         samples.add(key)
         whole = "klog.incomplete" not in root.attributes
         if root.attributes["klog.kind"] == "trace":
-            yield _Encoded((key, len(spans) * 2 + whole, len(spans)), resource, spans, root)
+            count = len(trace.spans)
+            yield _Encoded(encode(trace).by_resource, (key, count * 2 + whole, count), root)
             continue
-        for span, encoded in zip(trace.spans, spans, strict=True):
+        for span in trace.spans:
             own_key = key if span is root else key + bytes.fromhex(span.span_id)
             rank = whole if span is root else "klog.inferred" not in span.attributes
-            yield _Encoded((own_key, int(rank), 1), resource, [encoded], root)
-
-
-def _batch_sized(items: Iterable[_Encoded], max_spans: int) -> Iterator[list[_Encoded]]:
-    group: list[_Encoded] = []
-    batch, spans = Batch(), 0
-    for item in items:
-        if not batch.add(item.resource, item.spans) or spans >= max_spans:
-            if group:
-                yield group
-            group, batch, spans = [], Batch(), 0
-            if not batch.add(item.resource, item.spans):  # larger than a batch
-                yield [item]
-                continue
-        group.append(item)
-        spans += len(item.spans)
-    if group:
-        yield group
+            alone = encode(replace(trace, spans=[span]))
+            yield _Encoded(alone.by_resource, (own_key, int(rank), 1), root)
 
 
 class _Samples:

@@ -73,7 +73,8 @@ def _secrets_of_url(url: str) -> Iterator[str]:
 
 def _secrets_of_header(value: str) -> Iterator[str]:
     method, _, token = value.rpartition(" ")
-    yield from (value, token, *_long_values(value))
+    yield token if method.isalpha() else value  # `Bearer` and the like are no secret
+    yield from _long_values(token if method.isalpha() else value)
     if method.lower() == "basic":
         with suppress(ValueError):
             yield b64decode(token).decode().split(":", 1)[-1]

@@ -2,8 +2,10 @@
 
 import gzip
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import orjson
 import requests
@@ -12,12 +14,14 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from klog2otel.delivery import advice
+from klog2otel.delivery.answers import Accepted, Answer, Refused
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
-from klog2otel.delivery.retrying import Accepted, Refused, Verdict
 from klog2otel.errors import cause_of
+from klog2otel.otlp import as_protobuf
+from klog2otel.otlp.batches import Batch
 
 _RETRY_CODES = (429, 502, 503, 504)
-_FIXES = {
+_ADVICE = {
     401: advice.CREDENTIALS,
     403: advice.CREDENTIALS,
     404: f"check the path (usually /v1/traces) and the port: {advice.PORTS}",
@@ -28,14 +32,13 @@ _FIXES = {
 
 
 class HttpPoster:
-    """Posts requests that are already encoded."""
-
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
         self._session = requests.Session()
+        authorize(self._session, receiver.url, receiver.headers)
 
-    def post(self, payload: bytes) -> Verdict:
-        receiver = self._receiver
+    def post(self, batch: Batch[bytes]) -> Answer:
+        receiver, payload = self._receiver, as_protobuf.request(batch.by_resource)
         headers = {
             "user-agent": USER_AGENT,
             **receiver.headers,
@@ -43,15 +46,14 @@ class HttpPoster:
         }
         if receiver.gzip:
             payload, headers["content-encoding"] = gzip.compress(payload, 1), "gzip"
-        return judged(
+        return answer_to(
             lambda: self._session.post(
                 receiver.url,
                 payload,
                 headers=headers,
                 timeout=receiver.timeout,
                 allow_redirects=False,
-                verify=receiver.certificate or True,
-                cert=client_identity(receiver),
+                **tls_options(receiver),
             ),
             receiver,
         )
@@ -60,24 +62,36 @@ class HttpPoster:
         self._session.close()
 
 
-def client_identity(receiver: Receiver) -> str | tuple[str, str] | None:
+def authorize(session: requests.Session, url: str, headers: Mapping[str, str]) -> None:
+    """Prefer the given header, then the URL's password. Left alone, requests prefers ~/.netrc."""
+    parts = urlsplit(url)
+    if "authorization" in headers:
+        session.auth = lambda request: request
+    elif parts.password is not None:
+        user, password = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password)
+        session.auth = requests.auth.HTTPBasicAuth(user, password)
+
+
+def tls_options(receiver: Receiver) -> dict[str, Any]:
+    """For each request, because $REQUESTS_CA_BUNDLE would override a session's own setting."""
     certificate, key = receiver.client_certificate, receiver.client_key
-    return (certificate, key) if certificate and key else certificate
+    identity = {"cert": (certificate, key) if certificate and key else certificate}
+    return {**identity, "verify": receiver.certificate} if receiver.certificate else identity
 
 
-def judged(request: Callable[[], requests.Response], receiver: Receiver) -> Verdict:
+def answer_to(request: Callable[[], requests.Response], receiver: Receiver) -> Answer:
     try:
-        return _verdict(request(), receiver)
+        return _answer_in(request(), receiver)
     except requests.exceptions.SSLError as error:
         return Refused(
-            f"TLS failed: {receiver.without_secrets(root_cause(error))}", advice.CERTIFICATE
+            f"TLS failed: {receiver.safe_to_show(root_cause(error))}", advice.CERTIFICATE
         )
     except requests.Timeout:
         return Refused(
             f"no answer in {receiver.timeout:g} s", advice.SLOW, retry=True, answered=False
         )
     except (OSError, ValueError) as error:  # all of requests' errors are one or the other
-        cause = receiver.without_secrets(root_cause(error))
+        cause = receiver.safe_to_show(root_cause(error))
         return Refused(
             f"cannot reach it: {cause}", advice.for_unreachable(receiver), True, answered=False
         )
@@ -92,13 +106,13 @@ def root_cause(error: BaseException) -> str:
     return cause_of(error)
 
 
-def _verdict(response: requests.Response, receiver: Receiver) -> Verdict:
+def _answer_in(response: requests.Response, receiver: Receiver) -> Answer:
     code, body = response.status_code, response.content
     kind = response.headers.get("content-type", "")
     if 200 <= code < 300:
         accepted = None if "html" in kind else _acceptance(body, kind)
         if accepted:
-            return Accepted(accepted.rejected_spans, receiver.without_secrets(accepted.message))
+            return Accepted(accepted.rejected_spans, receiver.safe_to_show(accepted.message))
         what = (
             "a web page" if "html" in kind or body.lstrip().startswith(b"<") else "something else"
         )
@@ -109,7 +123,7 @@ def _verdict(response: requests.Response, receiver: Receiver) -> Verdict:
         return Refused(
             f"it redirects (HTTP {code})", f"give the final URL, and {advice.CREDENTIALS}"
         )
-    said = receiver.without_secrets(_complaint(body, kind))
+    said = receiver.safe_to_show(_complaint(body, kind))
     after = _retry_after(response.headers.get("retry-after", ""))
     cause = (
         f"HTTP {code}"
@@ -117,7 +131,7 @@ def _verdict(response: requests.Response, receiver: Receiver) -> Verdict:
         + (f": {said}" if said else "")
     )
     return Refused(
-        cause, _FIXES.get(code, advice.ITS_LOG), code in _RETRY_CODES, after, too_large=code == 413
+        cause, _ADVICE.get(code, advice.ITS_LOG), code in _RETRY_CODES, after, too_large=code == 413
     )
 
 

@@ -3,9 +3,7 @@
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from klog2otel.common.text import counted
 from klog2otel.common.times import MINUTE
-from klog2otel.errors import DeliveryError
 from klog2otel.model import Trace
 
 _MAX_LINKS = 3
@@ -47,13 +45,9 @@ def note_trace(receipt: Receipt, trace: Trace) -> None:
     receipt.end_ns = max(receipt.end_ns or root.end_ns, root.end_ns)
     if service in receipt._services or len(receipt._services) < _MAX_SERVICES:
         receipt._services[service] = receipt._services.get(service, 0) + 1
-    kind = root.attributes.get("klog.kind")
+    kind = trace.kind
     if kind == "startup":
         receipt.startup_trace_ids = [*receipt.startup_trace_ids, trace.trace_id][-_MAX_LINKS:]
     elif root.duration_ns * (kind == "trace") > receipt._slowest_ns:
         receipt.slowest_trace_id = trace.trace_id
         receipt._slowest_ns = root.duration_ns * (kind == "trace")
-
-
-def undelivered(cause: str, accepted: int, missing: int) -> DeliveryError:
-    return DeliveryError(f"{cause}. {counted(missing, 'span')} did not arrive", accepted, missing)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import TypedDict
 from urllib.parse import urlsplit
 
-from klog2otel.common.text import printable, shortened
+from klog2otel.common.safe_to_show import safe_to_show, safe_url
 from klog2otel.common.times import SECOND
 from klog2otel.errors import OptionError
 from klog2otel.options import duration_option, pairs_in_variable
@@ -46,28 +46,18 @@ class Receiver:
 
     @property
     def name(self) -> str:
-        return shown_url(self.url)
+        return safe_url(self.url)
 
-    def without_secrets(self, text: str) -> str:
-        """A receiver's own words may echo a header."""
-        parts = urlsplit(self.url)
-        values = [*self.headers.values(), parts.password or "", parts.query]
-        for secret in sorted({w for v in values for w in (v, v.rpartition(" ")[2])}, key=len)[::-1]:
-            if secret:
-                whole = re.escape(secret) if len(secret) > 5 else rf"\b{re.escape(secret)}\b"
-                text = re.sub(whole, "***", text)
-        return printable(shortened(" ".join(text.split()), 300))
+    def safe_to_show(self, message: str) -> str:
+        """A receiver's own words may repeat the credentials that it was sent."""
+        return safe_to_show(message, [self.url, *self.headers.values()])
 
 
 def receiver_at(endpoint: str | None, connection: Connection) -> Receiver:
     if unknown := set(connection) - set(Connection.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    protocol = connection.get("protocol") or _variable("PROTOCOL") or HTTP
-    if protocol not in (HTTP, GRPC):
-        raise OptionError(f"--protocol {protocol!r}: choose {HTTP} or {GRPC}")
-    compression = connection.get("compression") or _variable("COMPRESSION") or "none"
-    if compression not in ("gzip", "none"):
-        raise OptionError(f"--compression {compression!r}: choose gzip or none")
+    protocol = _choice("protocol", connection.get("protocol"), HTTP, GRPC)
+    compression = _choice("compression", connection.get("compression"), "none", "gzip")
     retry_for = connection.get("retry_for")
     return Receiver(
         url=_url(endpoint, protocol),
@@ -82,11 +72,6 @@ def receiver_at(endpoint: str | None, connection: Connection) -> Receiver:
     )
 
 
-def shown_url(url: str) -> str:
-    """Without its password and query."""
-    return printable(re.sub(r"(^|//)[^/]*@", r"\1", url.partition("?")[0]))
-
-
 def checked_url(flag: str, url: str) -> str:
     try:
         parts = urlsplit(url)
@@ -95,7 +80,11 @@ def checked_url(flag: str, url: str) -> str:
                 return url
     except ValueError:
         pass
-    raise OptionError(f"{flag} {shown_url(url)}: give a URL that begins with http:// or https://")
+    fix = "give a URL that begins with http:// or https://"
+    if url.startswith(("http://", "https://")):
+        fix = "check its host and port"
+        fix += ", and write / ? # in a password as %2F %3F %23" if "@" in url else ""
+    raise OptionError(f"{flag} {safe_url(url)}: {fix}")
 
 
 def is_local(url: str) -> bool:
@@ -108,6 +97,15 @@ def is_local(url: str) -> bool:
 
 def _variable(name: str) -> str | None:
     return next(filter(None, (os.environ.get(p + name, "").strip() for p in _PREFIXES)), None)
+
+
+def _choice(name: str, given: str | None, default: str, other: str) -> str:
+    """The specification asks that such values be read in any case, so `GZIP` is `gzip`."""
+    value = given or _variable(name.upper()) or default
+    if value.lower() not in (default, other):
+        setting = f"--{name}" if given else _PREFIXES[1] + name.upper()
+        raise OptionError(f"{setting} {value!r}: choose {default} or {other}")
+    return value.lower()
 
 
 def _url(endpoint: str | None, protocol: str) -> str:

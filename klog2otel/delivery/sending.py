@@ -1,19 +1,18 @@
-"""`send`: traces to an OTLP endpoint, through the official exporters."""
+"""`send`: traces to an OTLP endpoint."""
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
-from typing import Unpack
+from typing import Any, Unpack
 
-from opentelemetry.sdk.trace import ReadableSpan
-
-from klog2otel.delivery.exporting import in_batches
-from klog2otel.delivery.official import OfficialExporter
-from klog2otel.delivery.receipt import Receipt, undelivered
-from klog2otel.delivery.receiver import Connection, receiver_at
-from klog2otel.delivery.retrying import Rejections, Retrier
+from klog2otel.delivery.accounting import deliver
+from klog2otel.delivery.receipt import Receipt
+from klog2otel.delivery.receiver import GRPC, Connection, Receiver, receiver_at
+from klog2otel.delivery.retrying import Poster, RetryingSender, protobuf_poster
 from klog2otel.model import Trace
+from klog2otel.otlp import as_protobuf
+from klog2otel.otlp.batches import Encoding
 
 _PATIENCE_SECONDS = 30
 
@@ -31,19 +30,17 @@ def send(
     at once, and a receiver that went away is waited for until `stop` is set.
     """
     receiver = receiver_at(endpoint, connection)
-    retrier = Retrier(receiver, math.inf if stop else _PATIENCE_SECONDS, stop)
-    rejections = Rejections()
-    with closing(OfficialExporter(receiver)) as exporter:
+    encoding, poster = _encoding_and_poster(receiver)
+    patience = math.inf if stop else _PATIENCE_SECONDS
+    with closing(RetryingSender(poster, receiver, patience, stop)) as sender:
+        return deliver(traces, encoding, sender.put, receiver.name, live=stop is not None)
 
-        def deliver(spans: Sequence[ReadableSpan], receipt: Receipt) -> None:
-            answer = retrier.until_answered(lambda: exporter.attempt(spans), len(spans) > 1)
-            if answer is None:
-                deliver(spans[: len(spans) // 2], receipt)
-                deliver(spans[len(spans) // 2 :], receipt)
-            else:
-                receipt.spans += len(spans) - rejections.add(answer, len(spans))
 
-        receipt = in_batches(traces, deliver, live=stop is not None)
-    if rejections.spans:
-        raise undelivered(rejections.describe(receiver.name), receipt.spans, rejections.spans)
-    return receipt
+def _encoding_and_poster(receiver: Receiver) -> tuple[Encoding[Any], Poster[Any]]:
+    if receiver.protocol == GRPC:
+        # The official gRPC exporter tells its caller neither the status nor a partial success.
+        return as_protobuf, protobuf_poster(receiver)
+    from klog2otel.delivery import sdk_spans
+    from klog2otel.delivery.official_exporter import ExporterPoster
+
+    return sdk_spans, ExporterPoster(receiver)

@@ -1,26 +1,40 @@
 """OTLP/JSON: hex ids, enums as integers, 64-bit integers as strings. One request is one line."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 
 from orjson import dumps
 
-from klog2otel.model import SCOPE, SPAN_KINDS, Span, Trace, Value
+from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
+
+# JSON must escape only the C0 controls, but terminals also obey C1 controls and direction marks.
+_OBEYED_BY_TERMINALS = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def _quoted(text: str) -> bytes:
+    if text.isascii():
+        return dumps(text)
+    quoted = dumps(text).decode()
+    return _OBEYED_BY_TERMINALS.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted).encode()
 
 
 def _encoder_for(key: str) -> ValueEncoder:
-    opening = b',{"key":%b,"value":{' % dumps(key)
+    opening = b',{"key":%b,"value":{' % _quoted(key)
 
     def encode(value: Value) -> bytes:
-        if type(value) is int:
-            return b'%b"intValue":"%d"}}' % (opening, value)
-        kind = b"bool" if type(value) is bool else b"string"
-        return b'%b"%bValue":%b}}' % (opening, kind, dumps(value))
+        if isinstance(value, str):
+            quoted = dumps(value) if value.isascii() else _quoted(value)  # saves a call
+            return b'%b"stringValue":%b}}' % (opening, quoted)
+        if type(value) is bool:
+            return b'%b"boolValue":%b}}' % (opening, dumps(value))
+        return b'%b"intValue":"%d"}}' % (opening, value)
 
     return encode
 
 
-_string: Memo[str] = Memo(dumps)
+_string: Memo[str] = Memo(_quoted)
+_FLAGS = b',"flags":%d' % SPAN_FLAGS
 _after_commas = AttributeEncoder(_encoder_for).encoded
 
 
@@ -38,7 +52,7 @@ def spans(trace: Trace) -> list[bytes]:
             span.start_ns,
             span.end_ns,
             _after_commas(span.attributes)[1:],
-            _rare_parts(span) if span.error or span.events or span.links else b"",
+            _rare_parts(span) if span.error or span.events or span.links else _FLAGS,
         )
         for span in trace.spans
     ]
@@ -48,11 +62,11 @@ def resource(attributes: Mapping[str, str]) -> bytes:
     return _attributes(attributes)
 
 
-def request(groups: Iterable[tuple[bytes, list[bytes]]]) -> bytes:
+def request(by_resource: Mapping[bytes, list[bytes]]) -> bytes:
     return b'{"resourceSpans":[%b]}\n' % b",".join(
         b'{"resource":{"attributes":[%b]},"scopeSpans":[{"scope":{"name":%b},"spans":[%b]}]}'
         % (attributes, _string[SCOPE], b",".join(encoded))
-        for attributes, encoded in groups
+        for attributes, encoded in by_resource.items()
     )
 
 
@@ -61,7 +75,7 @@ def _attributes(attributes: Mapping[str, Value]) -> bytes:
 
 
 def _rare_parts(span: Span) -> bytes:
-    parts = b""
+    parts = _FLAGS
     if span.events:
         parts += b',"events":[%b]' % b",".join(
             b'{"timeUnixNano":"%d","name":%b,"attributes":[%b]}'
@@ -69,8 +83,11 @@ def _rare_parts(span: Span) -> bytes:
             for event in span.events
         )
     if span.links:
-        links = [{"traceId": link.trace_id, "spanId": link.span_id} for link in span.links]
+        links = [
+            {"traceId": link.trace_id, "spanId": link.span_id, "flags": SPAN_FLAGS}
+            for link in span.links
+        ]
         parts += b',"links":' + dumps(links)
     if span.error:
-        parts += b',"status":' + dumps({"code": 2, "message": span.error})
+        parts += b',"status":{"code":2,"message":%b}' % _quoted(span.error)
     return parts

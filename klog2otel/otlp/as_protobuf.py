@@ -1,14 +1,16 @@
 """OTLP's protobuf. Each tag byte is a field's number times 8, plus its wire type; the numbers
 are those of opentelemetry/proto/trace/v1/trace.proto. Requests back to back parse as one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from struct import Struct
 
-from klog2otel.model import SCOPE, SPAN_KINDS, Span, Trace, Value
+from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _TIME = Struct("<BQ").pack
+_FLAGS_OF_SPAN = b"\x85\x01" + SPAN_FLAGS.to_bytes(4, "little")
+_FLAGS_OF_LINK = b"\x35" + SPAN_FLAGS.to_bytes(4, "little")
 
 
 def _varint(number: int) -> bytes:
@@ -72,6 +74,7 @@ def spans(trace: Trace) -> list[bytes]:
                     0x30, SPAN_KINDS[span.kind], 0x39, span.start_ns, 0x41, span.end_ns
                 ),
                 _of_span(span.attributes),
+                _FLAGS_OF_SPAN,
             )
         )
         if span.error or span.events or span.links:
@@ -84,11 +87,11 @@ def resource(attributes: Mapping[str, str]) -> bytes:
     return _field(b"\x0a", _of_resource(attributes))
 
 
-def request(groups: Iterable[tuple[bytes, list[bytes]]]) -> bytes:
+def request(by_resource: Mapping[bytes, list[bytes]]) -> bytes:
     scope = _field(b"\x0a", _field(b"\x0a", SCOPE.encode()))
     return b"".join(
         _field(b"\x0a", attributes + _field(b"\x12", scope + b"".join(encoded)))
-        for attributes, encoded in groups
+        for attributes, encoded in by_resource.items()
     )
 
 
@@ -98,7 +101,8 @@ def _rare_parts(span: Span) -> bytes:
         head = _TIME(0x09, event.time_ns) + _field(b"\x12", event.name.encode())
         parts += _field(b"\x5a", head + _of_event(event.attributes))
     for link in span.links:
-        parts += _field(b"\x6a", bytes.fromhex(f"0a10{link.trace_id}1208{link.span_id}"))
+        ids = bytes.fromhex(f"0a10{link.trace_id}1208{link.span_id}")
+        parts += _field(b"\x6a", ids + _FLAGS_OF_LINK)
     if span.error:
         parts += _field(b"\x7a", _field(b"\x12", span.error.encode()) + b"\x18\x02")
     return parts

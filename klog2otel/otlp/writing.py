@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from typing import IO, Literal
 
 from klog2otel.common.files import written_whole
+from klog2otel.errors import OptionError
 from klog2otel.model import Trace
-from klog2otel.otlp.batches import encoding_named, packed, trace_encoder
+from klog2otel.otlp import as_json, as_protobuf
+from klog2otel.otlp.batches import batches, trace_encoder
 
 
 def write_otlp(
@@ -18,12 +20,14 @@ def write_otlp(
 
     A file named by its path appears whole or not at all.
     """
-    encoding = encoding_named(format)
+    if format not in ("json", "proto"):
+        raise OptionError(f"--format {format!r}: choose json or proto")
     if isinstance(destination, str | os.PathLike):
         with written_whole(destination) as file:
             return write_otlp(traces, file, format)
+    encoding = as_json if format == "json" else as_protobuf
     count = 0
-    for batch in packed(map(trace_encoder(encoding), traces)):
-        destination.write(encoding.request(batch.groups.items()))
+    for batch in batches(map(trace_encoder(encoding), traces)):
+        destination.write(encoding.request(batch.by_resource))
         count += batch.span_count
     return count

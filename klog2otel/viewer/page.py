@@ -10,7 +10,8 @@ from typing import Any, Unpack
 
 import orjson
 
-from klog2otel.delivery.receiver import checked_url, shown_url
+from klog2otel.common.safe_to_show import safe_url
+from klog2otel.delivery.receiver import checked_url
 from klog2otel.errors import OutputError, cause_of
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
@@ -31,7 +32,7 @@ def render_page(
     **options: Unpack[Options],
 ) -> str:
     """The page, as text. With `ui`, the URL of a Jaeger, each trace links to it."""
-    jaeger = ui and shown_url(checked_url("--ui", ui)).rstrip("/")
+    jaeger = ui and safe_url(checked_url("--ui", ui)).rstrip("/")
     reading, tally = Reading(source, settle(options), report), Tally()
     try:
         with tempfile.TemporaryFile() as spool:

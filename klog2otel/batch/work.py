@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from klog2otel.batch.identity import trace_key
 from klog2otel.batch.sinks import Sink, encoding_for, sink_for
@@ -11,7 +12,7 @@ from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Piece, Sent, Task
 from klog2otel.delivery.answers import Tally
 from klog2otel.errors import DeliveryError, OutputError
 from klog2otel.model import Span, Trace
-from klog2otel.otlp.batches import Batch, Encoding, batch_sized, merged, trace_encoder
+from klog2otel.otlp.batches import ByResource, Encoding, batch_sized, batches, trace_encoder
 from klog2otel.pipeline.run import Run
 from klog2otel.report import Notice, Report
 from klog2otel.sources.bundles import logs_in
@@ -20,10 +21,8 @@ _RECENT_SECONDS = 300  # a file changed since then may still be growing
 _MAX_SAMPLES = 64
 
 
-@dataclass(slots=True)
-class _Encoded(Batch[bytes]):
-    """The spans of one piece."""
-
+class _Encoded(NamedTuple):
+    spans: ByResource[bytes]
     piece: Piece
     root: Span
 
@@ -42,7 +41,7 @@ def work(task: Task, ask: Ask) -> Outcome:
     try:
         with closing(sink_for(task)) as sink:
             pieces = _pieces(run.traces(logs), encoding_for(task), samples)
-            for group in batch_sized(pieces, task.max_batch_spans):
+            for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
                 outcome.spans += sum(item.piece[2] for item in group)
                 if not _send_what_is_new(group, sink, ask, report.bytes_read):
                     outcome.stopped = True
@@ -62,7 +61,7 @@ def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: i
     if new:
         time.sleep(grant.wait_seconds)
         tally = Tally()
-        for batch in merged(new):
+        for batch in batches(item.spans for item in new):
             sink.put(batch, tally)
         start, end = min(i.root.start_ns for i in new), max(i.root.end_ns for i in new)
         ask(Sent(tally.rejected, tally.reason, start, end))
@@ -80,13 +79,13 @@ def _pieces(
         whole = "klog.incomplete" not in root.attributes
         if root.attributes["klog.kind"] == "trace":
             count = len(trace.spans)
-            yield _Encoded(encode(trace).by_resource, (key, count * 2 + whole, count), root)
+            yield _Encoded(encode(trace), (key, count * 2 + whole, count), root)
             continue
         for span in trace.spans:
             own_key = key if span is root else key + bytes.fromhex(span.span_id)
             rank = whole if span is root else "klog.inferred" not in span.attributes
             alone = encode(replace(trace, spans=[span]))
-            yield _Encoded(alone.by_resource, (own_key, int(rank), 1), root)
+            yield _Encoded(alone, (own_key, int(rank), 1), root)
 
 
 class _Samples:

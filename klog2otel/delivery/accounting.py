@@ -9,7 +9,7 @@ from klog2otel.delivery.answers import Tally, undelivered
 from klog2otel.delivery.receipt import Receipt, note_trace
 from klog2otel.errors import DeliveryError
 from klog2otel.model import Trace
-from klog2otel.otlp.batches import Batch, Encoding, S, batches, trace_encoder
+from klog2otel.otlp.batches import Batch, ByResource, Encoding, S, batches, trace_encoder
 
 _LONGEST_WAIT_SECONDS = 0.2  # of a live trace, for others to share its batch
 _QUEUED_TRACES = 1000
@@ -27,7 +27,7 @@ def deliver(
     arriving = _with_pauses(traces) if live else iter(traces)
     span_count = 0
 
-    def noted_and_encoded(trace: Trace) -> Batch[S]:
+    def noted_and_encoded(trace: Trace) -> ByResource[S]:
         nonlocal span_count
         span_count += len(trace.spans)
         note_trace(receipt, trace)

@@ -1,8 +1,9 @@
 """Packs encoded traces into batches that stay under the size limit, for every kind of output."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass, field
+from itertools import islice, tee
+from typing import Generic, Protocol, TypeVar
 
 from klog2otel.common.limits import MAX_BATCH_BYTES
 from klog2otel.model import Trace
@@ -10,6 +11,8 @@ from klog2otel.model import Trace
 _RESOURCE_OVERHEAD_BYTES = 128  # what a request writes around the spans of one resource
 
 S = TypeVar("S", bound=Sized)  # one encoded span, whose `len` is its size in bytes
+T = TypeVar("T")
+ByResource = dict[bytes, list[S]]  # encoded spans, listed under their encoded resources
 
 
 class Encoding(Protocol[S]):
@@ -19,98 +22,98 @@ class Encoding(Protocol[S]):
 
 @dataclass(slots=True)
 class Batch(Generic[S]):
-    """Encoded spans, listed under their encoded resources. It may hold just one trace."""
+    """The spans of one request or one line of a file. `size` is no less than its bytes."""
 
-    by_resource: dict[bytes, list[S]]
+    by_resource: ByResource[S] = field(default_factory=dict)
+    size: int = 0
+    trace_count: int = 0
 
     @property
     def span_count(self) -> int:
         return sum(map(len, self.by_resource.values()))
 
-    @property
-    def size(self) -> int:
-        """No less than the bytes of its request."""
-        return sum(
-            len(resource) + _RESOURCE_OVERHEAD_BYTES + sum(map(len, spans)) + len(spans)
-            for resource, spans in self.by_resource.items()
-        )
+    def add(self, trace: ByResource[S]) -> bool:
+        """False, with nothing added, if the trace does not fit. An empty batch takes any."""
+        size, held = self.size, self.by_resource
+        for resource, spans in trace.items():
+            size += sum(map(len, spans), len(spans))  # JSON puts a comma after each
+            if resource not in held:
+                size += len(resource) + _RESOURCE_OVERHEAD_BYTES
+        if size > MAX_BATCH_BYTES and held:
+            return False
+        for resource, spans in trace.items():
+            held.setdefault(resource, []).extend(spans)
+        self.size = size
+        self.trace_count += 1
+        return True
 
-    def halves(self) -> tuple["Batch[S]", "Batch[S]"]:
-        halves: tuple[Batch[S], Batch[S]] = Batch({}), Batch({})
+    def halves(self) -> Iterator["Batch[S]"]:
         pairs = [(resource, span) for resource, spans in self.by_resource.items() for span in spans]
-        for index, (resource, span) in enumerate(pairs):
-            halves[index * 2 >= len(pairs)].by_resource.setdefault(resource, []).append(span)
-        return halves
+        for some in (pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]):
+            by_resource: ByResource[S] = {}
+            for resource, span in some:
+                by_resource.setdefault(resource, []).append(span)
+            half: Batch[S] = Batch()
+            half.add(by_resource)
+            yield half
 
 
-B = TypeVar("B", bound=Batch[Any])
-
-
-def trace_encoder(encoding: Encoding[S]) -> Callable[[Trace], Batch[S]]:
+def trace_encoder(encoding: Encoding[S]) -> Callable[[Trace], ByResource[S]]:
     """Consecutive traces mostly share their resource, which is then encoded once."""
     last_resource, encoded_resource = None, b""
 
-    def encode(trace: Trace) -> Batch[S]:
+    def encode(trace: Trace) -> ByResource[S]:
         nonlocal last_resource, encoded_resource
-        if trace.resource is not last_resource:
-            last_resource, encoded_resource = trace.resource, encoding.resource(trace.resource)
         for span in trace.spans:
             if span.resource is not None:
                 return _of_several_services(trace, encoding)
-        return Batch({encoded_resource: encoding.spans(trace)})
+        if trace.resource is not last_resource:
+            last_resource, encoded_resource = trace.resource, encoding.resource(trace.resource)
+        return {encoded_resource: encoding.spans(trace)}
 
     return encode
 
 
-def _of_several_services(trace: Trace, encoding: Encoding[S]) -> Batch[S]:
-    batch: Batch[S] = Batch({})
+def _of_several_services(trace: Trace, encoding: Encoding[S]) -> ByResource[S]:
+    by_resource: ByResource[S] = {}
     for span, encoded in zip(trace.spans, encoding.spans(trace), strict=True):
-        resource = encoding.resource(trace.resource_of(span))
-        batch.by_resource.setdefault(resource, []).append(encoded)
-    return batch
+        by_resource.setdefault(encoding.resource(trace.resource_of(span)), []).append(encoded)
+    return by_resource
 
 
-def batch_sized(traces: Iterable[B | None], max_spans: int = 1 << 30) -> Iterator[list[B]]:
-    """Consecutive traces, as many at a time as fit into one batch. A None ends a list early.
+def batches(traces: Iterable[ByResource[S] | None]) -> Iterator[Batch[S]]:
+    """A trace is split only if it is larger than a batch. A None ends a batch early."""
+    for batch in _of_whole_traces(traces):
+        yield from _within_the_limit(batch)
 
-    A trace that is larger than a batch comes alone.
-    """
-    held: list[B] = []
-    resources: set[bytes] = set()
-    size = span_count = 0
+
+def batch_sized(
+    items: Iterable[T], spans_of: Callable[[T], ByResource[S]], max_spans: int
+) -> Iterator[list[T]]:
+    """The items, as many at a time as would share a batch. A list ends once it has `max_spans`."""
+    ahead, behind = tee(items)
+    for batch in _of_whole_traces(map(spans_of, ahead), max_spans):
+        yield list(islice(behind, batch.trace_count))
+
+
+def _of_whole_traces(
+    traces: Iterable[ByResource[S] | None], max_spans: int | None = None
+) -> Iterator[Batch[S]]:
+    batch: Batch[S] = Batch()
     for trace in traces:
-        added_size = added_spans = 0
-        for resource, spans in trace.by_resource.items() if trace else ():
-            added_spans += len(spans)
-            added_size += sum(map(len, spans)) + len(spans)
-            if resource not in resources:
-                added_size += len(resource) + _RESOURCE_OVERHEAD_BYTES
-        if held and (not trace or size + added_size > MAX_BATCH_BYTES or span_count >= max_spans):
-            yield held
-            held, resources, size, span_count = [], set(), 0, 0
-            added_size = trace.size if trace else 0
-        if trace:
-            held.append(trace)
-            resources.update(trace.by_resource)
-            size += added_size
-            span_count += added_spans
-    if held:
-        yield held
-
-
-def merged(traces: Sequence[Batch[S]]) -> Iterator[Batch[S]]:
-    """One list from `batch_sized` as one batch, or as several if it is one trace and too large."""
-    batch: Batch[S] = Batch({})
-    for trace in traces:
-        for resource, spans in trace.by_resource.items():
-            batch.by_resource.setdefault(resource, []).extend(spans)
-    if len(traces) == 1 and batch.size > MAX_BATCH_BYTES and batch.span_count > 1:
-        for half in batch.halves():
-            yield from merged([half])
-    else:
+        if trace is None or (max_spans and batch.span_count >= max_spans) or not batch.add(trace):
+            if batch.trace_count:
+                yield batch
+            batch = Batch()
+            if trace is not None:
+                batch.add(trace)
+    if batch.trace_count:
         yield batch
 
 
-def batches(traces: Iterable[Batch[S] | None]) -> Iterator[Batch[S]]:
-    for some in batch_sized(traces):
-        yield from merged(some)
+def _within_the_limit(batch: Batch[S]) -> Iterator[Batch[S]]:
+    if batch.size <= MAX_BATCH_BYTES or batch.span_count == 1:
+        yield batch
+    else:
+        for half in batch.halves():
+            yield from _within_the_limit(half)

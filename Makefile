@@ -3,7 +3,7 @@ EXTRAS ?= test
 BIN := .venv/bin
 INSTALLED := .venv/.installed-$(EXTRAS)
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench jaeger jaeger-ui
 
 install: $(INSTALLED)
 
@@ -25,6 +25,14 @@ lint:
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ONLY)
+
+# The tests that need these two skip without them. The first needs Go, and takes minutes.
+jaeger:
+	test -x .cache/jaeger || go -C tests/jaeger build -o ../../.cache/jaeger github.com/jaegertracing/jaeger/cmd/jaeger
+
+jaeger-ui:
+	test -x .cache/jaeger-ui/bin/jaeger-query || \
+	  micromamba create --quiet -y -p "$(CURDIR)/.cache/jaeger-ui" -c conda-forge jaeger-query=1.31
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.measuring import KLOG2OTEL, medians, seconds_and_peak, seconds_of, show
-from tests.support.jaeger import Jaeger, jaeger_binary
+from tests.support.jaeger import JAEGER, Jaeger
 
 BLOCKS = 45_000
 SPARSE_LINES = 5_000_000
@@ -63,14 +63,13 @@ def jobs(folder: Path) -> None:
 
 
 def jaeger(folder: Path) -> None:
-    binary = jaeger_binary()
-    if binary is None:
-        return show("import into Jaeger", "not run: it needs Go")
+    if not JAEGER.exists():
+        return show("import into Jaeger", "not run: it needs `make jaeger`")
     archive = _archive(folder)
     command = [KLOG2OTEL, "import", archive, "--force", "--state", folder / "ledger", "--endpoint"]
     with _discarding_receiver() as url:
         discarded = seconds_of([*command, url])
-    with Jaeger(binary) as server:
+    with Jaeger(JAEGER) as server:
         stored = seconds_of([*command, server.http])
         resident = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * 4096
         busy = sum(map(int, Path(f"/proc/{server.process.pid}/stat").read_text().split()[13:15]))

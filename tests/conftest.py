@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support.jaeger import Jaeger, jaeger_binary
+from support.browser import CHROMIUM, chromium
+from support.jaeger import JAEGER, Jaeger
 from support.receivers import HttpReceiver
 
 settings.register_profile(
@@ -56,13 +57,22 @@ def shared():
 
 @pytest.fixture(scope="session")
 def jaeger_program():
-    return jaeger_binary() or pytest.skip("Jaeger could not be built; it needs Go")
+    return JAEGER if JAEGER.exists() else pytest.skip("needs Jaeger: run `make jaeger`")
 
 
 @pytest.fixture
 def jaeger(jaeger_program):
     with Jaeger(jaeger_program) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    pytest.importorskip("playwright", reason="needs Playwright: run `make install EXTRAS=dev`")
+    if not CHROMIUM:
+        pytest.skip("needs Chromium")
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

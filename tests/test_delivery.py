@@ -12,7 +12,7 @@ import trustme
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from support.jaeger import free_port
-from support.logs import EXAMPLE, archived, cli, many, read
+from support.logs import archived, cli, many, read
 from support.receivers import PROTOBUF, HttpReceiver, grpc_receiver, partial_success
 
 import klog2otel
@@ -204,9 +204,14 @@ def test_tls_and_headers_over_grpc(deliver, authority, tmp_path):
             "--certificate"
             in deliver(receiver.url, protocol="grpc", timeout="1s", retry_for="0")[1]
         )
-        given = {"certificate": tmp_path / "ca.pem", "headers": {"X-A": "b"}, "compression": "gzip"}
+        given = {"certificate": tmp_path / "ca.pem", "compression": "gzip"}
+        given["headers"] = {"X-A": "b", "x-bin": "c"}
         assert deliver(receiver.url, protocol="grpc", **given) == (10, "")
-    assert (len(receiver.spans), receiver.metadata["x-a"]) == (10, "b")
+    assert (len(receiver.spans), receiver.metadata["x-a"], receiver.metadata["x-bin"]) == (
+        10,
+        "b",
+        b"c",
+    )
 
 
 def test_grpc_refuses_credentials(deliver):
@@ -305,18 +310,6 @@ def test_which_endpoint_counts(monkeypatch, flag, variables, url):
 def test_the_timeout_variable_is_in_milliseconds(monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "2500")
     assert receiver_at(None, {}).timeout == 2.5
-
-
-def test_send_prints_the_startups_link_first(receiver):
-    done = cli("send", EXAMPLE, "--endpoint", receiver.url)
-    startup = next(span for span in receiver.spans if span["attributes"]["klog.kind"] == "startup")
-    first, search, slowest = done.out.splitlines()
-    assert first == f"startup: http://127.0.0.1:16686/trace/{startup['id'][0]}"
-    assert (
-        "service=kube-apiserver" in search
-        and "lookback=custom" in search
-        and slowest.startswith("slowest:")
-    )
 
 
 def test_send_exits_1_with_its_accounts(receiver):

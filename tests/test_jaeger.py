@@ -3,14 +3,23 @@ import json
 import lzma
 import subprocess
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 import pytest
 import requests
 from support import otlp
 from support.envelopes import ENVELOPES, timed_lines
 from support.jaeger import Jaeger
-from support.logs import COMMAND, EXAMPLE, EXAMPLES, NOON, archived, cli, eventually, many
+from support.logs import (
+    COMMAND,
+    EXAMPLE,
+    EXAMPLES,
+    NOON,
+    archived,
+    cli,
+    eventually,
+    many,
+    printed_links,
+)
 from test_import import tar
 
 
@@ -52,19 +61,14 @@ def test_the_five_real_logs_come_back_with_their_startups(shared, jaeger):
     assert (kinds.count("trace"), kinds.count("startup")) == (258, 5)
 
 
-def test_the_printed_links_find_spans_that_are_years_old(jaeger):
-    log = EXAMPLE.read_text().replace("2026", "2021").encode()
-    done = cli("send", "-", "--endpoint", jaeger.http, "--ui", jaeger.query, stdin=log)
-    startup, search, slowest = (line.split()[1] for line in done.out.splitlines())
-    # The UI passes its address on to this API.
-    assert (
-        len(requests.get(f"{jaeger.query}/api/traces?{urlsplit(search).query}").json()["data"])
-        == 55
-    )
-    for link, name in ((startup, "kube-apiserver startup"), (slowest, "Update configmaps")):
-        spans = requests.get(link.replace("/trace/", "/api/traces/")).json()["data"][0]["spans"]
-        assert name in [span["operationName"] for span in spans]
-        assert not any(span["warnings"] for span in spans)
+def test_no_span_of_a_linked_trace_has_a_warning(jaeger):
+    """Jaeger warns of a missing parent, a repeated id, and a child that outlasts its parent."""
+    done = cli("send", *EXAMPLES.glob("*.log"), "--endpoint", jaeger.http, "--ui", jaeger.query)
+    urls = [url for label, url, _ in printed_links(done) if label != "search"]
+    assert len(urls) >= 3
+    for url in urls:
+        (trace,) = requests.get(url.replace("/trace/", "/api/traces/")).json()["data"]
+        assert not any(span["warnings"] for span in trace["spans"])
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", "grpc"])

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
@@ -17,8 +16,6 @@ from klog2otel.cli.messages import Accounts, say
 from klog2otel.cli.progress import progress_bar, reading_state
 from klog2otel.common.text import counted
 from klog2otel.errors import DeliveryError
-
-_JAEGER_UI_PORT = 16686
 
 
 @shared.with_options(
@@ -48,14 +45,11 @@ def send(
       klog2otel send --protocol grpc --endpoint https://tempo:4317 --header X-Scope-OrgID=ops *.log
       kubectl -n kube-system logs -f kube-apiserver-cp-1 | klog2otel send -
     """
-    from klog2otel.delivery.receiver import checked_url, is_local, receiver_at
+    from klog2otel.delivery.receiver import checked_url, receiver_at
+    from klog2otel.delivery.user_interfaces import ui_beside
 
-    url = receiver_at(endpoint, connection).url  # type: ignore[arg-type]
-    if ui:
-        checked_url("--ui", ui)
-    elif is_local(url):
-        host = urlsplit(url).hostname or ""
-        ui = f"http://{f'[{host}]' if ':' in host else host}:{_JAEGER_UI_PORT}"
+    receiver = receiver_at(endpoint, connection)  # type: ignore[arg-type]
+    ui = checked_url("--ui", ui) if ui else ui_beside(receiver.url)
     live = follow or (logs == ["-"] and not options["shift_to_now"] and _stdin_is_a_pipe())
     stop = threading.Event() if live else None
     traces = klog2otel.read(logs, follow=live, stop=stop, report=accounts.report, **options)
@@ -69,8 +63,8 @@ def send(
             failed=True,
         )
         return
-    for label, link in receipt.links(ui) if ui else ():
-        print(f"{label + ':':9}{link}", flush=True)
+    for label, url, description in receipt.described_links(ui) if ui else ():
+        print(f"{label + ':':8} {url}  {description}", flush=True)
     if receipt.spans and not ui:
         say("note", "a default search shows only recent spans; --ui URL prints links to these")
     accounts.close(f"{counted(receipt.spans, 'span')} accepted")

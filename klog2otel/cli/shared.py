@@ -19,7 +19,7 @@ Logs = Annotated[
     ),
 ]
 Ui = Annotated[
-    str | None, typer.Option(metavar="URL", help="The Jaeger UI that links should open.")
+    str | None, typer.Option(metavar="URL", help="The Jaeger or Grafana that links should open.")
 ]
 
 

@@ -44,6 +44,11 @@ _ADVICE = {
 class GrpcPoster:
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
+        # gRPC takes only bytes under a name that ends in `-bin`.
+        self._metadata = tuple(
+            (name, value.encode() if name.endswith("-bin") else value)
+            for name, value in receiver.headers.items()
+        )
         address, credentials = urlsplit(receiver.url).netloc, _credentials_for(receiver)
         compression = grpc.Compression.Gzip if receiver.gzip else grpc.Compression.NoCompression
         if credentials:
@@ -57,7 +62,7 @@ class GrpcPoster:
     def post(self, batch: Batch[bytes]) -> Answer:
         receiver, payload = self._receiver, as_protobuf.request(batch.by_resource)
         try:
-            reply = self._export(payload, receiver.timeout, tuple(receiver.headers.items()))
+            reply = self._export(payload, receiver.timeout, self._metadata)
         except grpc.RpcError as error:
             return _refusal(error, receiver)
         partial = reply.partial_success

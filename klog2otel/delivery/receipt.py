@@ -1,13 +1,16 @@
-"""What was delivered, and the Jaeger links that open it."""
+"""What was delivered, and the links that open it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
 
-from klog2otel.common.times import MINUTE
+from klog2otel.common.text import counted, printable
+from klog2otel.delivery.highlights import Highlights, moment
+from klog2otel.delivery.user_interfaces import SEARCH_LIMIT, ui_at
 from klog2otel.model import Trace
 
-_MAX_LINKS = 3
-_MAX_SERVICES = 1000
+_MAX_STARTUPS = 3
+_MAX_SEARCHES = 3
+_MAX_SERVICES = 1000  # that are counted, which bounds the memory of a send that never ends
 
 
 @dataclass
@@ -20,34 +23,59 @@ class Receipt:
     startup_trace_ids: list[str] = field(default_factory=list)
     slowest_trace_id: str | None = None
     _slowest_ns: int = field(default=-1, init=False, repr=False)
-    _services: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _traces_by_service: Counter[str] = field(default_factory=Counter, init=False, repr=False)
+    _highlights: Highlights = field(default_factory=Highlights, init=False, repr=False)
 
     def links(self, ui: str) -> list[tuple[str, str]]:
-        """Labels and URLs for the Jaeger UI at `ui`, whose own search looks back only two days."""
-        ui = ui.rstrip("/")
-        links = [("startup", f"{ui}/trace/{trace_id}") for trace_id in self.startup_trace_ids]
-        if self.start_ns and self.end_ns:
-            window = {
-                "start": (self.start_ns - MINUTE) // 1000,
-                "end": (self.end_ns + MINUTE) // 1000,
-            }
-            for service in sorted(self._services, key=lambda s: -self._services[s])[:_MAX_LINKS]:
-                query = {"service": service, **window, "lookback": "custom", "limit": 1500}
-                links.append(("search", f"{ui}/search?{urlencode(query)}"))
+        """Labels and URLs for the UI at `ui`: the last startups, searches, the slowest request."""
+        site, window = ui_at(ui), (self.start_ns or 0, self.end_ns or 0)
+        links = [("startup", site.trace_url(it, *window)) for it in self.startup_trace_ids]
+        links += [(label, url) for label, url, _ in self._searches(ui)]
         if self.slowest_trace_id:
-            links.append(("slowest", f"{ui}/trace/{self.slowest_trace_id}"))
+            links.append(("slowest", site.trace_url(self.slowest_trace_id, *window)))
         return links
+
+    def described_links(self, ui: str) -> list[tuple[str, str, str]]:
+        """The labels, URLs and descriptions that `klog2otel send` prints, in its order."""
+        site = ui_at(ui)
+        traces = [
+            (label, site.trace_url(it.trace_id, it.start_ns, it.end_ns), description)
+            for label, it, description in self._highlights.listed()
+        ]
+        return sorted(traces + self._searches(ui), key=lambda link: link[0] == "slowest")
+
+    def _searches(self, ui: str) -> list[tuple[str, str, str]]:
+        """A UI's own search looks back two days at most, so these carry the log's time range."""
+        if not (self.start_ns and self.end_ns):
+            return []
+        searches, busiest = [], self._traces_by_service.most_common(_MAX_SEARCHES)
+        left_out = len(self._traces_by_service) - len(busiest)
+        for service, count in busiest:
+            description = (
+                f"{counted(count, 'trace')} of {printable(service)},"
+                f" {moment(self.start_ns)} to {moment(self.end_ns)}"
+            )
+            if count > SEARCH_LIMIT:
+                description += f"; a search shows {SEARCH_LIMIT:,} at most"
+            if left_out and service == busiest[-1][0]:
+                description += f" (and {counted(left_out, 'more service')})"
+            url = ui_at(ui).search_url(service, self.start_ns, self.end_ns)
+            searches.append(("search", url, description))
+        return searches
 
 
 def note_trace(receipt: Receipt, trace: Trace) -> None:
+    """A function, because every method of `Receipt` without an underscore is public."""
     root, service = trace.root, trace.resource.get("service.name", "")
     receipt.start_ns = min(receipt.start_ns or root.start_ns, root.start_ns)
     receipt.end_ns = max(receipt.end_ns or root.end_ns, root.end_ns)
-    if service in receipt._services or len(receipt._services) < _MAX_SERVICES:
-        receipt._services[service] = receipt._services.get(service, 0) + 1
-    kind = trace.kind
-    if kind == "startup":
-        receipt.startup_trace_ids = [*receipt.startup_trace_ids, trace.trace_id][-_MAX_LINKS:]
-    elif root.duration_ns * (kind == "trace") > receipt._slowest_ns:
-        receipt.slowest_trace_id = trace.trace_id
-        receipt._slowest_ns = root.duration_ns * (kind == "trace")
+    receipt._highlights.add(trace)
+    if service in receipt._traces_by_service or len(receipt._traces_by_service) < _MAX_SERVICES:
+        receipt._traces_by_service[service] += 1
+    if trace.kind == "startup":
+        receipt.startup_trace_ids = [*receipt.startup_trace_ids, trace.trace_id][-_MAX_STARTUPS:]
+        return
+    # Another kind of trace counts as the slowest only while there is no request.
+    length = root.duration_ns if trace.kind in ("trace", "api_request") else 0
+    if length > receipt._slowest_ns:
+        receipt.slowest_trace_id, receipt._slowest_ns = trace.trace_id, length

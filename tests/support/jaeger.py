@@ -1,15 +1,15 @@
 """A real Jaeger on loopback, with the configuration that compose mounts."""
 
-import os
-import shutil
 import socket
 import subprocess
 import time
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import requests
 
 ROOT = Path(__file__).parents[2]
+JAEGER = ROOT / ".cache" / "jaeger"  # `make jaeger` builds it
 PORTS = ("OTLP_GRPC", "OTLP_HTTP", "QUERY_HTTP", "QUERY_GRPC")
 
 
@@ -19,15 +19,28 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def jaeger_binary():
-    """Built on first use, which takes minutes. None without Go."""
-    binary = ROOT / ".cache" / "jaeger"
-    if not binary.exists() and shutil.which("go"):
-        draft = binary.with_name(f"jaeger.{os.getpid()}")
-        build = ["go", "build", "-o", draft, "github.com/jaegertracing/jaeger/cmd/jaeger"]
-        if subprocess.run(build, cwd=ROOT / "tests" / "jaeger").returncode == 0:
-            draft.replace(binary)
-    return binary if binary.exists() else None
+@contextmanager
+def running(command, environment, urls):
+    """A server's process, from when all of its URLs answer until the block ends."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, **quiet) as process:
+        try:
+            deadline = time.monotonic() + 60
+            while not all(map(_answers, urls)):
+                assert process.poll() is None, f"{command[0]} ended at once"
+                assert time.monotonic() < deadline, f"{command[0]} did not start"
+                time.sleep(0.1)
+            yield process
+        finally:
+            process.kill()
+
+
+def _answers(url):
+    try:
+        requests.get(url, timeout=30)
+    except requests.ConnectionError:
+        return False
+    return True
 
 
 class Jaeger:
@@ -40,26 +53,15 @@ class Jaeger:
         )
 
     def __enter__(self):
-        self.process = subprocess.Popen(
-            [self._binary, "--config", ROOT / "deploy" / "jaeger.yaml"],
-            env=self._settings | {"OTEL_TRACES_SAMPLER": "always_off"},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        for _ in range(600):
-            try:
-                for url in (f"{self.query}/api/services", self.http):
-                    requests.get(url, timeout=5)
-                return self
-            except requests.ConnectionError:
-                assert self.process.poll() is None, "Jaeger did not start"
-                time.sleep(0.1)
-        self.__exit__()
-        raise TimeoutError("Jaeger did not start")
+        command = [self._binary, "--config", ROOT / "deploy" / "jaeger.yaml"]
+        environment = self._settings | {"OTEL_TRACES_SAMPLER": "always_off"}
+        urls = [f"{self.query}/api/services", self.http]
+        self._stack = ExitStack()
+        self.process = self._stack.enter_context(running(command, environment, urls))
+        return self
 
     def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
+        self._stack.close()
 
     def trace(self, trace_id):
         """OTLP/JSON, from API v3."""

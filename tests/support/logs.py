@@ -102,6 +102,12 @@ def cli(*arguments, stdin=b"", **environment):
     return done
 
 
+def printed_links(done):
+    """The label, URL and description on each line that `send` printed."""
+    lines = (line.split(maxsplit=2) for line in done.out.splitlines())
+    return [(label.removesuffix(":"), url, description) for label, url, description in lines]
+
+
 def archived(path, content):
     """A file that was last written long ago."""
     path.parent.mkdir(parents=True, exist_ok=True)

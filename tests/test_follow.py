@@ -1,5 +1,9 @@
+import gzip
+import os
 import signal
 import subprocess
+import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -7,6 +11,9 @@ from support import otlp
 from support.envelopes import ENVELOPES, timed_lines
 from support.logs import COMMAND, UPDATE, eventually, get, line, many
 from support.receivers import HttpReceiver
+
+import klog2otel
+from klog2otel.sources import tailing, watching
 
 
 @contextmanager
@@ -75,3 +82,130 @@ def test_follow_outlasts_a_receivers_restart(tmp_path):
             process.wait(2)
         with HttpReceiver(first.port) as second:
             eventually(lambda: len(second.spans) == 3000)
+
+
+@contextmanager
+def following(source):
+    """Reads in a thread. Yields the list of traces so far, and the report."""
+    traces, report, stop = [], klog2otel.Report(), threading.Event()
+
+    def collect():
+        for trace in klog2otel.read(source, follow=True, stop=stop, report=report):
+            traces.append(trace)
+
+    (thread := threading.Thread(target=collect, daemon=True)).start()
+    try:
+        yield traces, report
+    finally:
+        stop.set()
+        thread.join(60)
+    assert not thread.is_alive() and report.unreadable_files == 0
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    monkeypatch.setattr(watching, "_SEARCH_SECONDS", 0)
+    monkeypatch.setattr(tailing, "_DELETED_SECONDS", 0.3)
+
+
+def open_files(folder):
+    if not os.path.isdir("/proc/self/fd"):
+        pytest.skip("needs /proc")
+    paths = (os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd"))
+    return [path for path in paths if path.startswith(str(folder))]
+
+
+@pytest.mark.parametrize("pattern", ["", "*/*.log", "**/*.log"])
+def test_a_new_file_in_a_folder_or_glob_is_read(tmp_path, hurried, pattern):
+    for pod in ("a", "b"):
+        (tmp_path / pod).mkdir()
+    (tmp_path / "a" / "0.log").write_text(many(1))
+    with following(tmp_path / pattern) as (traces, _):
+        eventually(lambda: len(traces) == 1)
+        (tmp_path / "a" / "1.log").write_text(many(1, 10))
+        (tmp_path / "b" / "0.log").write_text(many(1, 20))
+        eventually(lambda: len(traces) == 3)
+
+
+def test_an_empty_folder_is_watched(tmp_path, hurried):
+    with following(tmp_path) as (traces, _):
+        time.sleep(0.3)
+        (tmp_path / "0.log").write_text(many(1))
+        eventually(lambda: traces)
+
+
+def test_what_rotation_leaves_in_a_folder_is_not_read_again(tmp_path, hurried):
+    first, second, third = (many(1, n) for n in (0, 10, 20))
+    (tmp_path / "0.log.20240301-090000.gz").write_bytes(gzip.compress(first.encode()))
+    (log := tmp_path / "0.log").write_text(second)
+    with following(tmp_path) as (traces, report):
+        eventually(lambda: len(traces) == 2)
+        log.rename(tmp_path / "0.log.20240301-100000")
+        log.write_text(third)
+        for ending in ("tmp", "gz"):
+            (tmp_path / f"0.log.20240301-100000.{ending}").write_bytes(
+                gzip.compress(second.encode())
+            )
+        eventually(lambda: len(traces) == 3)
+        log.rename(tmp_path / "saved")
+        (tmp_path / "1.log").write_text(last := many(1, 30))
+        eventually(lambda: len(traces) == 4)
+    assert report.bytes_read == len(first + second + third + last)
+
+
+def test_a_deleted_file_is_let_go_and_read_if_it_returns(tmp_path, hurried):
+    (log := tmp_path / "0.log").write_text(many(1))
+    with following(tmp_path) as (traces, _):
+        eventually(lambda: traces)
+        log.unlink()
+        eventually(lambda: not open_files(tmp_path))
+        log.write_text(many(1, 10))
+        eventually(lambda: len(traces) == 2)
+
+
+def test_a_named_path_may_be_missing_for_a_while(tmp_path, hurried):
+    (log := tmp_path / "a.log").write_text(many(1))
+    with following(log) as (traces, _):
+        eventually(lambda: traces)
+        log.rename(tmp_path / "old1")
+        log.write_text(many(1, 10))
+        eventually(lambda: str(log) in open_files(tmp_path))
+        log.rename(tmp_path / "old2")
+        time.sleep(1.5)
+        log.write_text(many(1, 20))
+        eventually(lambda: len(traces) == 3)
+
+
+@pytest.mark.parametrize("source", ["absent.log", "*.absent"])
+def test_following_what_was_never_there_is_an_error(tmp_path, source):
+    report = klog2otel.Report()
+    assert list(klog2otel.read(tmp_path / source, follow=True, report=report)) == []
+    assert report.unreadable_files == 1
+
+
+@pytest.mark.parametrize("blocks", [1, 20_000], ids=["waiting for more", "with more to give"])
+def test_closing_leaves_no_thread_or_file(tmp_path, blocks):
+    (tmp_path / "a.log").write_text(many(1) * blocks)
+    (tmp_path / "b.log").touch()
+    (tmp_path / "a.bin").write_bytes(bytes(range(256)) * 100)
+    before, stop = set(threading.enumerate()), threading.Event()
+    traces = klog2otel.read(tmp_path, follow=True, stop=stop)
+    next(traces)
+    assert open_files(tmp_path)
+    traces.close()
+    eventually(lambda: set(threading.enumerate()) <= before and not open_files(tmp_path))
+    assert not stop.is_set()
+
+
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_closing_leaves_no_thread_on_a_quiet_pipe(buffering):
+    reading, writing = os.pipe()
+    before = set(threading.enumerate())
+    with open(reading, "rb", buffering) as pipe, open(writing, "wb", 0) as writer:
+        writer.write(many(1).encode())
+        traces = klog2otel.read(pipe, follow=True)
+        next(traces)
+        traces.close()
+        eventually(lambda: set(threading.enumerate()) <= before)
+        writer.write(b"still ours\n")
+        assert pipe.readline() == b"still ours\n"

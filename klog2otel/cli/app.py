@@ -2,7 +2,10 @@
 
 import io
 import os
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -61,7 +64,31 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported in our words
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    sys.exit(run(sys.argv[1:]))
+    with _cleaning_up_when_terminated():
+        sys.exit(run(sys.argv[1:]))
+
+
+@contextmanager
+def _cleaning_up_when_terminated() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, which removes a half-written output.
+
+    The process then ends by that signal, as its parent expects. A second one ends it at once.
+    """
+    received = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        signal.signal(number, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    for number in (n for n in signal.Signals if n.name in ("SIGTERM", "SIGHUP")):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup has set SIGHUP to be ignored
+            signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
 
 
 def run(arguments: list[str]) -> int:

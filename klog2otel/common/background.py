@@ -1,24 +1,50 @@
 """Waiting for an iterator with a timeout, by running it in a thread."""
 
 import threading
-from collections.abc import Iterable
-from queue import Queue
+from collections.abc import Generator, Iterable
+from contextlib import suppress
+from queue import Empty, Queue
 from typing import TypeVar
 
 T = TypeVar("T")
 
+_CLOSING_SECONDS = 0.5
 
-def queued(items: Iterable[T], room: int) -> "Queue[T | Exception | None]":
+
+class Arrivals(Queue[T | Exception | None]):
     """The items as they come, and then None, or the error that ended them."""
-    arrived: Queue[T | Exception | None] = Queue(room)
 
-    def pump() -> None:
+    def __init__(self, items: Iterable[T], room: int) -> None:
+        super().__init__(room)
+        self._closed = False
+        self._thread = threading.Thread(target=self._pump, args=[items], daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """End the thread. One that is waiting for an item ends when that item comes."""
+        self._closed = True
+        with suppress(Empty):
+            while True:
+                self.get_nowait()
+        if self._thread is not threading.current_thread():  # the garbage collector runs anywhere
+            self._thread.join(_CLOSING_SECONDS)
+
+    def _pump(self, items: Iterable[T]) -> None:
         try:
             for item in items:
-                arrived.put(item)
-            arrived.put(None)
+                self._offer(item)
+                if self._closed:
+                    break
+            self._offer(None)
         except Exception as error:
-            arrived.put(error)
+            self._offer(error)
+        if isinstance(items, Generator):
+            items.close()
 
-    threading.Thread(target=pump, daemon=True).start()
-    return arrived
+    def _offer(self, item: T | Exception | None) -> None:
+        if not self._closed:
+            self.put(item)
+
+
+def queued(items: Iterable[T], room: int) -> Arrivals[T]:
+    return Arrivals(items, room)

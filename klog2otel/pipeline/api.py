@@ -59,12 +59,11 @@ class Reading:
         self.overview = Overview()
 
     def __iter__(self) -> Generator[Trace, None, None]:
-        sources = sources_of(self._inputs, self._on_fault)
         if self._stop:
-            yield from followed(
-                Run(self._settings, self.report, stop=self._stop), sources, self._stop
-            )
+            run = Run(self._settings, self.report, stop=self._stop)
+            yield from followed(run, self._inputs, self._on_fault, self._stop)
             return
+        sources = sources_of(self._inputs, self._on_fault)
         with ExitStack() as stack:
             settings = self._settings
             if settings.shift_to_now:

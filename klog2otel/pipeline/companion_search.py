@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def companions_among(
-    logs: Iterable[list[Source]], zone: tzinfo | None, stack: ExitStack
+    logs: Iterable[Iterable[Source]], zone: tzinfo | None, stack: ExitStack
 ) -> "Companions | None":
     index = None
     for source in (part for parts in logs for part in parts if part.rereadable):

@@ -1,26 +1,55 @@
 """Reading logs that are still being written."""
 
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 
 from klog2otel.model import Trace
+from klog2otel.pipeline.inputs import Input, paths_and_streams
 from klog2otel.pipeline.run import Run
-from klog2otel.sources.live import TICK_SECONDS, incarnations
-from klog2otel.sources.source import Source
+from klog2otel.sources.live import TICK_SECONDS
+from klog2otel.sources.source import OnFault, Source
+from klog2otel.sources.tailing import interruptible
+from klog2otel.sources.watching import Watch
 
 
-def followed(run: Run, sources: list[Source], stop: threading.Event) -> Iterator[Trace]:
-    """Each source in turn, until its next tick."""
-    wait = TICK_SECONDS / max(len(sources), 1)
-    turns = [
-        run.ticking([incarnations(source, stop) if source.rereadable else [source]], wait)
-        for source in sources
-    ]
-    while turns:
-        turn = turns.pop(0)
-        for trace in turn:
-            if trace is None:
-                turns.append(turn)
-                break
-            yield trace
+def followed(
+    run: Run, inputs: list[Input], on_fault: OnFault, stop: threading.Event
+) -> Iterator[Trace]:
+    """Each log in turn, until its next tick. A round of turns takes TICK_SECONDS."""
+    closed = False
+    turns: deque[Iterator[Trace | None]] = deque()
+
+    def ended() -> bool:
+        return closed or stop.is_set()
+
+    def add(logs: Iterable[Iterable[Source]]) -> None:
+        turns.extend(run.ticking([parts], lambda: TICK_SECONDS / len(turns)) for parts in logs)
+
+    paths, streams = paths_and_streams(inputs)
+    watch = Watch(paths, on_fault, ended)
+    try:
+        add(watch.first_logs())
+        add([interruptible(stream, ended)] for stream in streams)
+        while turns or watch.may_find_more:
+            if turns:
+                yield from _take_turn(turns)
+            else:
+                stop.wait(TICK_SECONDS)
+            add(watch.new_logs())
+    finally:
+        closed = True
+        for turn in turns:
+            if isinstance(turn, Generator):
+                turn.close()
     yield from run.finish()
+
+
+def _take_turn(turns: deque[Iterator[Trace | None]]) -> Iterator[Trace]:
+    """The first log goes to the back at its tick, and leaves at its end."""
+    for trace in turns[0]:
+        if trace is None:
+            turns.rotate(-1)
+            return
+        yield trace
+    turns.popleft()

@@ -9,10 +9,9 @@ from contextlib import ExitStack
 from typing import IO, Any, cast
 
 from klog2otel.errors import InputError, OptionError, cause_of
-from klog2otel.sources.bundles import OnFault, logs_in
+from klog2otel.sources.bundles import logs_in
 from klog2otel.sources.discovery import locate
-from klog2otel.sources.rotation import in_rotation_order
-from klog2otel.sources.source import Borrowed, Source
+from klog2otel.sources.source import Borrowed, OnFault, Source
 
 Input = str | os.PathLike[str] | IO[bytes] | IO[str]
 Inputs = Input | Iterable[Input]
@@ -23,7 +22,8 @@ def listed(source: Inputs) -> list[Input]:
     return [cast(Input, source)] if one else list(cast(Iterable[Input], source))
 
 
-def sources_of(inputs: list[Input], on_fault: OnFault) -> list[Source]:
+def paths_and_streams(inputs: list[Input]) -> tuple[list[str], list[Source]]:
+    """What has to be looked up, and what is open already."""
     paths = [os.fspath(i) for i in inputs if isinstance(i, str | os.PathLike)]
     streams: list[Any] = [i for i in inputs if not isinstance(i, str | os.PathLike)]
     if "-" in paths:
@@ -32,14 +32,17 @@ def sources_of(inputs: list[Input], on_fault: OnFault) -> list[Source]:
         # Unbuffered, since Python aborts at exit while a thread waits inside a buffer's lock.
         buffer = getattr(sys.stdin, "buffer", sys.stdin)
         streams.append(getattr(buffer, "raw", buffer))
-    found = [location.source() for location in locate([p for p in paths if p != "-"], on_fault)]
-    return found + [_borrowed(stream) for stream in streams]
+    return [path for path in paths if path != "-"], [_borrowed(stream) for stream in streams]
 
 
-def logs_of(sources: list[Source], on_fault: OnFault) -> Iterator[list[Source]]:
+def sources_of(inputs: list[Input], on_fault: OnFault) -> list[Source]:
+    paths, streams = paths_and_streams(inputs)
+    return [file.source() for file in locate(paths, on_fault, versions=False)] + streams
+
+
+def logs_of(sources: list[Source], on_fault: OnFault) -> Iterator[Iterator[Source]]:
     """Each log as its rotated parts, oldest first, with bundles opened."""
-    for parts in in_rotation_order(sources, lambda source: source.name):
-        yield from logs_in(parts, on_fault)
+    return logs_in(sources, on_fault)
 
 
 def spooled(source: Source, stack: ExitStack) -> Source:
@@ -55,10 +58,10 @@ def spooled(source: Source, stack: ExitStack) -> Source:
             f"{source.name}: cannot keep a temporary copy: {cause_of(error)}"
         ) from error
     size = os.path.getsize(path)
-    return Source(source.name, lambda: open(path, "rb"), named=size > 0, size=size)
+    return Source(source.name, lambda: open(path, "rb", buffering=0), named=size > 0, size=size)
 
 
 def _borrowed(stream: IO[bytes] | IO[str]) -> Source:
     name = getattr(stream, "name", None)
     shown = name.strip("<>") if isinstance(name, str) else "stream"
-    return Source(shown, lambda: cast(IO[bytes], Borrowed(stream)), rereadable=False, named=True)
+    return Source(shown, lambda: Borrowed(stream).as_file(), rereadable=False, named=True)

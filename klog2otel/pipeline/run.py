@@ -1,7 +1,7 @@
 """One reading of any number of logs."""
 
 import threading
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -62,7 +62,7 @@ class Run:
         yield from self.finish()
 
     def ticking(
-        self, logs: Iterable[Iterable[Source]], wait: float = TICK_SECONDS
+        self, logs: Iterable[Iterable[Source]], wait: Callable[[], float] = lambda: TICK_SECONDS
     ) -> Iterator[Trace | None]:
         """Traces, and None each time that a live source has had its turn of `wait` seconds."""
         log = None

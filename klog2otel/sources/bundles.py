@@ -1,31 +1,27 @@
-"""The members of tar and zip bundles, nested ones too, read in place.
+"""Files become logs: rotated parts are put together, and tar and zip bundles are opened.
 
-Nothing is written, so a member's name is only a label, and links are never followed.
+A member is never written under its own name, so that name is only a label. Links are not followed.
 """
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+import io
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any, cast
+from itertools import chain, groupby
+from typing import IO, Any
 
 from klog2otel.errors import cause_of
 from klog2otel.sources.compression import Decompressed
-from klog2otel.sources.rewinding import Rewinding
-from klog2otel.sources.rotation import in_rotation_order
-from klog2otel.sources.source import Reader, Source, read_up_to
+from klog2otel.sources.rotation import in_rotation_order, log_name
+from klog2otel.sources.source import OnFault, Reader, Source, expansion_limit
 
 MAX_NESTING = 5
 MAX_MEMBERS = 200_000
-_EXPANSION = 2000  # logs compress 10 to 100 times; gzip cannot pass 1,032
-_EXPANSION_FLOOR = 1 << 30
 
-OnFault = Callable[[str, str], None]
-
-
-def expansion_limit(size: int) -> int:
-    return max(size * _EXPANSION, _EXPANSION_FLOOR)
+_TOO_LARGE = "it expands more than any set of logs does; unpack it first"
+_TAR_BLOCK_BYTES = 512
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass
@@ -40,84 +36,100 @@ class _Allowance:
         return self.bytes < 0 or self.members < 0
 
 
-def logs_in(parts: list[Source], on_fault: OnFault) -> Iterator[list[Source]]:
-    """Yield a log as it is, and a bundle as the logs in it. Read each before taking the next."""
-    return _expand(parts, on_fault, None, 0)
+def logs_in(files: Iterable[Source], on_fault: OnFault) -> Iterator[Iterator[Source]]:
+    """Yield each log as its parts, oldest first. Read each part before taking the next.
+
+    A part comes already open, because its first bytes had to show that it is no bundle.
+    """
+    unpacked = _unpacked(files, on_fault, allowance=None, depth=0)
+    return (parts for _, parts in groupby(unpacked, lambda part: log_name(part.name)))
 
 
-def _expand(
-    parts: list[Source], on_fault: OnFault, allowance: _Allowance | None, depth: int
-) -> Iterator[list[Source]]:
-    formats = [(part, _format_of(part)) for part in parts]
-    if plain := [part for part, found in formats if not found]:
-        yield plain
-    for part, found in formats:
-        if found and depth >= MAX_NESTING:
-            on_fault(part.name, f"bundles are nested more than {MAX_NESTING} deep")
-        elif found:
-            shared = allowance or _Allowance(expansion_limit(part.size))
-            yield from _open_bundle(part, *found, on_fault, shared, depth)
-
-
-def _format_of(source: Source) -> tuple[str, bool] | None:
-    if source.rereadable:
-        with suppress(Exception), Decompressed(source) as stream:  # reading it reports the fault
-            head = read_up_to(stream.as_file(), 262)
-            if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-                return "zip", stream.compressed
-            if head[257:262] == b"ustar":
-                return "tar", stream.compressed
-    return None
-
-
-def _open_bundle(
-    bundle: Source,
-    kind: str,
-    compressed: bool,
-    on_fault: OnFault,
-    allowance: _Allowance,
-    depth: int,
-) -> Iterator[list[Source]]:
-    if allowance.spent:
-        return
-    with ExitStack() as stack:
-        members = []
+def _unpacked(
+    files: Iterable[Source], on_fault: OnFault, allowance: _Allowance | None, depth: int
+) -> Iterator[Source]:
+    for file in chain.from_iterable(in_rotation_order(files, lambda file: file.name)):
+        if not file.rereadable:
+            yield file
+            continue
         try:
-            file = stack.enter_context(_seekable(bundle, direct=not compressed and depth == 0))
-            for member in (_zip_members if kind == "zip" else _tar_members)(file, stack):
-                allowance.bytes -= member.size
-                allowance.members -= 1
-                if allowance.spent:
-                    raise OSError("it expands more than any set of logs does; unpack it first")
-                name = f"{bundle.name}/{member.name.removeprefix('./')}"
-                limit, outermost = allowance.bytes + member.size, bundle.bundle or bundle.name
-                members.append(replace(member, name=name, max_bytes=limit, bundle=outermost))
-        except Exception as error:  # the members before the fault are still read
-            on_fault(bundle.name, f"cannot read all of this {kind} file: {cause_of(error)}")
-        for parts in in_rotation_order(members, lambda member: member.name):
-            yield from _expand(parts, on_fault, allowance, depth + 1)
+            content = Decompressed(file)
+        except Exception as error:  # reading it reports the fault
+            yield replace(file, open=partial(_fail, error))
+            continue
+        with content, ExitStack() as stack:
+            kind = _kind_of_bundle(content.peek(_TAR_BLOCK_BYTES))
+            if kind is None:
+                yield replace(file, open=_first_time(content, then=file.open))
+            elif depth >= MAX_NESTING:
+                on_fault(file.name, f"bundles are nested more than {MAX_NESTING} deep")
+            elif not (allowance and allowance.spent):
+                archive = stack.enter_context(_seekable(file, content))
+                size = max(file.size, content.stored_bytes_read)
+                shared = allowance or _Allowance(expansion_limit(size))
+                members = _members(file, kind, archive, shared, on_fault)
+                yield from _unpacked(members, on_fault, shared, depth + 1)
 
 
-def _seekable(bundle: Source, direct: bool) -> IO[bytes]:
-    if direct:
-        file = bundle.open()
-        if file.seekable():
-            return file
-        file.close()
-    limited = replace(bundle, max_bytes=bundle.max_bytes or expansion_limit(bundle.size))
-    return cast(IO[bytes], Rewinding(lambda: Decompressed(limited).as_file()))
+def _fail(error: Exception) -> IO[bytes]:
+    raise error
+
+
+def _first_time(content: Decompressed, then: Callable[[], IO[bytes]]) -> Callable[[], IO[bytes]]:
+    """An opener that hands over what is open already, and opens the file again after that."""
+    unused = [content]
+    return lambda: unused.pop().as_file() if unused and not content.closed else then()
+
+
+def _kind_of_bundle(head: bytes) -> str | None:
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return "zip"
+    return "tar" if head[257:262] == b"ustar" else None
+
+
+def _seekable(bundle: Source, content: Decompressed) -> IO[bytes]:
+    """A bundle's order is not that of its logs, so all but a plain local file need a copy."""
+    if isinstance(content.stored, io.FileIO) and not content.layers:
+        content.stored.seek(0)
+        return content.stored
+    from klog2otel.sources.spool import Spool
+
+    def pieces() -> Iterator[bytes]:
+        total = 0
+        while piece := content.read(_PIECE_BYTES):
+            total += len(piece)
+            if total > expansion_limit(max(bundle.size, content.stored_bytes_read)):
+                raise OSError(_TOO_LARGE)
+            yield piece
+
+    return Spool(pieces()).as_file()
+
+
+def _members(
+    bundle: Source, kind: str, archive: IO[bytes], allowance: _Allowance, on_fault: OnFault
+) -> Iterator[Source]:
+    try:
+        for member in (_zip_members if kind == "zip" else _tar_members)(archive):
+            limit = allowance.bytes
+            allowance.bytes -= member.size
+            allowance.members -= 1
+            if allowance.spent:
+                raise OSError(_TOO_LARGE)
+            name = f"{bundle.name}/{member.name.removeprefix('./')}"
+            yield replace(member, name=name, max_bytes=limit, bundle=bundle.bundle or bundle.name)
+    except Exception as error:  # the members before the fault are still read
+        cause = cause_of(getattr(archive, "fault", None) or error)
+        on_fault(bundle.name, f"cannot read all of this {kind} file: {cause}")
 
 
 class _Window(Reader):
-    """A tar member, read in small pieces so that a cut bundle gives up to its cut."""
-
-    _PIECE_BYTES = 32 << 10
+    """A tar member. Unlike tarfile's reader, it gives all that a cut bundle still holds of it."""
 
     def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self._file, self._position, self._end = file, start, start + size
 
     def read(self, size: int = -1) -> bytes:
-        wanted = min(size, self._end - self._position, self._PIECE_BYTES)
+        wanted = min(size, self._end - self._position)
         self._file.seek(self._position)
         data = self._file.read(wanted)
         if wanted and not data:
@@ -126,30 +138,28 @@ class _Window(Reader):
         return data
 
 
-def _tar_members(file: IO[bytes], stack: ExitStack) -> Iterator[Source]:
+def _tar_members(file: IO[bytes]) -> Iterator[Source]:
     import tarfile
 
-    archive = stack.enter_context(tarfile.open(fileobj=file, mode="r:"))  # noqa: SIM115
+    archive = tarfile.TarFile(fileobj=file)  # it holds nothing to close but `file`
     for info in archive:
         if info.isfile():
             opener: Any = partial(_Window, file, info.offset_data, info.size)
             if info.issparse():
                 opener = partial(archive.extractfile, info)
-            yield Source(info.name, opener, size=info.size, modified=info.mtime)
+            yield Source(info.name, opener, size=info.size)
     # tarfile takes a damaged header for the end; a real end is a block of zeros.
     file.seek(archive.offset)
-    if file.read(512) != bytes(512):
+    if file.read(_TAR_BLOCK_BYTES) != bytes(_TAR_BLOCK_BYTES):
         raise OSError("it is cut or damaged")
-    while file.read(1 << 20):  # a compressed bundle's checksum stands at its very end
-        pass
+    file.seek(0, io.SEEK_END)
+    file.read(1)  # raises if the checksum at the very end of a compressed bundle was wrong
 
 
-def _zip_members(file: IO[bytes], stack: ExitStack) -> Iterator[Source]:
+def _zip_members(file: IO[bytes]) -> Iterator[Source]:
     import zipfile
 
-    archive = stack.enter_context(zipfile.ZipFile(file))
+    archive = zipfile.ZipFile(file)  # it holds nothing to close but `file`
     for info in archive.infolist():
         if not info.is_dir():
-            modified = time.mktime((*info.date_time, 0, 0, -1))
-            opener = partial(archive.open, info)
-            yield Source(info.filename, opener, size=info.file_size, modified=modified)
+            yield Source(info.filename, partial(archive.open, info), size=info.file_size)

@@ -4,9 +4,9 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import IO, Any, cast
+from typing import IO, Any
 
-from klog2otel.sources.source import Reader, Source, read_up_to
+from klog2otel.sources.source import Reader, Source
 
 _MAGIC_BYTES = 10
 _MAX_LAYERS = 3  # a gzip file can hold itself
@@ -18,12 +18,16 @@ def _gzip(stream: Any) -> Any:
     return gzip.open(stream)
 
 
-def _zstd(stream: Any) -> Any:
+def zstd_module() -> Any:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
-    return zstd.open(stream)
+    return zstd
+
+
+def _zstd(stream: Any) -> Any:
+    return zstd_module().open(stream)
 
 
 def _xz(stream: Any) -> Any:
@@ -46,18 +50,34 @@ _FORMATS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-class _Resumed(Reader):
-    """A stream with the bytes that were read to identify it put back."""
+class _Peekable(Reader):
+    """A stream whose next bytes can be looked at and still be read afterwards."""
 
-    def __init__(self, first: bytes, rest: IO[bytes]) -> None:
-        self._first = first
+    def __init__(self, stream: IO[bytes]) -> None:
         # read1 hands over what was decompressed before a fault; read would drop it.
-        self._read: Callable[[int], bytes] = getattr(rest, "read1", rest.read)
+        self._read: Callable[[int], bytes] = getattr(stream, "read1", stream.read)
+        self._ahead = b""
+        self._fault: Exception | None = None
+        self.bytes_read = 0
+
+    def peek(self, size: int) -> bytes:
+        """`size` bytes, or fewer at the end. A fault is left for `read` to raise in its turn."""
+        try:
+            while len(self._ahead) < size and (data := self._next(size - len(self._ahead))):
+                self._ahead += data
+        except Exception as error:
+            self._fault = error
+        return self._ahead[:size]
 
     def read(self, size: int = -1) -> bytes:
-        if not self._first:
-            return self._read(size)
-        data, self._first = self._first[:size], self._first[size:]
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        return data or self._next(size)
+
+    def _next(self, size: int) -> bytes:
+        if self._fault:
+            raise self._fault
+        data = self._read(size)
+        self.bytes_read += len(data)
         return data
 
 
@@ -66,30 +86,35 @@ class Decompressed(Reader):
 
     def __init__(self, source: Source) -> None:
         self._closers = ExitStack()
-        self._left = source.max_bytes
-        self.compressed = False
-        stream = self._closers.enter_context(source.open())
-        for _ in range(_MAX_LAYERS + 1):
-            magic = read_up_to(stream, _MAGIC_BYTES)
-            self._stream = _Resumed(magic, stream)
-            decoder = next((d for mark, d in _FORMATS.items() if re.match(mark, magic)), None)
-            if decoder is None:
-                return
-            self.compressed = True
-            stream = self._closers.enter_context(decoder(self._stream))
-        raise OSError(f"it is compressed more than {_MAX_LAYERS} times over")
+        self._max_bytes = source.max_bytes
+        with ExitStack() as closers:
+            self.stored = closers.enter_context(source.open())
+            self._outermost = self._content = _Peekable(self.stored)
+            self.layers = 0
+            while decoder := _decoder_for(self._content.peek(_MAGIC_BYTES)):
+                self.layers += 1
+                if self.layers > _MAX_LAYERS:
+                    raise OSError(f"it is compressed more than {_MAX_LAYERS} times over")
+                self._content = _Peekable(closers.enter_context(decoder(self._content)))
+            self._closers = closers.pop_all()
+
+    @property
+    def stored_bytes_read(self) -> int:
+        return self._outermost.bytes_read
+
+    def peek(self, size: int) -> bytes:
+        return self._content.peek(size)
 
     def read(self, size: int = -1) -> bytes:
-        data = self._stream.read(size)
-        if self._left is not None:
-            self._left -= len(data)
-            if self._left < 0:
-                raise OSError("it expands more than any log does; unpack it to have it read")
+        data = self._content.read(size)
+        if self._max_bytes is not None and self._content.bytes_read > self._max_bytes:
+            raise OSError("it expands more than any log does; unpack it to have it read")
         return data
 
     def close(self) -> None:
         self._closers.close()
         super().close()
 
-    def as_file(self) -> IO[bytes]:
-        return cast(IO[bytes], self)
+
+def _decoder_for(head: bytes) -> Callable[[Any], Any] | None:
+    return next((decoder for magic, decoder in _FORMATS.items() if re.match(magic, head)), None)

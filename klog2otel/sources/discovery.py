@@ -4,15 +4,20 @@ import glob
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from typing import IO
 
 from klog2otel.errors import InputError, cause_of
-from klog2otel.sources.bundles import OnFault, expansion_limit
-from klog2otel.sources.source import Source
+from klog2otel.sources.source import OnFault, Source, expansion_limit
 
 _URL = re.compile(r"[a-z][a-z0-9]+://")
+
+EMPTY_FOLDER = "the folder is empty"
+
+Identity = tuple[int, int]  # a device and an inode
 
 
 @dataclass(frozen=True)
@@ -26,9 +31,10 @@ class Location:
     version: str | None = None  # changes whenever the content may have
     named: bool = False
     regular: bool = True
+    identity: Identity | None = None  # of a local file
 
     def open(self) -> IO[bytes]:
-        if _URL.match(self.address):
+        if is_url(self.address):
             from klog2otel.sources.remote import open_remote
 
             return open_remote(self.address)
@@ -36,59 +42,99 @@ class Location:
 
     def source(self) -> Source:
         limit = None if self.named else expansion_limit(self.size)
-        return Source(
-            self.name, self.open, self.regular, self.named, self.size, self.modified, limit
-        )
+        return Source(self.name, self.open, self.regular, self.named, self.size, limit)
+
+
+def is_url(path: str) -> bool:
+    return bool(_URL.match(path))
 
 
 def locate(
-    paths: Iterable[str], on_fault: OnFault, avoid: Iterable[str] = ()
+    paths: Iterable[str], on_fault: OnFault, avoid: Iterable[str] = (), versions: bool = True
 ) -> Iterator[Location]:
-    """Yield each file once. Files and folders in `avoid` are passed over when met in a folder."""
-    seen = {_identity(os.stat(path)) for path in avoid if os.path.exists(path)}
-    for path in paths:
-        try:
-            if _URL.match(path):
-                yield from _remote(path)
-            elif os.path.lexists(path) or not glob.has_magic(path):
-                yield from _named(path, seen, on_fault)
-            else:
-                matches = sorted(glob.glob(_without_recursion(path)))
-                found = [f for match in matches for f in _walk(match, seen, on_fault)]
-                found = [f for f in found if _matches(f.name, path)]
-                if not found and ("**" in path or not matches):
-                    raise InputError("no file matches")
-                yield from found
-        except (OSError, InputError, ValueError) as error:
-            on_fault(public_name(path), cause_of(error))
+    """Yield each file once, under a name and in an order that the order of `paths` does not change.
+
+    Files and folders in `avoid` are passed over when met in a folder. Without `versions`, a web
+    server is not asked for a file's size and version, which saves a request.
+    """
+    ordered = sorted(set(paths))
+    yield from _local([path for path in ordered if not is_url(path)], on_fault, avoid)
+    if urls := [path for path in ordered if is_url(path)]:
+        yield from _remote(urls, on_fault, versions)
 
 
-def public_name(path: str) -> str:
-    """A URL without its password or signature."""
-    if not _URL.match(path):
-        return path
-    return re.sub(r"//[^/]*@", "//", path.partition("?")[0] if path.startswith("http") else path)
-
-
-def _remote(url: str) -> Iterator[Location]:
+def _remote(urls: list[str], on_fault: OnFault, versions: bool) -> Iterator[Location]:
+    from klog2otel.common.safe_to_show import safe_url
     from klog2otel.sources.remote import list_remote
 
-    for address, size, modified, version, named in list_remote(url):
-        yield Location(public_name(address), address, size, modified, version, named)
+    found: dict[str, Location] = {}
+    for url in urls:
+        try:
+            for it in list_remote(url, versions):
+                if it.named or it.url not in found:
+                    name = safe_url(it.url)
+                    found[it.url] = Location(
+                        name, it.url, it.size, it.modified, it.version, it.named
+                    )
+        except InputError as error:
+            on_fault(safe_url(url), str(error))
+    uses: Counter[str] = Counter()
+    for location in found.values():  # URLs that differ only in their query are different logs
+        uses[location.name] += 1
+        number = uses[location.name]
+        yield location if number == 1 else replace(location, name=f"{location.name} ({number})")
 
 
-def _named(path: str, seen: set[tuple[int, int]], on_fault: OnFault) -> Iterator[Location]:
-    status = os.stat(path)
-    if not stat.S_ISDIR(status.st_mode):
-        yield replace(_location(path, status), named=True)
-        seen.add(_identity(status))
-    elif _identity(status) not in seen:
-        if not os.listdir(path):
-            raise InputError("the folder is empty")
-        yield from _walk(path, seen, on_fault)
+def _local(paths: list[str], on_fault: OnFault, avoid: Iterable[str]) -> Iterator[Location]:
+    """Named files come first, so that one counts as named even if its folder is given too."""
+    seen: set[Identity | None] = set()
+    searched = []
+    for path in paths:
+        try:
+            if is_folder_or_glob(path):
+                searched.append(path)
+            elif _identity(status := os.stat(path)) not in seen:
+                seen.add(_identity(status))
+                yield replace(_location(path, status), named=True)
+        except (OSError, ValueError) as error:
+            on_fault(path, cause_of(error))
+    avoided = {_identity(os.stat(path)) for path in avoid if os.path.exists(path)}
+    for path in searched:
+        try:
+            for file in (_folder if os.path.isdir(path) else _glob)(path, {*avoided}, on_fault):
+                if file.identity not in seen:
+                    seen.add(file.identity)
+                    yield file
+        except (OSError, InputError, ValueError) as error:
+            on_fault(path, cause_of(error))
 
 
-def _walk(top: str, seen: set[tuple[int, int]], on_fault: OnFault) -> Iterator[Location]:
+def is_folder_or_glob(path: str) -> bool:
+    if is_url(path):
+        return False
+    return os.path.isdir(path) or (glob.has_magic(path) and not os.path.lexists(path))
+
+
+def _folder(path: str, seen: set[Identity], on_fault: OnFault) -> list[Location]:
+    if _identity(os.stat(path)) not in seen and not os.listdir(path):
+        raise InputError(EMPTY_FOLDER)
+    return list(_walk(path, seen, on_fault))
+
+
+def _glob(pattern: str, seen: set[Identity], on_fault: OnFault) -> list[Location]:
+    # What lies under `**` is walked here, since glob would follow link loops.
+    above, recursive, _ = pattern.partition("**")
+    matches = sorted(glob.glob(above or "."))
+    files = [file for match in matches for file in _walk(match, seen, on_fault)]
+    if recursive:
+        flat = os.path.normpath(pattern).replace(f"**{os.sep}", "*")
+        files = [file for file in files if fnmatch(os.path.normpath(file.name), flat)]
+    if not (files if recursive else matches):
+        raise InputError("no file matches")
+    return files
+
+
+def _walk(top: str, seen: set[Identity], on_fault: OnFault) -> Iterator[Location]:
     pending = [top]
     while pending:
         path = pending.pop()
@@ -106,20 +152,7 @@ def _walk(top: str, seen: set[tuple[int, int]], on_fault: OnFault) -> Iterator[L
                 on_fault(path, cause_of(error))
 
 
-def _without_recursion(pattern: str) -> str:
-    """The folders above `**`. They are walked here, since glob would follow link loops."""
-    return pattern.partition("**")[0] or "."
-
-
-def _matches(path: str, pattern: str) -> bool:
-    if "**" not in pattern:
-        return True
-    from fnmatch import fnmatch
-
-    return fnmatch(os.path.normpath(path), os.path.normpath(pattern).replace(f"**{os.sep}", "*"))
-
-
-def _identity(status: os.stat_result) -> tuple[int, int]:
+def _identity(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
 
 
@@ -133,4 +166,5 @@ def _location(path: str, status: os.stat_result) -> Location:
         status.st_mtime,
         version if regular else None,
         regular=regular,
+        identity=_identity(status),
     )

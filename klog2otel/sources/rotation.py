@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
-_COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$")
+# kubelet compresses a part into a .tmp file, and then renames that.
+_COMPRESSED = re.compile(r"\.(?:gz|zst|zstd|xz|bz2)$|(?<=\d{8}-\d{6})\.tmp$")
 _ADDRESS = r"\d{1,3}(?:\.\d{1,3}){3}"
 _DATE = rf"(?:19|20)\d\d-?\d\d-?\d\d(?![-_.]{_ADDRESS})(?:[-T_.][\d._-]*\d)?Z?"
 # 0.log.20240301-100000 (kubelet), x.log-20240301 (logrotate), x-2024-03-01T10-00-00.000.log
@@ -39,8 +40,12 @@ def in_rotation_order(files: Iterable[T], name_of: Callable[[T], str]) -> list[l
     return list(logs.values())
 
 
+def uncompressed_name(path: str) -> str:
+    return _COMPRESSED.sub("", path)
+
+
 def _place(path: str) -> _Place:
-    path = _COMPRESSED.sub("", path)
+    path = uncompressed_name(path)
     cut = max(path.rfind("/"), path.rfind("\\")) + 1
     folder, base = path[:cut], path[cut:]
     if match := _GATHERED.fullmatch(path):

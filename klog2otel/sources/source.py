@@ -3,25 +3,32 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, cast
 
-Opener = Callable[[], IO[bytes]]
+OnFault = Callable[[str, str], None]  # is told a file's name, and why it cannot be read
+
+_EXPANSION = 2000  # logs compress 10 to 100 times; gzip cannot pass 1,032
+_EXPANSION_FLOOR = 1 << 30
 
 
 @dataclass(frozen=True)
 class Source:
     name: str  # as shown to the user; a bundle's member is `bundle.tar/member`
-    open: Opener
+    open: Callable[[], IO[bytes]]
     rereadable: bool = True
     named: bool = False  # asked for by name, not found in a folder or bundle
-    size: int = 0
-    modified: float | None = None
+    size: int = 0  # 0 where it is not known
     max_bytes: int | None = None  # after decompression
     bundle: str | None = None  # the name of the outermost bundle that holds it
 
 
+def expansion_limit(size: int) -> int:
+    """The most that a file of this size may hold once it is decompressed."""
+    return max(size * _EXPANSION, _EXPANSION_FLOOR)
+
+
 class Reader(io.RawIOBase):
-    """A read-only stream whose subclasses write only `read`."""
+    """A read-only stream whose subclasses write only `read`, for sizes that are not negative."""
 
     def readable(self) -> bool:
         return True
@@ -31,26 +38,32 @@ class Reader(io.RawIOBase):
         buffer[: len(data)] = data
         return len(data)
 
+    def as_file(self) -> IO[bytes]:
+        return cast(IO[bytes], self)
+
 
 class Borrowed(Reader):
     """Someone else's stream, text or binary, which is never closed here."""
 
     def __init__(self, stream: IO[bytes] | IO[str]) -> None:
+        self._stream = stream
         self._read = getattr(stream, "read1", stream.read)
         self._spare = b""
+        self._may_hold_more = isinstance(stream, io.BufferedReader)
 
     def read(self, size: int = -1) -> bytes:
-        data = self._spare or self._read(size)
-        if isinstance(data, str):
-            data = data.encode(errors="replace")
-        data, self._spare = (data, b"") if size < 0 else (data[:size], data[size:])
-        return bytes(data)
+        data = self._spare
+        if not data:
+            asked = max(size, io.DEFAULT_BUFFER_SIZE)
+            got = self._read(asked)
+            data = got.encode(errors="replace") if isinstance(got, str) else bytes(got)
+            self._may_hold_more &= len(got) == asked
+        data, self._spare = data[:size], data[size:]
+        return data
 
-
-def read_up_to(stream: IO[bytes], size: int) -> bytes:
-    """`size` bytes, fewer only at the end: a pipe may give less at each read."""
-    parts = []
-    while size > 0 and (data := stream.read(size)):
-        parts.append(data)
-        size -= len(data)
-    return b"".join(parts)
+    def fileno(self) -> int:
+        """The descriptor, if waiting on it shows whether `read` has more to give."""
+        raw = self._stream.raw if isinstance(self._stream, io.BufferedReader) else self._stream
+        if self._spare or self._may_hold_more or not isinstance(raw, io.FileIO):
+            raise io.UnsupportedOperation("bytes may be waiting in a buffer")
+        return raw.fileno()

@@ -62,7 +62,7 @@ def test_links_keeps_its_three_labels_whatever_else_was_sent():
         trace("stall", 1, 0, 9000), trace("startup", 2, 0, 10), trace("trace", 3, 0, 600)
     )
     window = "start=1709639950000000&end=1709640079000000"
-    assert receipt.links(f"{UI}/") == [
+    assert receipt.links("http://me:hunter2@ui.test/") == [
         ("startup", f"{UI}/trace/{2:032x}"),
         ("search", f"{UI}/search?service=kube-apiserver&{window}&lookback=custom&limit=1500"),
         ("slowest", f"{UI}/trace/{3:032x}"),

@@ -1,1 +1,1 @@
-"""Getting spans to a receiver, and telling the truth about it."""
+"""Sends spans to a receiver, and reports how many of them it accepted."""

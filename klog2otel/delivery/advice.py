@@ -11,6 +11,8 @@ SLOW = "check the receiver's load, or raise --timeout"
 ITS_LOG = "see the receiver's own log"
 TOO_LARGE = "raise the receiver's limit on the size of a request"
 PORTS = "OTLP's ports are 4318 for http/protobuf and 4317 for grpc; 16686 is Jaeger's UI"
+PATH = f"check the path (usually /v1/traces) and the port: {PORTS}"
+REDIRECT = f"give the final URL, and {CREDENTIALS}"
 
 
 def for_unreachable(receiver: Receiver) -> str:

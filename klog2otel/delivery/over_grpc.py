@@ -80,16 +80,18 @@ def _credentials_for(receiver: Receiver) -> grpc.ChannelCredentials | None:
 
 
 def _refusal(error: grpc.RpcError, receiver: Receiver) -> Refused:
-    code, details, after = error.code().name, error.details() or "", _retry_delay(error)
+    code, details, retry_after = error.code().name, error.details() or "", _retry_delay(error)
     cause = f"gRPC {code}" + (f": {receiver.safe_to_show(details)}" if details else "")
+    # These two causes have no status of their own, so only the text tells them apart.
     if code == "RESOURCE_EXHAUSTED" and "larger than max" in details:
         return Refused(cause, advice.TOO_LARGE, too_large=True)
     if code == "UNAVAILABLE" and any(word in details for word in ("SSL", "Ssl", "Tls", "TLS")):
         return Refused(cause, advice.CERTIFICATE)
-    retry = code in _RETRY_CODES or (code == "RESOURCE_EXHAUSTED" and after is not None)
-    silent = code in ("UNAVAILABLE", "DEADLINE_EXCEEDED") and after is None
-    fix = _ADVICE.get(code, advice.for_unreachable(receiver) if silent else advice.ITS_LOG)
-    return Refused(cause, fix, retry, after, answered=not silent)
+    if retry_after is not None and code in (*_RETRY_CODES, "RESOURCE_EXHAUSTED"):
+        return Refused(cause, advice.BUSY, retry=True, retry_after=retry_after)
+    answered = code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED")
+    fix = _ADVICE.get(code, advice.ITS_LOG if answered else advice.for_unreachable(receiver))
+    return Refused(cause, fix, retry=code in _RETRY_CODES, answered=answered)
 
 
 def _retry_delay(error: grpc.RpcError) -> float | None:

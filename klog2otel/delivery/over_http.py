@@ -24,8 +24,8 @@ _RETRY_CODES = (429, 502, 503, 504)
 _ADVICE = {
     401: advice.CREDENTIALS,
     403: advice.CREDENTIALS,
-    404: f"check the path (usually /v1/traces) and the port: {advice.PORTS}",
-    405: f"check the path (usually /v1/traces) and the port: {advice.PORTS}",
+    404: advice.PATH,
+    405: advice.PATH,
     413: advice.TOO_LARGE,
     415: advice.PORTS,
 } | dict.fromkeys(_RETRY_CODES, advice.BUSY)
@@ -81,23 +81,23 @@ def tls_options(receiver: Receiver) -> dict[str, Any]:
 
 def answer_to(request: Callable[[], requests.Response], receiver: Receiver) -> Answer:
     try:
-        return _answer_in(request(), receiver)
+        response = request()
     except requests.exceptions.SSLError as error:
-        return Refused(
-            f"TLS failed: {receiver.safe_to_show(root_cause(error))}", advice.CERTIFICATE
-        )
+        cause = f"TLS failed: {receiver.safe_to_show(root_cause(error))}"
+        return Refused(cause, advice.CERTIFICATE)
     except requests.Timeout:
-        return Refused(
-            f"no answer in {receiver.timeout:g} s", advice.SLOW, retry=True, answered=False
-        )
-    except (OSError, ValueError) as error:  # all of requests' errors are one or the other
-        cause = receiver.safe_to_show(root_cause(error))
-        return Refused(
-            f"cannot reach it: {cause}", advice.for_unreachable(receiver), True, answered=False
-        )
+        cause = f"no answer in {receiver.timeout:g} s"
+        return Refused(cause, advice.SLOW, retry=True, answered=False)
+    except (OSError, ValueError) as error:  # each of requests' errors is one or the other
+        cause = f"cannot reach it: {receiver.safe_to_show(root_cause(error))}"
+        return Refused(cause, advice.for_unreachable(receiver), retry=True, answered=False)
+    if 200 <= response.status_code < 300:
+        return _answer_to_success(response, receiver)
+    return _refusal(response, receiver)
 
 
 def root_cause(error: BaseException) -> str:
+    """The innermost error, such as "Connection refused", which requests wraps several times."""
     for _ in range(10):
         inner = error.__cause__ or error.__context__ or getattr(error, "reason", None)
         if not isinstance(inner, BaseException):
@@ -106,47 +106,45 @@ def root_cause(error: BaseException) -> str:
     return cause_of(error)
 
 
-def _answer_in(response: requests.Response, receiver: Receiver) -> Answer:
-    code, body = response.status_code, response.content
-    kind = response.headers.get("content-type", "")
-    if 200 <= code < 300:
-        accepted = None if "html" in kind else _acceptance(body, kind)
-        if accepted:
-            return Accepted(accepted.rejected_spans, receiver.safe_to_show(accepted.message))
-        what = (
-            "a web page" if "html" in kind or body.lstrip().startswith(b"<") else "something else"
-        )
-        return Refused(
-            f"it answered {code} with {what}, not OTLP", f"check --endpoint: {advice.PORTS}"
-        )
+def _answer_to_success(response: requests.Response, receiver: Receiver) -> Answer:
+    """Jaeger's UI and login pages also answer 200, so the body must be OTLP's."""
+    body, content_type = response.content, response.headers.get("content-type", "")
+    is_page = "html" in content_type or body.lstrip().startswith(b"<")
+    if not is_page and (accepted := _acceptance(body, content_type)):
+        return Accepted(accepted.rejected_spans, receiver.safe_to_show(accepted.message))
+    what = "a web page" if is_page else "something else"
+    cause = f"it answered {response.status_code} with {what}, not OTLP"
+    return Refused(cause, f"check --endpoint: {advice.PORTS}")
+
+
+def _refusal(response: requests.Response, receiver: Receiver) -> Refused:
+    code = response.status_code
     if 300 <= code < 400:
-        return Refused(
-            f"it redirects (HTTP {code})", f"give the final URL, and {advice.CREDENTIALS}"
-        )
-    said = receiver.safe_to_show(_complaint(body, kind))
-    after = _retry_after(response.headers.get("retry-after", ""))
-    cause = (
-        f"HTTP {code}"
-        + (f", retry after {after:.0f} s" if after else "")
-        + (f": {said}" if said else "")
-    )
-    return Refused(
-        cause, _ADVICE.get(code, advice.ITS_LOG), code in _RETRY_CODES, after, too_large=code == 413
-    )
+        return Refused(f"it redirects (HTTP {code})", advice.REDIRECT)
+    cause = f"HTTP {code}"
+    if retry_after := _retry_after(response.headers.get("retry-after", "")):
+        cause += f", retry after {retry_after:.0f} s"
+    complaint = _complaint(response.content, response.headers.get("content-type", ""))
+    if shown := receiver.safe_to_show(complaint):
+        cause += f": {shown}"
+    fix = _ADVICE.get(code, advice.ITS_LOG)
+    return Refused(cause, fix, code in _RETRY_CODES, retry_after, too_large=code == 413)
 
 
-def _acceptance(body: bytes, kind: str) -> Accepted | None:
+def _acceptance(body: bytes, content_type: str) -> Accepted | None:
+    """None if the body is not an OTLP response. Some receivers answer in JSON, or just `OK`."""
     try:
         if body.strip() in (b"", b"OK", b"ok"):
             return Accepted()
-        if "json" in kind or body.startswith(b"{"):
+        if "json" in content_type or body.startswith(b"{"):
             reply = orjson.loads(body)
-            told = reply.get("partialSuccess") or reply.get("partial_success") or {}
-            count = told.get("rejectedSpans") or told.get("rejected_spans") or 0
+            partial_json = reply.get("partialSuccess") or reply.get("partial_success") or {}
+            count = partial_json.get("rejectedSpans") or partial_json.get("rejected_spans") or 0
             return Accepted(
-                int(count), str(told.get("errorMessage") or told.get("error_message") or "")
+                int(count),
+                str(partial_json.get("errorMessage") or partial_json.get("error_message") or ""),
             )
-        if not body.startswith(b"\x0a"):  # the reply's only field
+        if not body.startswith(b"\x0a"):  # the tag of the response's only field
             return None
         partial = ExportTraceServiceResponse.FromString(body).partial_success
         return Accepted(partial.rejected_spans, partial.error_message)
@@ -154,13 +152,13 @@ def _acceptance(body: bytes, kind: str) -> Accepted | None:
         return None
 
 
-def _complaint(body: bytes, kind: str) -> str:
-    if "protobuf" in kind:
+def _complaint(body: bytes, content_type: str) -> str:
+    if "protobuf" in content_type:
         try:
             return str(Status.FromString(body).message)
         except DecodeError:
             return ""
-    return "" if "html" in kind else body[:10_000].decode(errors="replace")
+    return "" if "html" in content_type else body.decode(errors="replace")
 
 
 def _retry_after(value: str) -> float | None:

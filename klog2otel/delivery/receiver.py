@@ -34,6 +34,8 @@ class Connection(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Receiver:
+    """An OTLP endpoint and how to talk to it, with every option checked and settled."""
+
     url: str = field(repr=False)
     protocol: str
     headers: Mapping[str, str] = field(repr=False)
@@ -109,6 +111,7 @@ def _choice(name: str, given: str | None, default: str, other: str) -> str:
 
 
 def _url(endpoint: str | None, protocol: str) -> str:
+    """The URL that requests go to. Over HTTP, a base URL gets the path of OTLP's traces."""
     url = (
         endpoint
         or _variable("ENDPOINT")
@@ -122,9 +125,11 @@ def _url(endpoint: str | None, protocol: str) -> str:
     parts = urlsplit(checked_url("--endpoint", url))
     if protocol == GRPC:
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    if endpoint and parts.path not in ("", "/"):
-        return url
-    if not endpoint and os.environ.get(_PREFIXES[0] + "ENDPOINT", "").strip():
+    if endpoint:
+        is_whole = parts.path not in ("", "/")
+    else:  # the specification takes the variable for traces as it stands, and the other as a base
+        is_whole = bool(os.environ.get(_PREFIXES[0] + "ENDPOINT", "").strip())
+    if is_whole:
         return url
     return parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
 
@@ -157,4 +162,4 @@ def _timeout(given: str | timedelta | None) -> float:
     seconds = (
         int(milliseconds) / 1000 if given is None else duration_option("--timeout", given) / SECOND
     )
-    return min(seconds or 3600, 3600)  # zero means no limit
+    return min(seconds or 3600, 3600)  # the specification's 0, no limit, becomes an hour

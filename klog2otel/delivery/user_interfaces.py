@@ -5,6 +5,7 @@ from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 import orjson
 
+from klog2otel.common.safe_to_show import safe_url
 from klog2otel.common.times import MINUTE, MS
 from klog2otel.delivery.receiver import is_local
 
@@ -60,8 +61,7 @@ class Grafana:
 
 def ui_at(url: str) -> Jaeger | Grafana:
     """Grafana is known by its port or by the path `/explore`. Any other URL is Jaeger's."""
-    address, _, query = url.partition("?")
-    address = address.rstrip("/")
+    address, query = safe_url(url).rstrip("/"), url.partition("?")[2]
     if address.endswith("/explore") or urlsplit(address).netloc.endswith(f":{_GRAFANA_PORT}"):
         data_source = parse_qs(query).get("datasource", [_TEMPO_DATA_SOURCE])[0]
         return Grafana(address.removesuffix("/explore"), data_source)

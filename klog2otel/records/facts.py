@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Quote, Writer
 
 
@@ -28,6 +29,8 @@ class Fact(Struct, frozen=True):
     reason: str = ""
     took_ns: int = 0  # the length that the line reports, ending at its time
     method: str = ""
+    failure: Failure | None = None  # what the line means for the request or call that it names
+    timeout_ns: int | None = None  # how long a webhook was given
 
     @property
     def time_ns(self) -> int:

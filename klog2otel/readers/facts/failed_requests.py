@@ -2,25 +2,36 @@
 
 import re
 
+from klog2otel.common.times import parse_duration
 from klog2otel.readers.entries import Entry
+from klog2otel.readers.failure_kinds import failure_kind
 from klog2otel.readers.rules import Rule
 from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Writer
 
 _MAX_REASON_LENGTH = 2000
+_WEBHOOK_TIMEOUT = re.compile(r"\?timeout=(\w{1,10})")
 
 
 def _failed_webhook(match: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     closed = match["mode"] == "closed"
     kind = FactKind.WEBHOOK_FAILED_CLOSED if closed else FactKind.WEBHOOK_FAILED_OPEN
-    return Fact(kind, writer, entry.quote(), match["name"], match["reason"][:_MAX_REASON_LENGTH])
+    name, reason, quote = match["name"], match["reason"][:_MAX_REASON_LENGTH], entry.quote()
+    how = failure_kind(_WEBHOOK_TIMEOUT.sub("", entry.message))
+    failure = Failure(how, quote.text, webhook=name, failed_closed=closed)
+    given = _WEBHOOK_TIMEOUT.search(entry.message)
+    timeout = parse_duration(given[1]) if given else None
+    return Fact(kind, writer, quote, name, reason, failure=failure, timeout_ns=timeout)
 
 
 def _timeout_of_audit_id(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
     audit_id = (entry.value("auditID") or entry.value("audit-ID"))[:128]
     if not audit_id:
         return None
-    return Fact(FactKind.TIMEOUT_OF_AUDIT_ID, writer, entry.quote(), audit_id)
+    quote = entry.quote()
+    failure = Failure("timeout", quote.text)
+    return Fact(FactKind.TIMEOUT_OF_AUDIT_ID, writer, quote, audit_id, failure=failure)
 
 
 def _timeout_of_path(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
@@ -28,12 +39,15 @@ def _timeout_of_path(match: re.Match[str], entry: Entry, writer: Writer) -> Fact
     path = match["path"] or entry.value("path")[:4000]
     if not (method and path):
         return None
-    return Fact(FactKind.TIMEOUT_OF_PATH, writer, entry.quote(), path, method=method)
+    quote = entry.quote()
+    failure = Failure("timeout", quote.text)
+    return Fact(FactKind.TIMEOUT_OF_PATH, writer, quote, path, method=method, failure=failure)
 
 
 def _timeout_of_unnamed(_: re.Match[str], entry: Entry, writer: Writer) -> Fact:
-    reason = entry.text[:_MAX_REASON_LENGTH]
-    return Fact(FactKind.TIMEOUT_OF_UNNAMED, writer, entry.quote(), reason=reason)
+    reason, quote = entry.text[:_MAX_REASON_LENGTH], entry.quote()
+    failure = Failure(failure_kind(reason), quote.text, probable=True)
+    return Fact(FactKind.TIMEOUT_OF_UNNAMED, writer, quote, reason=reason, failure=failure)
 
 
 RULES: tuple[Rule[Fact], ...] = (

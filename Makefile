@@ -1,6 +1,7 @@
 PYTHON ?= python3
 EXTRAS ?= test
 BIN := .venv/bin
+ASSETS := klog2otel/viewer/assets
 INSTALLED := .venv/.installed-$(EXTRAS)
 
 .PHONY: install demo test lint bench jaeger jaeger-ui
@@ -22,6 +23,8 @@ lint:
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes --package typescript@7.0.2 tsc --project $(ASSETS)
+	npx --yes prettier@3.10.2 --print-width 100 --check '$(ASSETS)/*.{js,ts}'
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ONLY)

@@ -13,8 +13,8 @@ _ZOOM = """async () => {
   const { left, top, width } = canvas.getBoundingClientRect();
   for (let step = 0; step < 120; step++) {
     const began = performance.now();
-    const at = { clientX: left + width / 2, clientY: top + 60 };
-    canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: step < 60 ? -40 : 40, ...at }));
+    const at = { clientX: left + width / 2, clientY: top + 60, ctrlKey: true };
+    canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: step < 60 ? -20 : 20, ...at }));
     await new Promise(requestAnimationFrame);
     frames.push(performance.now() - began);
   }
@@ -37,7 +37,7 @@ def measure_page(log: Path) -> None:
             page = browser.new_page(viewport={"width": 1280, "height": 900})
             began = time.perf_counter()
             page.goto(file.as_uri())
-            page.wait_for_selector(".waterfall")
+            page.wait_for_selector("body[aria-busy=false]")
             openings.append(time.perf_counter() - began)
         frames = sorted(page.evaluate(_ZOOM))
     show(

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from klog2otel.report import Notice, Report
     from klog2otel.summary.api import summarize
     from klog2otel.summary.result import Finding, Summary
-    from klog2otel.viewer.page import render_page
+    from klog2otel.viewer.page import render_page, write_page
 
 __all__ = [
     "DeliveryError",
@@ -47,6 +47,7 @@ __all__ = [
     "send",
     "summarize",
     "write_otlp",
+    "write_page",
 ]
 
 _MODULES = {
@@ -62,7 +63,7 @@ _MODULES = {
     "report": ["Notice", "Report"],
     "summary.api": ["summarize"],
     "summary.result": ["Finding", "Summary"],
-    "viewer.page": ["render_page"],
+    "viewer.page": ["render_page", "write_page"],
 }
 
 if not TYPE_CHECKING:

@@ -28,7 +28,7 @@ LOG = (
 def unpacked(page):
     return page + "".join(
         gzip.decompress(base64.b64decode(c)).decode()
-        for c in re.findall(r'class="details">([^<]+)', page)
+        for c in re.findall(r'class="(?:items|words|details)">([^<]+)', page)
     )
 
 

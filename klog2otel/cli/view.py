@@ -43,17 +43,20 @@ def view(
 
     if output:
         shared.refuse_to_replace_input(output, logs)
-    with progress_bar(reading_state(accounts.report)):
-        page = klog2otel.render_page(logs, ui=ui, report=accounts.report, **options).encode()
-    if output == "-":
-        sys.stdout.buffer.write(page)
-    elif not accounts.read_nothing:
-        path = Path(output or Path(tempfile.mkdtemp(prefix="klog2otel-"), "view.html"))
-        with written_whole(path) as file:
-            file.write(page)
-        print(printable(str(path.absolute())), flush=True)
-        if not no_open and not _opened_in_browser(path):
-            say("note", "no browser was found here; open that file in one")
+    # The page waits here, so that an older page is not replaced when no log could be read.
+    with tempfile.TemporaryFile() as page:
+        with progress_bar(reading_state(accounts.report)):
+            klog2otel.write_page(logs, page, ui=ui, report=accounts.report, **options)
+        page.seek(0)
+        if output == "-":
+            sys.stdout.buffer.writelines(page)
+        elif not accounts.read_nothing:
+            path = Path(output or Path(tempfile.mkdtemp(prefix="klog2otel-"), "view.html"))
+            with written_whole(path) as file:
+                file.writelines(page)
+            print(printable(str(path.absolute())), flush=True)
+            if not no_open and not _opened_in_browser(path):
+                say("note", "no browser was found here; open that file in one")
     accounts.close("page written")
 
 

@@ -1,130 +1,160 @@
-// One trace: its waterfall, a span's attributes and lines, and the block's own text.
+// The selected item: who and where, what held it, its waterfall, its log lines and its attributes.
 
-const MAX_WATERFALL_ROWS = 2000;
-const SMALLEST_GAP = 2; // ms; printed clocks are cut to the millisecond
-const unpackedChunks = new Map();
+import { detailsOf, endOf, itemWithId, items, page } from "page/data.js";
+import { button, byId, element, fill } from "page/dom.js";
+import { clockText, joined, lengthText, stamp, statusText } from "page/format.js";
+import { logLines } from "page/lines.js";
+import { onChange, select, selectedItem, state } from "page/state.js";
+import { reveal } from "page/timeline.js";
+import { waterfall } from "page/waterfall.js";
 
-async function detailsOf(row) {
-  const chunk = Math.floor(row / data.chunkSize);
-  if (!unpackedChunks.has(chunk)) {
-    const packed = atob(document.querySelectorAll("script.details")[chunk].textContent);
-    const bytes = new Blob([Uint8Array.from(packed, (letter) => letter.charCodeAt(0))]);
-    unpackedChunks.set(chunk, new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).json());
-  }
-  return (await unpackedChunks.get(chunk))[row % data.chunkSize];
+const pane = byId("detail");
+
+/** Shown until something is selected: the worst incident, a boot, a startup or the first finding. */
+const firstShown =
+  itemWithId.get(page.incidents[0]?.id) ??
+  items.find((item) => item.kind === "boot") ??
+  items.find((item) => item.kind === "startup" && !item.partOf) ??
+  itemWithId.get(page.findings[0]?.id ?? "");
+
+const shownItem = () => (state.trace ? selectedItem() : firstShown);
+
+let isOnScreen = false;
+
+export function startDetail() {
+  // The pane counts as seen once its top has come well above the bottom of the screen.
+  const watcher = new IntersectionObserver(
+    (entries) => {
+      isOnScreen = entries[entries.length - 1].isIntersecting;
+      showPeek();
+    },
+    { rootMargin: "0px 0px -140px" },
+  );
+  watcher.observe(pane);
+  onChange(["trace"], showDetail);
+  onChange(["trace"], showPeek);
+  return showDetail();
+}
+
+/**
+ * Selects an item and takes the reader, and the keyboard, to its details.
+ * @param {Item} item
+ */
+export function open(item) {
+  select(item);
+  goToPane();
+}
+
+function goToPane() {
+  pane.focus({ preventScroll: true });
+  if (!isOnScreen || pane.getBoundingClientRect().top < 0) pane.scrollIntoView();
+}
+
+/** While the pane is off the screen, a bar at the bottom shows what is selected. */
+function showPeek() {
+  const item = selectedItem();
+  byId("peek").hidden = !item || isOnScreen;
+  if (!item) return;
+  const about = joined(
+    item.client,
+    item.length > 0 && lengthText(item.length),
+    item.kind !== "mark" && statusText(item),
+  );
+  const text = element("span", "", element("b", "", item.name), " ", about);
+  fill(byId("peek"), text, button("", goToPane, "Show details"));
 }
 
 async function showDetail() {
-  const row = selectedRow();
-  if (row < 0) return $("detail").replaceChildren(element("p", "muted", "Choose a request to see its steps."));
-  const trace = await detailsOf(row);
-  if (row !== selectedRow()) return;
-  const root = trace.spans[0];
-  const facts = element("div", "");
-  const place = `${root.attributes["log.file.name"]}:${root.attributes["klog.line"]}`;
-  const parts = [
-    element("div", "bar", element("h2", "", root.name), detailTools(row)),
-    element("p", "muted", `${stamp(data.start[row])} · ${lengthText(data.length[row])} · ${place}`),
-    root.error && element("p", "error", `✕ ${root.error}`),
-    root.attributes["klog.incomplete"] && element("p", "error", "The log holds only a part of this trace."),
-    waterfall(trace, (span) => facts.replaceChildren(...spanFacts(span, trace, data.start[row]))),
+  const item = shownItem();
+  if (!item) {
+    const why = state.trace ? "That trace is not on this page. " : "";
+    return fill(
+      pane,
+      element("p", "muted", `${why}Select something on the timeline to see its details.`),
+    );
+  }
+  const details = await detailsOf(item);
+  if (item !== shownItem()) return;
+  const spanPart = element("div", "");
+  /** @param {Span} span */
+  const inspect = (span) => fill(spanPart, ...spanDetails(span));
+  const hasSpans = details.spans.length > 0;
+  fill(
+    pane,
+    element("div", "bar", element("h2", "", item.name), tools(item, hasSpans)),
     element(
-      "ul",
-      "legend",
-      element("li", "", swatch("span"), "printed"),
-      element("li", "", swatch("span", "inferred"), "inferred end"),
-      element("li", "", swatch("span", "gap"), "unaccounted: no item covers it"),
+      "p",
+      "muted",
+      joined(stamp(item.start), item.length > 0 && lengthText(item.length), details.citation),
     ),
-    ...(trace.lines.length ? [element("h3", "", "Log text"), pairs("raw", trace.lines)] : []),
-    facts,
-  ];
-  $("detail").replaceChildren(...parts.filter(Boolean));
+    element(
+      "dl",
+      "chips",
+      ...details.facts.map(([label, value]) =>
+        element("div", "", element("dt", "", label), element("dd", "", value)),
+      ),
+    ),
+    details.error && element("p", "error", `✕ ${details.error}`),
+    details.incomplete && element("p", "error", "The log holds only a part of this trace."),
+    links(
+      items.filter((other) => other.holds?.includes(item.id)),
+      "Held by",
+    ),
+    hasSpans && waterfall(details.spans, { inspect, open }),
+    details.lines.length > 0 &&
+      element("div", "", element("h3", "", "Log text"), logLines(details.lines)),
+    spanPart,
+  );
+  if (hasSpans) inspect(details.spans[0]);
 }
 
-function detailTools(row) {
-  const tools = element("div", "tools", button("", () => reveal(data.start[row], endOf(row)), "Zoom to it"));
-  if (data.ui) {
-    const link = element("a", "", "Open in Jaeger");
-    Object.assign(link, { href: `${data.ui}/trace/${data.id[row]}`, target: "_blank", rel: "noreferrer" });
-    link.style.alignSelf = "center";
-    tools.prepend(link);
-  }
-  return tools;
+/**
+ * @param {Item} item
+ * @param {boolean} isTrace
+ */
+function tools(item, isTrace) {
+  const zoom = button("", () => reveal(item.start, endOf(item), { trace: item.id }), "Zoom to it");
+  const jaeger = element("a", "", "Open in Jaeger");
+  Object.assign(jaeger, {
+    href: `${page.ui}/trace/${item.id}`,
+    target: "_blank",
+    rel: "noreferrer",
+  });
+  return element("div", "tools", Boolean(page.ui) && isTrace && jaeger, zoom);
 }
 
-function reveal(from, to) {
-  zoomTo(from, to);
-  $("timeline-card").scrollIntoView({ block: "nearest" });
+/**
+ * @param {Item[]} others
+ * @param {string} verb
+ */
+function links(others, verb) {
+  const buttons = others.map((other) => {
+    const text = `${verb} ${other.kind === "incident" ? "incident: " : ""}${other.name} at ${clockText(other.start)}`;
+    return button("", () => open(other), text);
+  });
+  return buttons.length > 0 && element("div", "links", ...buttons);
 }
 
-function waterfall(trace, onChoose) {
-  const children = trace.spans.map(() => []);
-  trace.spans.forEach((span, place) => children[span.parent]?.push(place));
-  const list = element("div", "waterfall");
-  const pending = [[0, 0]];
-  while (pending.length && list.childElementCount < MAX_WATERFALL_ROWS) {
-    const [place, depth] = pending.pop();
-    const span = trace.spans[place];
-    const inner = children[place].sort((a, b) => trace.spans[a].start - trace.spans[b].start);
-    const made = waterfallRow(span, depth, inner.map((child) => trace.spans[child]), trace.spans[0].end);
-    made.addEventListener("click", () => {
-      for (const other of list.children) other.setAttribute("aria-current", other === made);
-      onChoose(span);
-    });
-    list.append(made);
-    for (const child of [...inner].reverse()) pending.push([child, depth + 1]);
-  }
-  const unshown = trace.spans.length - list.childElementCount;
-  if (unshown) list.append(element("p", "muted", `${numberText(unshown)} more spans are not drawn.`));
-  list.firstChild.click();
-  return list;
-}
-
-function waterfallRow(span, depth, inner, total) {
-  const kind = span.attributes["klog.kind"];
-  const inferred = span.attributes["klog.inferred"];
-  const colours = { startup: "startup", phase: "startup", stall: "stall" };
-  const track = element("span", "track");
-  const draw = (mark, start, end) => {
-    Object.assign(mark.style, { left: `${(start / (total || 1)) * 99.5}%`, width: `${((end - start) / (total || 1)) * 99.5}%` });
-    track.append(mark);
-  };
-  draw(swatch(CAUSES[span.cause]?.[0] ?? colours[kind] ?? "span", inferred ? "inferred" : ""), span.start, span.end);
-  if (kind === "trace" || (kind === "nested" && inner.length)) {
-    let reached = span.start;
-    for (const { start, end } of [...inner, { start: span.end, end: span.end }]) {
-      if (start - reached > SMALLEST_GAP && span.cause === undefined) draw(swatch("span", "gap"), reached, start);
-      reached = Math.max(reached, end);
-    }
-  }
-  const who = kind === "request" && span.attributes["user_agent.original"]?.split("/")[0];
-  const name = element("span", span.error ? "failed" : "", `${span.error ? "✕ " : ""}${span.name}${who ? ` · ${who}` : ""}`);
-  name.style.paddingLeft = `${Math.min(depth, 8) * 12}px`;
-  const made = element("button", "span", name, track, element("span", "", `${inferred ? "~" : ""}${lengthText(span.end - span.start)}`));
-  return Object.assign(made, { type: "button", title: name.textContent });
-}
-
-function spanFacts(span, trace, origin) {
-  const linked = (span.links ?? []).map((id) => data.id.indexOf(id)).filter((row) => row >= 0);
-  const links = linked.map((row) => button("", () => update({ trace: data.id[row] }), `Open ${valueOf("name", row)}`));
-  const ownFile = trace.spans[0].attributes["log.file.name"];
-  const events = (span.events ?? []).map(([name, time, told]) => [
-    `${told["log.file.name"] === ownFile ? "" : `${told["log.file.name"]}:`}${told["klog.line"]}`,
-    `${stamp(origin + time).slice(11)} ${name}: ${told["klog.message"]}`,
+/** @param {Span} span */
+function spanDetails(span) {
+  const rows = span.attributes.flatMap(([key, value]) => [
+    element("dt", "", key),
+    element("dd", "", value),
   ]);
-  const attributes = Object.entries({ ...span.attributes, ...(span.parent < 0 ? trace.resource : {}) });
-  if (span.error && span.parent >= 0) attributes.unshift(["error", span.error]);
   return [
-    ...(links.length ? [element("div", "links", ...links)] : []),
+    links(
+      (span.links ?? []).flatMap((id) => itemWithId.get(id) ?? []),
+      "Open",
+    ),
+    span.lines &&
+      element(
+        "div",
+        "",
+        element("h3", "", `Lines that belong to ${span.name}`),
+        logLines(span.lines),
+      ),
     element("h3", "", `Attributes of ${span.name}`),
-    pairs("facts", attributes),
-    ...(events.length ? [element("h3", "", "Lines that belong to it"), pairs("raw", events)] : []),
+    span.parent >= 0 && span.error && element("p", "error", `✕ ${span.error}`),
+    element("dl", "facts", ...rows),
   ];
-}
-
-function pairs(className, entries) {
-  const list = element("dl", className);
-  if (className === "raw") list.tabIndex = 0; // it scrolls
-  for (const [key, value] of entries) list.append(element("dt", "", String(key)), element("dd", "", String(value)));
-  return list;
 }

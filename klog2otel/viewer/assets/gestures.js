@@ -1,124 +1,201 @@
-// Zooming, panning, brushing and choosing on the timeline, by pointer and by keyboard.
+// Zooming, panning and selecting on the timeline, by mouse, by touch and by keyboard.
+
+import { endOf, isOperation, items, overlaps, wholeRange } from "page/data.js";
+import { byId } from "page/dom.js";
+import { passing } from "page/filters.js";
+import { clamp } from "page/format.js";
+import {
+  SHORTEST_RANGE,
+  isZoomed,
+  moveRange,
+  navigate,
+  rangeChanges,
+  select,
+  selectedItem,
+  shownRange,
+} from "page/state.js";
+import { canvas, showBrush } from "page/timeline.js";
+
+/**
+ * What a drag does as it moves, and when it is let go. Both get where it began and where it is,
+ * as shares of the canvas's width.
+ * @typedef {{move: (began: number, now: number) => void, drop?: (began: number, now: number) => void}} Drag
+ */
 
 const DRAG_PIXELS = 4;
 
-function zoomBy(factor, anchor = 0.5) {
-  const [from, to] = shownRange();
-  const width = Math.max((to - from) * factor, SHORTEST_RANGE);
-  const start = from + (to - from - width) * anchor;
-  showRange(start, start + width);
-}
+/** @type {Record<string, () => void>} */
+const KEYS = {
+  "+": () => zoomOnSelection(0.5),
+  "=": () => zoomOnSelection(0.5),
+  "-": () => zoomOnSelection(2),
+  0: () => moveRange(wholeRange),
+  ArrowLeft: () => pan(-0.2),
+  ArrowRight: () => pan(0.2),
+  ArrowDown: () => selectNeighbour(1),
+  ArrowUp: () => selectNeighbour(-1),
+};
 
-function panBy(share, [from, to] = shownRange()) {
-  showRange(from + (to - from) * share, to + (to - from) * share);
-}
-
-function resetRange() {
-  showRange(...whole);
-}
-
-// `begin` returns what to do as the pointer moves, and when it is let go after moving.
-function onDrag(canvas, begin, onTap) {
-  canvas.addEventListener("pointerdown", (down) => {
-    if (down.button) return;
-    const { move, drop } = begin(down);
-    const listening = new AbortController();
-    const listen = (name, listener) => canvas.addEventListener(name, listener, { signal: listening.signal });
-    let moved = false;
-    canvas.setPointerCapture(down.pointerId);
-    listen("pointermove", (event) => {
-      moved ||= Math.abs(event.offsetX - down.offsetX) > DRAG_PIXELS;
-      if (moved) move([down.offsetX, event.offsetX]);
-    });
-    listen("pointerup", (event) => (moved ? drop?.([down.offsetX, event.offsetX]) : onTap(event)));
-    listen("lostpointercapture", () => {
-      listening.abort();
-      timeline.brush = null;
-      redraw();
-    });
-  });
-}
-
-function showPixels(canvas, pixels, [from, to]) {
-  const times = pixels.map((x) => from + (clamp(x / canvas.clientWidth, 0, 1)) * (to - from));
-  showRange(Math.min(...times), Math.max(...times));
-}
-
-function dragOnTimeline(down) {
-  const canvas = $("timeline");
-  const range = shownRange();
-  if (state.from && !down.shiftKey) return { move: ([a, b]) => panBy((a - b) / canvas.clientWidth, range) };
-  const move = (pixels) => {
-    timeline.brush = pixels;
-    redraw();
-  };
-  return { move, drop: (pixels) => showPixels(canvas, pixels, range) };
-}
-
-function chooseAt(event) {
-  const row = rowAt(event.offsetX, event.offsetY);
-  if (row !== undefined) update({ trace: data.id[row] });
-}
-
-function chooseNeighbour(step) {
-  const chosen = state.trace ? timeline.rows.indexOf(selectedRow()) : -1;
-  const [from, to] = shownRange();
-  const row = timeline.rows[chosen < 0 ? timeline.rows.findIndex((each) => endOf(each) >= from) : chosen + step];
-  if (row === undefined) return;
-  update({ trace: data.id[row] });
-  if (endOf(row) < from || data.start[row] > to) panBy((data.start[row] - from) / (to - from) - 0.3);
-}
-
-function showTooltip(event) {
-  const row = event.buttons ? undefined : rowAt(event.offsetX, event.offsetY);
-  const [canvas, tooltip] = [$("timeline"), $("tooltip")];
-  tooltip.hidden = row === undefined;
-  canvas.style.cursor = row !== undefined ? "pointer" : state.from ? "grab" : "crosshair";
-  if (row === undefined) return;
-  const title = `${valueOf("name", row)} · ${lengthText(data.length[row])}${data.failed[row] ? " · failed" : ""}`;
-  tooltip.textContent = [title, valueOf("client", row), pathOf(row), stamp(data.start[row])].filter(Boolean).join("\n");
-  tooltip.style.left = `${clamp(event.offsetX + 14, 0, canvas.clientWidth - tooltip.offsetWidth)}px`;
-  tooltip.style.top = `${event.offsetY + 16}px`;
-}
-
-function onWheel(event) {
-  const sideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
-  if (!state.from && (sideways || event.deltaY > 0)) return; // nothing to zoom out of: the page scrolls
-  event.preventDefault();
-  const width = $("timeline").clientWidth;
-  if (sideways) panBy(event.deltaX / width);
-  else zoomBy(Math.exp(clamp(event.deltaY * (event.deltaMode ? 30 : 1), -300, 300) / 300), event.offsetX / width);
-}
-
-function bindGestures() {
-  const [canvas, overview] = [$("timeline"), $("overview")];
-  const keys = {
-    "+": () => zoomBy(0.5),
-    "=": () => zoomBy(0.5),
-    "-": () => zoomBy(2),
-    0: resetRange,
-    ArrowLeft: () => panBy(-0.2),
-    ArrowRight: () => panBy(0.2),
-    ArrowDown: () => chooseNeighbour(1),
-    ArrowUp: () => chooseNeighbour(-1),
-  };
-  canvas.addEventListener("keydown", (event) => {
-    if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+export function startGestures() {
+  const timeline = byId("timeline");
+  timeline.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    keys[event.key]();
+    KEYS[event.key]();
   });
-  canvas.addEventListener("wheel", onWheel, { passive: false });
-  canvas.addEventListener("dblclick", resetRange);
-  canvas.addEventListener("pointermove", showTooltip);
-  canvas.addEventListener("pointerleave", () => ($("tooltip").hidden = true));
-  onDrag(canvas, dragOnTimeline, chooseAt);
-  const centreOn = ({ offsetX }) => {
-    const [from, to] = shownRange();
-    const time = whole[0] + (offsetX / overview.clientWidth) * (whole[1] - whole[0]);
-    panBy((time - from) / (to - from) - 0.5);
+  timeline.addEventListener("wheel", onWheel, { passive: false });
+  followPointers(timeline, dragOnTimeline, (event) => {
+    const item = canvas.itemAt(event.offsetX, event.offsetY);
+    if (item) select(item);
+  });
+  const overview = byId("overview");
+  followPointers(
+    overview,
+    () => ({ move: (began, now) => moveRange(between(began, now, wholeRange)) }),
+    (event) => centreOn(timeAt(event.offsetX / overview.clientWidth, wholeRange), 1),
+  );
+  byId("zoom-in").addEventListener("click", KEYS["+"]);
+  byId("zoom-out").addEventListener("click", KEYS["-"]);
+  byId("reset").addEventListener("click", () => navigate(rangeChanges(wholeRange)));
+}
+
+/**
+ * @param {number} share
+ * @param {TimeRange} range
+ */
+const timeAt = (share, [from, to]) => from + share * (to - from);
+
+/**
+ * @param {number} one
+ * @param {number} other
+ * @param {TimeRange} range
+ * @returns {TimeRange}
+ */
+function between(one, other, range) {
+  const times = [one, other].map((share) => timeAt(clamp(share, 0, 1), range));
+  return [Math.min(...times), Math.max(...times)];
+}
+
+/**
+ * Scales the range, and puts `time` at a share of the width.
+ * @param {number} time
+ * @param {number} share
+ * @param {number} factor
+ */
+function place(time, share, factor, [from, to] = shownRange()) {
+  const width = Math.max((to - from) * factor, SHORTEST_RANGE);
+  moveRange([time - width * share, time + width * (1 - share)]);
+}
+
+/**
+ * @param {number} time
+ * @param {number} factor
+ */
+const centreOn = (time, factor) => place(time, 0.5, factor);
+
+/** @param {number} share */
+const pan = (share, range = shownRange()) => place(timeAt(share, range), 0, 1, range);
+
+/** @param {number} factor */
+function zoomOnSelection(factor) {
+  const [item, range] = [selectedItem(), shownRange()];
+  const inView = item && overlaps(item, range);
+  const [from, to] = inView
+    ? [Math.max(item.start, range[0]), Math.min(endOf(item), range[1])]
+    : range;
+  centreOn((from + to) / 2, factor);
+}
+
+/** @param {1 | -1} step */
+function selectNeighbour(step) {
+  const shown = new Set(passing);
+  const choices = items.filter((item) => !item.partOf && (shown.has(item) || !isOperation(item)));
+  const place = choices.findIndex((item) => item === selectedItem());
+  const next =
+    place < 0 ? choices.find((item) => overlaps(item, shownRange())) : choices[place + step];
+  if (next) select(next, "arrow keys");
+}
+
+/**
+ * The wheel alone scrolls the page. A trackpad's pinch arrives as the wheel with Ctrl.
+ * @param {WheelEvent} event
+ */
+function onWheel(event) {
+  const scale = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+  if (event.ctrlKey || event.metaKey) {
+    const share = event.offsetX / canvas.width;
+    place(
+      timeAt(share, shownRange()),
+      share,
+      Math.exp(clamp(event.deltaY * scale, -100, 100) / 150),
+    );
+  } else if (isZoomed() && Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+    pan((event.deltaX * scale) / canvas.width);
+  } else {
+    return;
+  }
+  event.preventDefault();
+}
+
+/**
+ * @param {PointerEvent} down
+ * @returns {Drag}
+ */
+function dragOnTimeline(down) {
+  const range = shownRange();
+  if (down.shiftKey || down.pointerType === "touch")
+    return { move: (began, now) => pan(began - now, range) };
+  return {
+    move: (began, now) => showBrush([began * canvas.width, now * canvas.width]),
+    drop: (began, now) => navigate(rangeChanges(between(began, now, range))),
   };
-  onDrag(overview, () => ({ move: (pixels) => showPixels(overview, pixels, whole) }), centreOn);
-  $("zoom-in").addEventListener("click", keys["+"]);
-  $("zoom-out").addEventListener("click", keys["-"]);
-  $("reset").addEventListener("click", resetRange);
+}
+
+/**
+ * Tells taps, drags and pinches apart.
+ * @param {HTMLElement} target
+ * @param {(down: PointerEvent) => Drag} beginDrag
+ * @param {(up: PointerEvent) => void} onTap
+ */
+function followPointers(target, beginDrag, onTap) {
+  /** @type {Map<number, {began: number, now: number}>} */
+  const pointers = new Map();
+  /** @type {Drag | null} Null from the moment that a second finger comes down. */
+  let drag = null;
+  let [moved, range] = [false, wholeRange];
+  /** @param {PointerEvent} event */
+  const shareOf = (event) => event.offsetX / target.clientWidth;
+
+  target.addEventListener("pointerdown", (event) => {
+    if (event.button) return;
+    target.setPointerCapture(event.pointerId);
+    for (const pointer of pointers.values()) pointer.began = pointer.now;
+    pointers.set(event.pointerId, { began: shareOf(event), now: shareOf(event) });
+    drag = pointers.size === 1 ? beginDrag(event) : null;
+    [moved, range] = [false, shownRange()];
+  });
+  target.addEventListener("pointermove", (event) => {
+    const pointer = pointers.get(event.pointerId);
+    if (!pointer) return;
+    pointer.now = shareOf(event);
+    moved ||= Math.abs(pointer.now - pointer.began) * target.clientWidth > DRAG_PIXELS;
+    const [one, other] = pointers.values();
+    if (other) {
+      const factor =
+        (Math.abs(one.began - other.began) + 0.01) / (Math.abs(one.now - other.now) + 0.01);
+      place(timeAt((one.began + other.began) / 2, range), (one.now + other.now) / 2, factor, range);
+    } else if (moved) {
+      drag?.move(pointer.began, pointer.now);
+    }
+  });
+  target.addEventListener("pointerup", (event) => {
+    const pointer = pointers.get(event.pointerId);
+    if (!pointer || !drag) return;
+    if (moved) drag.drop?.(pointer.began, pointer.now);
+    else onTap(event);
+  });
+  target.addEventListener("lostpointercapture", (event) => {
+    pointers.delete(event.pointerId);
+    showBrush(null);
+  });
 }

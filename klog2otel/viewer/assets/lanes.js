@@ -1,51 +1,188 @@
-// Where each bar goes: one group of lanes for each server, and overlapping requests stacked.
+// Where things go on the timeline. Each server has a group: strips for its starts, stalls and
+// marks, and beneath them lanes for its operations. A folded group has all its bars in one lane.
 
-const AXIS_HEIGHT = 24;
-const GROUP_HEADING = 22;
-const MAX_PITCH = 20;
-const MAX_LANES = 64;
-const MAX_GROUPS = 40;
+import { endOf, isOperation, items, overlaps, page } from "page/data.js";
+import { compareNames, serverText } from "page/format.js";
+import { selectedItem, state } from "page/state.js";
 
-function layOut(rows) {
-  const servers = data.server.values;
-  const groups = servers.slice(0, MAX_GROUPS).map((name) => ({ name, rows: [], ends: [], bands: [] }));
-  if (servers.length > MAX_GROUPS) groups.at(-1).name = `${servers.length - MAX_GROUPS + 1} more servers`;
-  const groupOf = (row) => groups[Math.min(data.server.codes[row], MAX_GROUPS - 1)];
-  const lane = new Uint8Array(data.id.length);
-  for (const row of rows) {
-    const { ends, rows: members } = groupOf(row);
-    let free = ends.findIndex((end) => end <= data.start[row]);
-    if (free < 0) free = ends.length < MAX_LANES ? ends.length : ends.indexOf(Math.min(...ends));
-    ends[free] = Math.max(ends[free] ?? 0, endOf(row) + data.length[row] * (data.failed[row] ? 0.15 : 0.03));
-    lane[row] = free;
-    members.push(row);
+export const AXIS_HEIGHT = 24;
+export const STRIP_HEIGHT = 20;
+const PADDING = 4;
+const LABEL_HEIGHT = 24;
+const LABELLED_PITCH = 17;
+const FOLDED_PITCH = 12;
+const TRAFFIC_ROOM = 34;
+const MAX_STRIPS = 4;
+const MAX_LANES = 96;
+const MAX_GROUPS = 60;
+const ROOM_FOR_BARS = 480;
+const QUIET_SHARE = 0.1; // of the busiest group's slow time
+const FEW_BARS = 500; // up to here, bars keep a gap between them
+
+/**
+ * @typedef {object} Group
+ * @property {string} key
+ * @property {string} service
+ * @property {string} server
+ * @property {Item[]} events Its starts, stalls, incidents and marks.
+ * @property {Traffic} [traffic]
+ */
+/**
+ * @typedef {object} Geometry
+ * @property {Item[]} bars
+ * @property {Item[]} barsInRange
+ * @property {boolean} open
+ * @property {number} strips
+ * @property {number} lanes
+ * @property {number} pitch The distance from one lane to the next.
+ * @property {number} top
+ * @property {number} stripsTop
+ * @property {number} barsTop
+ * @property {number} bottom
+ */
+/** @typedef {Group & Geometry} PlacedGroup */
+
+/** The strip or the lane of each item, by its place. */
+export const laneOf = new Uint8Array(items.length);
+
+const { groups, groupNumberOf } = grouped();
+
+function grouped() {
+  /** @type {Map<string, Server & {weight: number}>} */
+  const servers = new Map();
+  const keys = [...page.servers, ...page.traffic, ...items].map((where) => {
+    const key = serverText(where);
+    const known = servers.get(key) ?? { service: where.service, server: where.server, weight: 0 };
+    known.weight += key ? 1 : Infinity;
+    servers.set(key, known);
+    return key;
+  });
+  const busiest = [...servers].sort(([, a], [, b]) => b.weight - a.weight).slice(0, MAX_GROUPS);
+  /** @type {Group[]} */
+  const groups = busiest
+    .sort(([, a], [, b]) => compareNames(a.service, b.service) || compareNames(a.server, b.server))
+    .map(([key, { service, server }]) => {
+      const traffic = page.traffic.find((each) => serverText(each) === key);
+      return { key, service: service || "control plane", server, events: [], traffic };
+    });
+  const numbers = new Map(groups.map(({ key }, number) => [key, number]));
+  if (servers.size > MAX_GROUPS) {
+    const service = `${servers.size - MAX_GROUPS} more`;
+    groups.push({ key: service, service, server: "", events: [] });
   }
-  for (const row of derived) groupOf(row).bands.push(row);
-  const room = Math.max(290 / groups.length, 70);
+  const itemKeys = keys.slice(keys.length - items.length);
+  const groupNumberOf = Uint8Array.from(itemKeys, (key) => numbers.get(key) ?? MAX_GROUPS);
+  for (const item of items) {
+    if (!isOperation(item)) groups[groupNumberOf[item.place]].events.push(item);
+  }
+  return { groups, groupNumberOf };
+}
+
+/**
+ * @param {Item[]} operations
+ * @param {TimeRange} range
+ * @param {number} width In pixels.
+ * @param {boolean} labelsAbove Whether a group's label needs a row of its own.
+ */
+export function layOut(operations, range, width, labelsAbove) {
+  const pixel = (range[1] - range[0]) / width;
+  /** @type {Item[][]} */
+  const barsOf = groups.map(() => []);
+  for (const item of operations) barsOf[groupNumberOf[item.place]].push(item);
+  const placed = groups.map((group, number) => stacked(group, barsOf[number], range, pixel));
+  chooseOpen(placed);
   let top = AXIS_HEIGHT;
-  for (const group of groups) {
-    const lanes = Math.max(group.ends.length, 2);
-    group.room = lanes * clamp(Math.floor(room / lanes), 3, MAX_PITCH);
-    group.pitch = group.room / lanes;
+  for (const group of placed) {
+    if (!group.open) group.lanes = Math.min(group.lanes, 1);
+    group.pitch = group.open ? pitchFor(group.lanes) : FOLDED_PITCH;
     group.top = top;
-    group.height = GROUP_HEADING * 2 + group.room + 4;
-    top += group.height;
+    group.stripsTop = top + (labelsAbove ? LABEL_HEIGHT : PADDING);
+    group.barsTop = group.stripsTop + group.strips * STRIP_HEIGHT;
+    const trafficRoom = group.traffic ? (group.open ? TRAFFIC_ROOM : FOLDED_PITCH) : 0;
+    const bottom = group.barsTop + group.lanes * group.pitch + trafficRoom + PADDING;
+    const labelRows = labelsAbove ? 1 : 1 + Number(group.server !== "") + Number(group.lanes > 0);
+    top = group.bottom = Math.max(bottom, top + labelRows * 15 + 13);
   }
-  return { groups, lane, height: top };
+  return { groups: placed, height: top };
 }
 
-// The rows within a range. Their lanes spread over the group's height.
-function spreadRowsIn(group, lane, from, to) {
-  const rows = group.rows.filter((row) => data.start[row] <= to && endOf(row) >= from);
-  const lanes = rows.reduce((most, row) => Math.max(most, lane[row] + 1), 1);
-  group.pitch = Math.min(Math.floor(group.room / lanes), MAX_PITCH);
-  return rows;
+/** @param {number} lanes */
+const pitchFor = (lanes) => Math.min(Math.floor(ROOM_FOR_BARS / lanes), LABELLED_PITCH);
+
+/**
+ * Items outside the range get lanes too, so that they are in place when a drag brings them in.
+ * @param {Group} group
+ * @param {Item[]} bars
+ * @param {TimeRange} range
+ * @param {number} pixel The time that one pixel stands for.
+ * @returns {PlacedGroup}
+ */
+function stacked(group, bars, range, pixel) {
+  const barsInRange = bars.filter((item) => overlaps(item, range));
+  const gap = barsInRange.length <= FEW_BARS ? pixel : 0;
+  stack(bars, MAX_LANES, (last, next) => endOf(last) + gap * (last.failed ? 14 : 1) <= next.start);
+  // Events of one name may touch, as they read as one run. Others need room to be told apart.
+  stack(group.events, MAX_STRIPS, (last, next) => {
+    return endOf(last) + (last.name === next.name ? 0 : 14 * pixel) <= next.start;
+  });
+  const strips = lanesIn(group.events.filter((item) => overlaps(item, range)));
+  const unplaced = { open: false, pitch: 0, top: 0, stripsTop: 0, barsTop: 0, bottom: 0 };
+  return { ...group, ...unplaced, bars, barsInRange, strips, lanes: lanesIn(barsInRange) };
 }
 
-const laneTop = (group, lane) => group.top + GROUP_HEADING * 2 + lane * group.pitch;
+/** @param {Item[]} stackedItems */
+function lanesIn(stackedItems) {
+  return stackedItems.reduce((most, item) => Math.max(most, laneOf[item.place] + 1), 0);
+}
 
-const mainCause = new Uint8Array(data.id.length);
-for (const row of blocks) {
-  const split = splitOf(row);
-  mainCause[row] = split.indexOf(Math.max(...split));
+/**
+ * Gives each item the first lane in which it fits, or else the lane that is free soonest.
+ * @param {Item[]} sorted
+ * @param {number} maxLanes
+ * @param {(last: Item, next: Item) => boolean} fits
+ */
+function stack(sorted, maxLanes, fits) {
+  /** @type {Item[]} */
+  const lasts = [];
+  for (const item of sorted) {
+    let lane = lasts.findIndex((last) => fits(last, item));
+    if (lane < 0 && lasts.length < maxLanes) lane = lasts.length;
+    if (lane < 0) lane = lasts.indexOf(lasts.reduce((a, b) => (endOf(b) < endOf(a) ? b : a)));
+    lasts[lane] = item;
+    laneOf[item.place] = lane;
+  }
+}
+
+/**
+ * Opens the busiest groups for as long as their bars keep room for a label. The group of the
+ * selected operation is open too, and what the reader opened or folded stays so.
+ * @param {PlacedGroup[]} placed
+ */
+function chooseOpen(placed) {
+  const [opened, folded] = [state.opened, state.folded].map((keys) => keys.split("\n"));
+  const selected = selectedItem();
+  const ranked = placed
+    .map((group) => ({ group, slow: group.barsInRange.reduce((sum, bar) => sum + bar.length, 0) }))
+    .filter(({ group }) => !folded.includes(group.key))
+    .sort((a, b) => b.slow - a.slow);
+  let room = ROOM_FOR_BARS;
+  for (const { group, slow } of ranked) {
+    const needed = group.lanes * pitchFor(group.lanes);
+    const isBusy = slow >= ranked[0].slow * QUIET_SHARE && needed <= room;
+    if (isBusy) room -= needed;
+    const holdsSelection = selected !== undefined && group.barsInRange.includes(selected);
+    group.open = isBusy || holdsSelection || opened.includes(group.key);
+  }
+}
+
+/**
+ * The changes that open a folded group, or fold an open one.
+ * @param {PlacedGroup} group
+ */
+export function toggled({ key, open }) {
+  const [opened, folded] = [state.opened, state.folded].map((keys) =>
+    keys.split("\n").filter((other) => other && other !== key),
+  );
+  (open ? folded : opened).push(key);
+  return { opened: opened.join("\n"), folded: folded.join("\n") };
 }

@@ -1,103 +1,58 @@
-// Puts the page together.
+// Starts each part of the page.
 
-const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+import { items, page, requests, wholeRange } from "page/data.js";
+import { startDetail } from "page/detail.js";
+import { byId, element, fill } from "page/dom.js";
+import { showErrors } from "page/errors.js";
+import { startFilters } from "page/filters.js";
+import { startGestures } from "page/gestures.js";
+import { around, moveRange, navigate, onChange, state } from "page/state.js";
+import { startStory } from "page/story.js";
+import { startTable } from "page/table.js";
+import { redraw, startTimeline } from "page/timeline.js";
+import { startTooltip } from "page/tooltip.js";
 
-function applyTheme() {
-  const dark = state.theme ? state.theme === "dark" : darkSystem.matches;
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  $("theme").textContent = dark ? "Light theme" : "Dark theme";
-  redraw();
-}
+const LEGIBLE_SHARE = 0.1; // of the timeline's width
 
-function findingCard(finding, place) {
+function startTheme() {
+  const darkSystem = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (state.theme ? state.theme === "dark" : darkSystem.matches);
   const show = () => {
-    const unfiltered = Object.fromEntries(FILTERS.map((name) => [name, ""]));
-    update({ ...unfiltered, trace: finding.trace_id ?? state.trace });
-    reveal(Date.parse(finding.start), Date.parse(finding.end));
+    document.documentElement.dataset.theme = isDark() ? "dark" : "light";
+    byId("theme").textContent = isDark() ? "Light theme" : "Dark theme";
+    redraw();
   };
-  const [lead, ...rest] = place ? [finding.text] : finding.text.split(/(?<=\.) (?=[\dA-Z])/);
-  return button(
-    `finding ${finding.kind}`,
-    show,
-    element("span", "kind", finding.kind, " ", element("span", "", `${finding.file}:${finding.line}`)),
-    element("strong", "", lead),
-    rest.length && element("span", "", rest.join(" ")),
-    element("span", "muted", `Next: ${finding.next}`),
-  );
+  byId("theme").addEventListener("click", () => navigate({ theme: isDark() ? "light" : "dark" }));
+  darkSystem.addEventListener("change", show);
+  onChange(["theme"], show);
+  show();
 }
 
-function showLegend() {
-  const times = data.summary.time_ms;
-  const total = Object.values(times).reduce((a, b) => a + b);
-  for (const [cause, label] of CAUSES) {
-    const share = total && element("span", "muted hint", `${Math.round((times[cause] / total) * 100)}%`);
-    $("legend").append(element("li", "", swatch(cause), label, share));
+/** In a long log, the worst incident would be a sliver. The page then opens zoomed to it. */
+function zoomToShortIncident() {
+  const worst = page.incidents.at(0);
+  if (!worst || location.hash) return;
+  if (worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE) {
+    moveRange(around(worst.start, worst.end));
   }
-  $("legend").append(element("li", "", element("span", "failed", "✕"), "failed"));
 }
 
-function showNotice() {
-  const [blockLimit, derivedLimit] = data.limits.map(numberText);
-  const filtered = "Nothing is left after the filters that this page was made with.";
-  const notices = [
-    !blocks.length && (data.blocksRead ? filtered : data.noBlocks),
-    data.leftOut &&
-      `A page holds ${blockLimit} blocks and ${derivedLimit} stalls and startups. The failed and the slowest` +
-        ` are kept, and ${numberText(data.leftOut)} others are left out. The findings cover them all.`,
-  ].filter(Boolean);
-  $("notice").textContent = notices.join(" ");
-  $("notice").hidden = !notices.length;
-}
+byId("heading").textContent = page.heading;
+byId("caveat").textContent = page.caveat;
+fill(byId("notes"), ...page.notes.map((note) => element("li", "", note)));
+byId("notes").hidden = !page.notes.length;
+byId("timeline-card").hidden = !items.length && !page.traffic.length;
+byId("columns").hidden = !items.length;
+byId("table-card").hidden = !requests.length;
 
-function showRangeText() {
-  const [from, to] = shownRange().map(stamp);
-  const { zone, zone_assumed: assumed } = data.summary;
-  const until = to.slice(from.slice(0, 10) === to.slice(0, 10) ? 11 : 0, 19);
-  $("range").textContent = `${from.slice(0, 19)} to ${until}, ${zone}${assumed ? " (assumed)" : ""}`;
-}
-
-function applyFilters() {
-  if (!/^\d*\.?\d+$/.test(state.least)) state.least = "";
-  for (const name of FILTERS) {
-    if ($(name) !== document.activeElement) $(name).value = state[name];
-  }
-  setTimelineRows(filteredBlocks());
-  setTableRows(timeline.rows);
-}
-
-function start() {
-  Object.assign(state, stateInFragment());
-  $("heading").textContent = data.heading;
-  $("caveat").textContent = data.summary.caveat;
-  $("findings").append(...data.summary.findings.map(findingCard));
-  $("findings").hidden = !data.summary.findings.length;
-  $("timeline-card").hidden = $("columns").hidden = !allRows.length;
-  $("table-card").hidden = !blocks.length;
-  $("columns").classList.toggle("single", !blocks.length);
-  showNotice();
-  showLegend();
-  bindTable();
-  bindGestures();
-
-  onChange(FILTERS, applyFilters);
-  onChange(["sort"], () => setTableRows(timeline.rows));
-  onChange(["from", "to", "trace"], redraw);
-  onChange(["from", "to"], showRangeText);
-  onChange(["from", "to"], fillTableSoon);
-  onChange(["trace"], markChosenRow);
-  onChange(["trace"], showDetail);
-  onChange(["theme"], applyTheme);
-  $("theme").addEventListener("click", () => {
-    update({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" });
-  });
-  darkSystem.addEventListener("change", applyTheme);
-  addEventListener("hashchange", () => update(stateInFragment()));
-  addEventListener("resize", redraw);
-
-  applyFilters();
-  applyTheme();
-  showRangeText();
-  showDetail();
-}
-
-start();
+zoomToShortIncident();
+await startFilters();
+startTheme();
+startStory();
+showErrors();
+startTimeline();
+startGestures();
+startTooltip();
+startTable();
+await startDetail();
+document.body.ariaBusy = "false";

@@ -1,82 +1,183 @@
-// What is shown. All of it stands in the URL's fragment, so that a view can be shared.
+// What is shown. All of it stands in the URL's fragment, so that a view can be shared,
+// and so that Back and Forward move between views.
 
-const FILTERS = ["text", "operation", "client", "least", "status"];
-const DEFAULTS = { from: "", to: "", sort: "-length", trace: "", theme: "" };
-for (const name of FILTERS) DEFAULTS[name] = "";
-const SHORTEST_RANGE = 5;
+import { endOf, itemWithId, overlaps, wholeRange } from "page/data.js";
+import { clamp } from "page/format.js";
 
-const state = { ...DEFAULTS };
+export const NO_FILTERS = {
+  text: "",
+  operation: "",
+  client: "",
+  server: "",
+  least: "",
+  status: "",
+};
+const DEFAULTS = {
+  ...NO_FILTERS,
+  from: "",
+  to: "",
+  sort: "-length",
+  trace: "",
+  incident: "",
+  lines: "",
+  opened: "",
+  folded: "",
+  theme: "",
+};
+
+/** @typedef {keyof typeof DEFAULTS} Name */
+/** @typedef {Partial<Record<Name, string>>} Changes */
+
+export const FILTERS = /** @type {(keyof typeof NO_FILTERS)[]} */ (Object.keys(NO_FILTERS));
+export const SHORTEST_RANGE = 5;
+const NAMES = /** @type {Name[]} */ (Object.keys(DEFAULTS));
+const SETTLE_MS = 120;
+
+/** @type {Partial<Record<Name, RegExp>>} A fragment's value that does not match is ignored. */
+const ALLOWED = {
+  from: /^\d+(\.\d+)?$/,
+  to: /^\d+(\.\d+)?$/,
+  least: /^\d*\.?\d+$/,
+  status: /^(failed|ok)$/,
+  sort: /^-?(start|operation|client|length|status)$/,
+  lines: /^(cause|requests|consequences)$/,
+  theme: /^(light|dark)$/,
+};
+
+export const state = stateInFragment();
+
+/** @type {{names: (Name | "settled")[], listener: () => void}[]} */
 const listeners = [];
-let fragmentTimer;
+let settleTimer = 0;
+let currentRun = "";
 
-const whole = (() => {
-  const from = Math.min(Date.parse(data.summary.start) || 0, data.start[0] ?? Infinity);
-  const to = allRows.reduce((end, row) => Math.max(end, endOf(row)), Date.parse(data.summary.end) || 0);
-  const margin = Math.max((to - from) * 0.015, 50);
-  return [Math.floor(from - margin), Math.ceil(to + margin)];
-})();
-
-function shownRange() {
-  const from = Math.max(Number(state.from), whole[0]);
-  const to = Math.min(Number(state.to), whole[1]);
-  return to > from ? [from, to] : whole;
+/**
+ * Calls `listener` after any of `names` changes. The range changes at every step of a gesture;
+ * "settled" stands for the range once it has come to rest.
+ * @param {(Name | "settled")[]} names
+ * @param {() => void} listener
+ */
+export function onChange(names, listener) {
+  listeners.push({ names, listener });
 }
 
-function onChange(names, listener) {
-  listeners.push([names, listener]);
+/**
+ * Changes the view, and adds one entry to the browser's history.
+ * @param {Changes} changes
+ * @param {string} run Changes that follow each other under one name share an entry, as the
+ *   letters of a search do.
+ */
+export function navigate(changes, run = "") {
+  if (!differing(changes).length) return;
+  if (settleTimer) settle();
+  const method = run && run === currentRun ? "replaceState" : "pushState";
+  currentRun = run;
+  history[method](null, "", fragmentOf({ ...state, ...changes }));
+  apply(changes, true);
 }
 
-function update(changes) {
-  const changed = Object.keys(changes).filter((name) => state[name] !== String(changes[name]));
-  for (const name of changed) state[name] = String(changes[name]);
-  for (const [names, listener] of listeners) {
+/**
+ * Moves the range by one step of a gesture, and adds nothing to the history.
+ * @param {TimeRange} range
+ */
+export function moveRange(range) {
+  apply(rangeChanges(range), false);
+  // Browsers refuse a hundred changes of address in a row, which a drag would make.
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(settle, SETTLE_MS);
+}
+
+function settle() {
+  clearTimeout(settleTimer);
+  settleTimer = 0;
+  history.replaceState(null, "", fragmentOf(state));
+  notify(["settled"]);
+}
+
+/** @param {Changes} changes */
+function differing(changes) {
+  return NAMES.filter((name) => name in changes && changes[name] !== state[name]);
+}
+
+/**
+ * @param {Changes} changes
+ * @param {boolean} atRest
+ */
+function apply(changes, atRest) {
+  const changed = differing(changes);
+  const moved = changed.includes("from") || changed.includes("to");
+  Object.assign(state, changes);
+  notify(moved && atRest ? [...changed, "settled"] : changed);
+}
+
+/** @param {(Name | "settled")[]} changed */
+function notify(changed) {
+  for (const { names, listener } of listeners) {
     if (names.some((name) => changed.includes(name))) listener();
   }
-  // Browsers refuse a hundred changes of address in a row, as a drag would make.
-  clearTimeout(fragmentTimer);
-  if (changed.some((name) => name !== "from" && name !== "to")) writeFragment();
-  else fragmentTimer = setTimeout(writeFragment, 80);
 }
 
-function showRange(from, to) {
-  const width = Math.max(to - from, SHORTEST_RANGE);
-  if (width >= whole[1] - whole[0]) return update({ from: "", to: "" });
-  const start = clamp(from, whole[0], whole[1] - width);
-  update({ from: Number(start.toFixed(1)), to: Number((start + width).toFixed(1)) });
-}
-
-function zoomTo(from, to) {
-  const margin = Math.max((to - from) * 0.15, 100);
-  showRange(from - margin, to + margin);
-}
-
-function writeFragment() {
-  const differing = Object.entries(state).filter(([name, value]) => value !== DEFAULTS[name]);
-  history.replaceState(null, "", `#${new URLSearchParams(differing)}`);
+/** @param {typeof DEFAULTS} view */
+function fragmentOf(view) {
+  const set = NAMES.filter((name) => view[name] !== DEFAULTS[name]);
+  return `#${new URLSearchParams(set.map((name) => [name, view[name]]))}`;
 }
 
 function stateInFragment() {
   const given = new URLSearchParams(location.hash.slice(1));
-  return Object.fromEntries(Object.keys(DEFAULTS).map((name) => [name, given.get(name) ?? DEFAULTS[name]]));
+  const view = { ...DEFAULTS };
+  for (const name of NAMES) {
+    const value = given.get(name);
+    if (value && (ALLOWED[name]?.test(value) ?? true)) view[name] = value;
+  }
+  return view;
 }
 
-function selectedRow() {
-  if (state.trace) return data.id.indexOf(state.trace);
-  const startup = derived.find((row) => valueOf("kind", row) === "startup");
-  return startup ?? data.id.indexOf(data.summary.findings[0]?.trace_id);
+addEventListener("popstate", () => {
+  currentRun = "";
+  apply(stateInFragment(), true);
+});
+
+/** @returns {TimeRange} */
+export function shownRange() {
+  const from = Math.max(Number(state.from), wholeRange[0]);
+  const to = Math.min(Number(state.to), wholeRange[1]);
+  return to > from ? [from, to] : wholeRange;
 }
 
-function filteredBlocks() {
-  const words = state.text.toLowerCase().split(/\s+/).filter(Boolean);
-  const searchable = (row) =>
-    `${valueOf("name", row)} ${valueOf("subject", row)} ${data.words[row]} ${data.id[row]}`.toLowerCase();
-  const holdsWords = (text) => words.every((word) => text.includes(word));
-  return blocks.filter(
-    (row) =>
-      data.length[row] >= (Number(state.least) || 0) &&
-      (!state.status || Boolean(data.failed[row]) === (state.status === "failed")) &&
-      (!state.operation || valueOf("name", row) === state.operation) &&
-      (!state.client || valueOf("client", row) === state.client) &&
-      (!words.length || holdsWords(searchable(row))),
-  );
+export const isZoomed = () => shownRange() !== wholeRange;
+
+/**
+ * The changes that show a range, moved if need be to lie within the logs.
+ * @param {TimeRange} range
+ */
+export function rangeChanges([from, to]) {
+  const width = Math.max(to - from, SHORTEST_RANGE);
+  if (width >= wholeRange[1] - wholeRange[0]) return { from: "", to: "" };
+  const start = clamp(from, wholeRange[0], wholeRange[1] - width);
+  return { from: start.toFixed(1), to: (start + width).toFixed(1) };
+}
+
+/**
+ * A stretch of time with some of what came before and after it.
+ * @param {number} from
+ * @param {number} to
+ * @returns {TimeRange}
+ */
+export function around(from, to) {
+  const margin = to > from ? Math.max((to - from) * 0.25, 200) : 5000;
+  return [from - margin, to + margin];
+}
+
+export const selectedItem = () => itemWithId.get(state.trace);
+
+/**
+ * Selects an item, and moves the range to it if it is out of view.
+ * @param {Item} item
+ */
+export function select(item, run = "") {
+  const [from, to] = shownRange();
+  const start = (item.start + endOf(item) - (to - from)) / 2;
+  const moved = overlaps(item, [from, to]) ? {} : rangeChanges([start, start + to - from]);
+  navigate({ trace: item.partOf ?? item.id, ...moved }, run);
 }

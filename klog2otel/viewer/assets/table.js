@@ -1,105 +1,175 @@
-// The table: the filtered requests within the range shown, sorted, a page at a time.
+// The table of slow requests: those that pass the filters and lie in the range shown.
+
+import { itemWithId, overlaps, page, requests } from "page/data.js";
+import { byId, element, swatch } from "page/dom.js";
+import { isFiltered, onFiltered, passing } from "page/filters.js";
+import {
+  clockText,
+  coversSeveralDays,
+  joined,
+  lengthText,
+  numberText,
+  serverText,
+  statusText,
+} from "page/format.js";
+import {
+  isZoomed,
+  navigate,
+  onChange,
+  select,
+  selectedItem,
+  shownRange,
+  state,
+} from "page/state.js";
 
 const PAGE_ROWS = 100;
+
+/** @type {Record<string, (item: Item) => string | number>} */
 const SORT_KEYS = {
-  start: (row) => data.start[row],
-  operation: (row) => valueOf("name", row).toLowerCase(),
-  client: (row) => valueOf("client", row).toLowerCase(),
-  length: (row) => data.length[row],
-  status: (row) => data.failed[row],
+  start: (item) => item.start,
+  operation: (item) => item.name.toLowerCase(),
+  client: (item) => (item.client ?? "").toLowerCase(),
+  length: (item) => item.length,
+  status: (item) => Number(item.failed) * 1000 + (item.status ?? 0),
 };
-const table = { sorted: [], limit: PAGE_ROWS, timer: 0 };
 
-function sortOrder() {
-  const name = state.sort.replace(/^-/, "");
-  return [Object.hasOwn(SORT_KEYS, name) ? name : "length", state.sort.startsWith("-") ? -1 : 1];
-}
+const table = /** @type {HTMLTableElement} */ (byId("requests"));
+const body = table.tBodies[0];
+const headings = [...table.querySelectorAll("th")];
+const namesServers = new Set(requests.map(serverText)).size > 1;
 
-function setTableRows(rows) {
-  const [name, sign] = sortOrder();
-  const keys = allRows.map(SORT_KEYS[name]);
-  table.sorted = [...rows].sort((a, b) => (keys[a] < keys[b] ? -sign : keys[a] > keys[b] ? sign : 0));
-  table.limit = PAGE_ROWS;
-  for (const heading of document.querySelectorAll("th")) {
-    heading.setAttribute("aria-sort", heading.dataset.sort !== name ? "none" : sign > 0 ? "ascending" : "descending");
-  }
-  fillTable();
-}
+/** @type {Item[]} */
+let listed = [];
+/** The part of `listed` that has rows. */
+let [first, last] = [0, 0];
 
-function fillTableSoon() {
-  clearTimeout(table.timer);
-  table.timer = setTimeout(fillTable, 80);
-}
-
-function fillTable() {
-  const [from, to] = shownRange();
-  const inView = table.sorted.filter((row) => endOf(row) >= from && data.start[row] <= to);
-  const shown = inView.slice(0, table.limit);
-  const longest = Math.max(...shown.map((row) => data.length[row]), 1);
-  $("requests").tBodies[0].replaceChildren(...shown.map((row) => tableRow(row, longest)));
-  $("count").textContent = `${numberText(inView.length)} of ${numberText(blocks.length)}${state.from ? ", in the range shown" : ""}`;
-  $("more").hidden = shown.length === inView.length;
-  markChosenRow();
-}
-
-function tableRow(row, longest) {
-  const split = element("span", "split");
-  split.style.width = `${(data.length[row] / longest) * 100}%`;
-  splitOf(row).forEach((length, cause) => {
-    split.appendChild(swatch(CAUSES[cause][0])).style.flexGrow = length;
+export function startTable() {
+  table.classList.toggle("dated", coversSeveralDays);
+  body.addEventListener("click", ({ target }) => {
+    if (target instanceof Element) choose(target.closest("tr"), "");
   });
-  const made = element(
+  body.addEventListener("keydown", onKey);
+  for (const heading of headings) {
+    const name = heading.dataset.sort ?? "";
+    const orders = name === "length" || name === "status" ? [`-${name}`, name] : [name, `-${name}`];
+    heading.addEventListener("click", () =>
+      navigate({ sort: orders[Number(state.sort === orders[0])] }),
+    );
+  }
+  byId("earlier").addEventListener("click", () => showRows(first - PAGE_ROWS, last));
+  byId("more").addEventListener("click", () => showRows(first, last + PAGE_ROWS));
+  onFiltered(list);
+  onChange(["sort", "settled"], list);
+  onChange(["trace"], showSelection);
+  list();
+  showSelection();
+}
+
+/** Lists the requests afresh, from the top. */
+function list() {
+  const [name, sign] = state.sort.startsWith("-") ? [state.sort.slice(1), -1] : [state.sort, 1];
+  const range = shownRange();
+  listed = passing
+    .filter((item) => !item.partOf && overlaps(item, range))
+    .map((item) => ({ item, key: SORT_KEYS[name](item) }))
+    .sort((a, b) => (a.key < b.key ? -sign : a.key > b.key ? sign : 0))
+    .map(({ item }) => item);
+  for (const heading of headings) {
+    heading.ariaSort =
+      heading.dataset.sort !== name ? "none" : sign > 0 ? "ascending" : "descending";
+  }
+  const where = isZoomed() ? ", in the range shown" : "";
+  byId("count").textContent =
+    `${numberText(listed.length)} of ${numberText(requests.length)}${where}`;
+  byId("no-rows").hidden = listed.length > 0;
+  byId("no-rows-why").textContent =
+    `No slow request ${isFiltered() ? "matches the filters" : "was logged"}${where}.`;
+  showRows(0, PAGE_ROWS);
+  byId("scroller").scrollTop = 0;
+}
+
+/**
+ * @param {number} from
+ * @param {number} to
+ */
+function showRows(from, to) {
+  [first, last] = [Math.max(from, 0), to];
+  const longest = listed.reduce((most, item) => Math.max(most, item.length), 1);
+  body.replaceChildren(...listed.slice(first, last).map((item) => rowOf(item, longest)));
+  byId("earlier").hidden = first === 0;
+  byId("earlier").textContent = `${numberText(first)} rows come before these. Show more`;
+  byId("more").hidden = last >= listed.length;
+  markSelectedRow();
+}
+
+/**
+ * @param {Item} item
+ * @param {number} longest
+ */
+function rowOf(item, longest) {
+  const split = element("span", "split");
+  split.style.width = `${(item.length / longest) * 100}%`;
+  const parts = item.split ?? { datastore: 1 };
+  for (const cause of [...Object.keys(page.causes), "datastore"].filter((each) => parts[each])) {
+    split.appendChild(swatch(cause)).style.flexGrow = String(parts[cause]);
+  }
+  const server = namesServers && element("small", "", item.server || item.service);
+  const row = element(
     "tr",
     "",
-    element("td", "muted", stamp(data.start[row]).slice(...(whole[1] - whole[0] > DAY ? [5, 16] : [11]))),
-    element("td", "", valueOf("name", row)),
-    element("td", "", valueOf("client", row)),
-    element("td", "", element("span", "length", lengthText(data.length[row]), split)),
-    element("td", "failed", data.failed[row] && "✕ failed"),
+    element("td", "muted", clockText(item.start, { milliseconds: true })),
+    element("td", "", item.name, server),
+    element("td", "", item.client),
+    element("td", "", element("span", "length", lengthText(item.length), split)),
+    element("td", item.failed ? "failed" : "muted", statusText(item)),
   );
-  made.title = `${stamp(data.start[row])}\n${valueOf("subject", row)}`;
-  made.dataset.trace = data.id[row];
-  return made;
+  row.title = joined(item.name, item.client, item.path);
+  row.dataset.trace = item.id;
+  return row;
 }
 
-// Only one row takes part in the tab order; the arrow keys reach the others.
-function markChosenRow() {
-  const rows = [...$("requests").tBodies[0].rows];
-  const chosen = rows.find((row) => row.dataset.trace === state.trace);
+/** Only one row takes part in the tab order. The arrow keys reach the others. */
+function markSelectedRow() {
+  const rows = [...body.rows];
+  const selected = rows.find((row) => row.dataset.trace === state.trace);
   for (const row of rows) {
-    row.setAttribute("aria-current", row === chosen);
-    row.tabIndex = row === (chosen ?? rows[0]) ? 0 : -1;
+    row.ariaCurrent = String(row === selected);
+    row.tabIndex = row === (selected ?? rows[0]) ? 0 : -1;
+  }
+  return selected;
+}
+
+/** Scrolls the table, and not the page, to the selected row. */
+function showSelection() {
+  const place = listed.findIndex((item) => item === selectedItem());
+  if (place >= 0 && (place < first || place >= last)) {
+    const from = place - (place % PAGE_ROWS);
+    showRows(from, from + PAGE_ROWS);
+  }
+  const row = markSelectedRow()?.getBoundingClientRect();
+  const view = byId("scroller").getBoundingClientRect();
+  if (row && (row.top < view.top + row.height || row.bottom > view.bottom)) {
+    byId("scroller").scrollTop += row.top - view.top - view.height / 2;
   }
 }
 
-function bindTable() {
-  const body = $("requests").tBodies[0];
-  const choose = (row) => {
-    if (!row) return;
-    update({ trace: row.dataset.trace });
-    row.focus();
-  };
-  body.addEventListener("click", (event) => choose(event.target.closest("tr")));
-  body.addEventListener("keydown", (event) => {
-    const row = event.target;
-    const targets = { Enter: row, " ": row, ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling };
-    if (!Object.hasOwn(targets, event.key)) return;
-    event.preventDefault();
-    choose(targets[event.key]);
-  });
-  for (const heading of document.querySelectorAll("th")) {
-    const name = heading.dataset.sort;
-    const first = name === "length" || name === "status" ? `-${name}` : name;
-    const second = first === name ? `-${name}` : name;
-    heading.addEventListener("click", () => update({ sort: state.sort === first ? second : first }));
-  }
-  $("more").addEventListener("click", () => {
-    table.limit += PAGE_ROWS;
-    fillTable();
-  });
-  for (const [id, column] of [["operation", "name"], ["client", "client"]]) {
-    const values = [...new Set(blocks.map((row) => valueOf(column, row)))].filter(Boolean).sort();
-    for (const value of values.slice(0, 2000)) $(id).append(new Option(value, value));
-  }
-  for (const name of FILTERS) $(name).addEventListener("input", () => update({ [name]: $(name).value }));
+/**
+ * @param {Element | null} row
+ * @param {string} run
+ */
+function choose(row, run) {
+  if (!(row instanceof HTMLElement)) return;
+  row.focus();
+  const item = itemWithId.get(row.dataset.trace ?? "");
+  if (item) select(item, run);
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const row = /** @type {Element} */ (event.target);
+  if (event.key === "Enter" || event.key === " ") choose(row, "");
+  else if (event.key === "ArrowDown") choose(row.nextElementSibling, "arrow keys");
+  else if (event.key === "ArrowUp") choose(row.previousElementSibling, "arrow keys");
+  else return;
+  event.preventDefault();
 }

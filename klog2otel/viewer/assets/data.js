@@ -1,0 +1,69 @@
+// The page's data. Items are unpacked at once; search words and details when they are needed.
+
+import { byId } from "page/dom.js";
+
+/** @type {Page} */
+export const page = JSON.parse(byId("page").textContent ?? "");
+
+/** @param {"items" | "words" | "details"} part */
+const chunksOf = (part) => [...document.querySelectorAll(`script.${part}`)];
+
+/** @param {Element} chunk A list, as JSON that was gzipped and then written in base64. */
+function unpack(chunk) {
+  const packed = atob(chunk.textContent ?? "");
+  const bytes = new Uint8Array(packed.length);
+  for (let at = 0; at < packed.length; at++) bytes[at] = packed.charCodeAt(at);
+  return new Response(
+    new Response(bytes).body?.pipeThrough(new DecompressionStream("gzip")),
+  ).json();
+}
+
+/** @param {"items" | "words"} part */
+const unpackAll = async (part) => (await Promise.all(chunksOf(part).map(unpack))).flat();
+
+/** @type {Item[]} In the order of their starts. */
+export const items = await unpackAll("items");
+items.forEach((item, place) => (item.place = place));
+
+export const itemWithId = new Map(items.map((item) => [item.id, item]));
+
+/** @param {Item} item */
+export const endOf = (item) => item.start + item.length;
+
+/** @param {Item} item */
+export const isOperation = (item) => item.kind === "request" || item.kind === "datastore";
+
+/**
+ * @param {Item} item
+ * @param {TimeRange} range
+ */
+export const overlaps = (item, [from, to]) => item.start <= to && endOf(item) >= from;
+
+/** What the table can list: the operations that are traces of their own. */
+export const requests = items.filter((item) => isOperation(item) && !item.partOf);
+
+/** @type {Promise<string[]> | undefined} */
+let words;
+
+/** All that can be searched in each item, in lower case, by the item's place. */
+export const searchWords = () => (words ??= unpackAll("words"));
+
+/** @type {Map<number, Promise<Details[]>>} */
+const unpackedDetails = new Map();
+
+/** @param {Item} item */
+export async function detailsOf(item) {
+  const chunk = Math.floor(item.place / page.chunkSize);
+  const details = unpackedDetails.get(chunk) ?? unpack(chunksOf("details")[chunk]);
+  unpackedDetails.set(chunk, details);
+  return /** @type {Details} */ ((await details)[item.place % page.chunkSize]);
+}
+
+/** @type {TimeRange} All that the logs cover, with a margin. */
+export const wholeRange = (() => {
+  const from = Math.min(page.start ?? Infinity, items[0]?.start ?? Infinity);
+  const to = items.reduce((end, item) => Math.max(end, endOf(item)), page.end ?? -Infinity);
+  if (from > to) return [0, 1];
+  const margin = Math.max((to - from) * 0.015, 50);
+  return [Math.floor(from - margin), Math.ceil(to + margin)];
+})();

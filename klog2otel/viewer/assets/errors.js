@@ -1,0 +1,33 @@
+// The table of repeated errors.
+
+import { page } from "page/data.js";
+import { button, byId, element, fill } from "page/dom.js";
+import { clockText, numberText } from "page/format.js";
+import { reveal } from "page/timeline.js";
+
+export function showErrors() {
+  byId("errors-card").hidden = !page.errors.length;
+  fill(byId("errors"), ...page.errors.map(rowOf));
+}
+
+/** @param {RepeatedError} error */
+function rowOf({ count, service, server, first, last, example }) {
+  const when = [...new Set([clockText(first), clockText(last)])].join(" to ");
+  return element(
+    "tr",
+    "",
+    element("td", "", numberText(count)),
+    element("td", "", service, server && element("small", "", server)),
+    element(
+      "td",
+      "",
+      button("plain", () => reveal(first, last, {}), when),
+    ),
+    element(
+      "td",
+      "",
+      element("code", "", example.text),
+      element("small", "", `${example.file}:${example.line}`),
+    ),
+  );
+}

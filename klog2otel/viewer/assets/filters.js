@@ -1,0 +1,84 @@
+// The filter controls, and the operations that pass them.
+
+import { isOperation, items, requests, searchWords } from "page/data.js";
+import { byId } from "page/dom.js";
+import { compareNames, serverText } from "page/format.js";
+import { FILTERS, NO_FILTERS, navigate, onChange, state } from "page/state.js";
+
+const MAX_CHOICES = 2000;
+
+/** @type {Record<"operation" | "client" | "server", (item: Item) => string>} */
+const CHOICES = {
+  operation: (item) => item.name,
+  client: (item) => item.client ?? "",
+  server: serverText,
+};
+
+/** @type {Item[]} The operations that pass, in the order of their starts. */
+export let passing = [];
+
+/** @type {(() => void)[]} */
+const listeners = [];
+
+/** @param {() => void} listener */
+export function onFiltered(listener) {
+  listeners.push(listener);
+}
+
+export const isFiltered = () => FILTERS.some((name) => state[name]);
+
+/** @param {string} name */
+const control = (name) => /** @type {HTMLInputElement | HTMLSelectElement} */ (byId(name));
+
+export async function startFilters() {
+  for (const [name, valueOf] of Object.entries(CHOICES)) {
+    const values = [...new Set(requests.map(valueOf))].filter(Boolean).sort(compareNames);
+    control(name).append(...values.slice(0, MAX_CHOICES).map((value) => new Option(value, value)));
+    if (name === "server") control(name).hidden = values.length < 2;
+  }
+  for (const name of FILTERS) {
+    const run = control(name) instanceof HTMLInputElement ? name : "";
+    control(name).addEventListener("input", () => navigate({ [name]: control(name).value }, run));
+  }
+  byId("clear").addEventListener("click", () => navigate({ ...NO_FILTERS, from: "", to: "" }));
+  onChange(FILTERS, applyFilters);
+  await applyFilters();
+}
+
+async function applyFilters() {
+  FILTERS.forEach(showInControl);
+  const words = state.text ? await searchWords() : [];
+  const terms = state.text.toLowerCase().split(/\s+/).filter(Boolean).map(matcherOf);
+  /** @param {Item} item */
+  const passes = (item) =>
+    item.length >= (Number(state.least) || 0) &&
+    (!state.status || item.failed === (state.status === "failed")) &&
+    (!state.operation || CHOICES.operation(item) === state.operation) &&
+    (!state.client || CHOICES.client(item) === state.client) &&
+    (!state.server || CHOICES.server(item) === state.server) &&
+    terms.every((term) => term.test(words[item.place] ?? ""));
+  const ids = isFiltered() && new Set(requests.filter(passes).map((item) => item.id));
+  passing = items.filter((item) => isOperation(item) && (!ids || ids.has(item.partOf ?? item.id)));
+  for (const listener of listeners) listener();
+}
+
+/**
+ * A short number must stand alone, or the status 504 would be found inside most ids.
+ * @param {string} term
+ */
+function matcherOf(term) {
+  if (/^\d{1,3}$/.test(term)) return new RegExp(`(?<!\\w|\\d\\.)${term}(?!\\w|\\.\\d)`);
+  return { test: (/** @type {string} */ text) => text.includes(term) };
+}
+
+/** @param {keyof typeof NO_FILTERS} name */
+function showInControl(name) {
+  const [shown, value] = [control(name), state[name]];
+  if (shown.value === value) return;
+  // A link can name a value that this page lacks. The control must still show what is filtered.
+  if (shown instanceof HTMLSelectElement && ![...shown.options].some((o) => o.value === value)) {
+    shown.append(new Option(value, value));
+  }
+  shown.hidden = false;
+  shown.value = value;
+}

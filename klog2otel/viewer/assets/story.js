@@ -1,0 +1,163 @@
+// The top of the page: an incident as a chain from cause to consequences, then other findings.
+
+import { detailsOf, itemWithId, page } from "page/data.js";
+import { open } from "page/detail.js";
+import { button, byId, element, fill, keepingFocus } from "page/dom.js";
+import { clockText, joined, lengthText, numberText, rangeText, statusText } from "page/format.js";
+import { logLines } from "page/lines.js";
+import { NO_FILTERS, around, navigate, onChange, rangeChanges, state } from "page/state.js";
+import { reveal } from "page/timeline.js";
+
+const LINKS = /** @type {const} */ ({
+  cause: "Cause",
+  requests: "Requests held",
+  consequences: "Consequences",
+});
+const MAX_HELD_SHOWN = 30;
+
+/** @typedef {keyof typeof LINKS} LinkName */
+
+const shownIncident = () =>
+  page.incidents.find(({ id }) => id === state.incident) ?? page.incidents.at(0);
+
+export function startStory() {
+  const hasLead = page.incidents.length > 0 || page.verdict !== null;
+  fill(
+    byId("findings"),
+    ...page.findings.map((finding, place) => findingCard(finding, !hasLead && !place)),
+  );
+  byId("findings").hidden = !page.findings.length;
+  byId("story").hidden = !hasLead;
+  onChange(["incident", "lines"], () => keepingFocus(byId("story"), showStory));
+  showStory();
+}
+
+function showStory() {
+  const incident = shownIncident();
+  byId("story").classList.toggle("calm", !incident);
+  if (incident) return fill(byId("story"), ...incidentParts(incident));
+  const notes = (page.verdict?.notes ?? []).map((note) => element("p", "", note));
+  fill(byId("story"), element("h1", "", page.verdict?.headline), ...notes);
+}
+
+/** @param {Incident} incident */
+function incidentParts(incident) {
+  const count = page.incidents.length;
+  const rank = page.incidents.indexOf(incident);
+  const title =
+    count === 1
+      ? "Incident"
+      : rank
+        ? `Incident ${rank + 1} of ${count}`
+        : `The worst of ${count} incidents`;
+  const zoom = () => reveal(incident.start, incident.end, { trace: incident.id });
+  const names = /** @type {LinkName[]} */ (Object.keys(LINKS));
+  const openName = names.find((name) => name === state.lines);
+  return [
+    element(
+      "div",
+      "bar",
+      element("span", "kind", title),
+      element("span", "muted", `${rangeText([incident.start, incident.end])}, ${page.zone}`),
+      element("div", "tools", button("", zoom, "Zoom to it")),
+    ),
+    element("h1", "", incident.headline),
+    element("div", "chain", ...names.map((name) => chainLink(incident, name))),
+    openName && linesOf(incident, openName),
+    incident.next && element("p", "next", `Next: ${incident.next}`),
+    count > 1 &&
+      element(
+        "div",
+        "incidents",
+        ...page.incidents.map((each) => incidentRow(each, each === incident)),
+      ),
+  ];
+}
+
+/**
+ * @param {Incident} incident
+ * @param {LinkName} name
+ */
+function chainLink(incident, name) {
+  const isOpen = state.lines === name;
+  const honesty =
+    name === "cause" && element("span", "", incident.stated ? "stated in the log" : "inferred");
+  const link = button(
+    "link",
+    () => navigate({ lines: isOpen ? "" : name }),
+    element("span", "kind", LINKS[name], honesty),
+    element("strong", "", incident[name].title),
+    ...incident[name].notes.map((note) => element("span", "", note)),
+    element("span", "disclose", isOpen ? "Hide the log lines" : "Show the log lines"),
+  );
+  link.ariaExpanded = String(isOpen);
+  return link;
+}
+
+/**
+ * @param {Incident} incident
+ * @param {LinkName} name
+ */
+function linesOf(incident, name) {
+  const { lines } = incident[name];
+  const ids = name === "requests" ? (itemWithId.get(incident.id)?.holds ?? []) : [];
+  const held = ids.flatMap((id) => itemWithId.get(id) ?? []);
+  held.sort((a, b) => Number(b.failed) - Number(a.failed) || b.length - a.length);
+  const unshown = held.length - MAX_HELD_SHOWN;
+  return element(
+    "div",
+    "chain-lines",
+    lines.length > 0 && logLines(lines),
+    held.length > 0 && element("div", "held", ...held.slice(0, MAX_HELD_SHOWN).map(heldRow)),
+    unshown > 0 && element("p", "muted", `${numberText(unshown)} more are in the table below.`),
+    !lines.length && !held.length && element("p", "muted", "This page holds no log line for this."),
+  );
+}
+
+/** @param {Item} request */
+function heldRow(request) {
+  const line = element("code", "");
+  detailsOf(request).then(({ citation, lines }) =>
+    fill(line, `${citation}  ${lines[0]?.text ?? ""}`),
+  );
+  const about = joined(request.client, lengthText(request.length), clockText(request.start));
+  const status = element("span", request.failed ? "failed" : "muted", statusText(request));
+  return button(
+    "",
+    () => open(request),
+    element("span", "", element("b", "", request.name), ` ${about} `, status),
+    line,
+  );
+}
+
+/**
+ * @param {Incident} incident
+ * @param {boolean} isShown
+ */
+function incidentRow(incident, isShown) {
+  const { id, start, end, headline } = incident;
+  const show = () =>
+    navigate({ ...NO_FILTERS, ...rangeChanges(around(start, end)), incident: id, trace: id });
+  const row = button(
+    "",
+    show,
+    element("span", "muted", clockText(start)),
+    element("span", "", headline),
+  );
+  row.ariaCurrent = String(isShown);
+  return row;
+}
+
+/**
+ * @param {Finding} finding
+ * @param {boolean} leads
+ */
+function findingCard(finding, leads) {
+  return button(
+    `finding ${finding.kind}${leads ? " lead" : ""}`,
+    () => reveal(finding.start, finding.end, { trace: finding.id ?? "" }),
+    element("span", "kind", finding.kind, element("span", "", finding.citation)),
+    element("strong", "", finding.text),
+    element("span", "muted", `Next: ${finding.next}`),
+  );
+}

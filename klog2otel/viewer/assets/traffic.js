@@ -1,0 +1,117 @@
+// The rate of all requests and of their errors, by client, drawn behind a group's bars.
+
+import { page } from "page/data.js";
+import { clockText, numberText } from "page/format.js";
+import { state } from "page/state.js";
+
+/** @import { TimeCanvas } from "page/canvas.js" */
+/** @import { PlacedGroup } from "page/lanes.js" */
+/** @typedef {{errors: number, requests: number, byClient: Map<string, [number, number]>}} Column */
+
+const NAMED_CLIENTS = 4; // page.css has a tint for each
+const THINNEST_COLUMN = 3;
+const MAX_HEIGHT = 64;
+const CLIENTS_IN_TOOLTIP = 6;
+
+/** The clients that have a tint of their own: those that sent the most requests. */
+const busiest = (() => {
+  /** @type {Map<string, number>} */
+  const totals = new Map();
+  for (const { name, bins } of page.traffic.flatMap((traffic) => traffic.clients)) {
+    totals.set(
+      name,
+      bins.reduce((sum, bin) => sum + bin[1], totals.get(name) ?? 0),
+    );
+  }
+  const ranked = [...totals].filter(([name]) => name).sort((a, b) => b[1] - a[1]);
+  return ranked.slice(0, NAMED_CLIENTS).map(([name]) => name);
+})();
+
+/** @returns {[label: string, colour: string][]} From the bottom of a column to its top. */
+export function trafficLayers() {
+  if (state.client) return [[state.client, "traffic-0"]];
+  /** @type {[string, string][]} */
+  const named = busiest.map((name, rank) => [name, `traffic-${rank}`]);
+  return [...named, ["other clients", "traffic-other"]];
+}
+
+/**
+ * The bins in view, merged until they are wide enough to see, by their start.
+ * @param {TimeCanvas} canvas
+ * @param {Traffic} traffic
+ */
+function columnsOf(canvas, traffic) {
+  const [from, to] = canvas.range;
+  const step = traffic.step * Math.ceil((canvas.timeAt(THINNEST_COLUMN) - from) / traffic.step);
+  /** @type {Map<number, Column>} */
+  const columns = new Map();
+  for (const { name, bins } of traffic.clients) {
+    if (state.client && name !== state.client) continue;
+    for (const [time, requests, errors] of bins) {
+      const start = time - (time % step);
+      if (start + step < from || start > to) continue;
+      const column = columns.get(start) ?? { requests: 0, errors: 0, byClient: new Map() };
+      const before = column.byClient.get(name) ?? [0, 0];
+      column.byClient.set(name, [before[0] + requests, before[1] + errors]);
+      column.requests += requests;
+      column.errors += errors;
+      columns.set(start, column);
+    }
+  }
+  return { step, columns };
+}
+
+/**
+ * All groups share one scale, so that servers can be compared.
+ * @param {TimeCanvas} canvas
+ * @param {PlacedGroup[]} groups
+ * @returns {number} The rate at the top of the scale, in requests a second.
+ */
+export function drawTraffic(canvas, groups) {
+  const charts = groups.flatMap((group) =>
+    group.traffic ? [{ group, ...columnsOf(canvas, group.traffic) }] : [],
+  );
+  const rates = charts.flatMap(({ step, columns }) =>
+    [...columns.values()].map((c) => c.requests / step),
+  );
+  const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
+  const layers = trafficLayers();
+  for (const { group, step, columns } of charts) {
+    const perRequest = Math.min(group.bottom - group.barsTop, MAX_HEIGHT) / (peak * step);
+    for (const [start, { requests, errors, byClient }] of columns) {
+      const left = Math.round(canvas.x(start));
+      const width = Math.round(canvas.x(start + step)) - left;
+      let below = 0;
+      for (const [name, colour] of layers) {
+        const count =
+          colour === "traffic-other" ? requests - below : (byClient.get(name)?.[0] ?? 0);
+        below += count;
+        canvas.fill(colour, [left, group.bottom - below * perRequest, width, count * perRequest]);
+      }
+      const rise = errors && Math.max(errors * perRequest, 2);
+      canvas.fill("failed", [left, group.bottom - rise, width, rise], 0.8);
+    }
+  }
+  return peak * 1000;
+}
+
+/**
+ * What a tooltip says of the column at `x`.
+ * @param {TimeCanvas} canvas
+ * @param {Traffic} traffic
+ * @param {number} x
+ */
+export function trafficText(canvas, traffic, x) {
+  const { step, columns } = columnsOf(canvas, traffic);
+  const start = Math.floor(canvas.timeAt(x) / step) * step;
+  const column = columns.get(start);
+  if (!column) return "";
+  /** @param {[string, [number, number]]} row */
+  const counts = ([name, [requests, errors]]) =>
+    `${name || "other clients"}: ${numberText(requests)}${errors ? `, ${numberText(errors)} failed` : ""}`;
+  const clients = [...column.byClient]
+    .sort((a, b) => b[1][0] - a[1][0])
+    .slice(0, CLIENTS_IN_TOOLTIP);
+  const title = `Requests in ${numberText(step / 1000)} s from ${clockText(start)}`;
+  return [counts([title, [column.requests, column.errors]]), ...clients.map(counts)].join("\n");
+}

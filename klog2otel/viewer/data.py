@@ -1,0 +1,141 @@
+"""What the page's scripts read. assets/types.d.ts describes each field.
+
+Times are milliseconds since the epoch, and lengths are milliseconds.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["request", "datastore", "stall", "startup", "boot", "incident", "mark"]
+
+
+class _Data(Struct, rename="camel", omit_defaults=True):
+    """A field that has its default is left out of the page."""
+
+
+class Server(_Data):
+    service: str
+    server: str
+
+
+class Item(Server):
+    id: str
+    kind: Kind
+    name: str
+    start: float
+    length: float
+    failed: bool
+    part_of: str | None = None
+    client: str | None = None
+    path: str | None = None
+    status: int | None = None
+    split: dict[str, int] | None = None
+    holds: list[str] | None = None
+
+
+class LogLine(_Data):
+    file: str
+    line: int
+    text: str
+    time: float | None = None
+    count: int = 1
+
+
+class Span(_Data):
+    name: str
+    parent: int
+    start: float
+    end: float
+    service: str
+    attributes: list[tuple[str, str]]
+    who: str | None = None
+    colour: str | None = None
+    inferred: bool = False
+    has_gaps: bool = False
+    error: str | None = None
+    lines: list[LogLine] | None = None
+    links: list[str] | None = None
+
+
+class Details(_Data):
+    spans: list[Span]
+    lines: list[LogLine]
+    facts: list[tuple[str, str]]
+    citation: str
+    error: str | None = None
+    incomplete: bool = False
+
+
+class Finding(_Data):
+    kind: str
+    text: str
+    next: str
+    citation: str
+    start: float
+    end: float
+    id: str | None
+
+
+class ChainLink(_Data):
+    title: str
+    notes: list[str]
+    lines: list[LogLine]
+
+
+class Incident(_Data):
+    id: str
+    headline: str
+    next: str
+    stated: bool
+    start: float
+    end: float
+    cause: ChainLink
+    requests: ChainLink
+    consequences: ChainLink
+
+
+class RepeatedError(Server):
+    count: int
+    first: float
+    last: float
+    example: LogLine
+
+
+class ClientTraffic(_Data):
+    name: str
+    bins: list[tuple[int, int, int]]
+
+
+class Traffic(Server):
+    step: int
+    clients: list[ClientTraffic]
+
+
+class Verdict(_Data):
+    headline: str
+    notes: list[str]
+
+
+class Page(_Data):
+    heading: str
+    notes: list[str]
+    verdict: Verdict | None
+    incidents: list[Incident]
+    findings: list[Finding]
+    errors: list[RepeatedError]
+    traffic: list[Traffic]
+    servers: list[Server]
+    caveat: str
+    causes: dict[str, str]
+    start: float | None
+    end: float | None
+    zone: str
+    zone_offsets: list[tuple[int, int]]
+    ui: str | None
+    chunk_size: int
+
+
+def milliseconds(nanoseconds: int) -> float:
+    """Cut to the microsecond, which a JavaScript number can hold."""
+    return nanoseconds // 1000 / 1000

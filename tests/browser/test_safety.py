@@ -1,0 +1,45 @@
+from support.logs import block, many
+
+from browser.viewing import expect
+from klog2otel.viewer import contents
+
+
+def test_log_text_stays_text(show):
+    agent = "<script>alert(1)<\\script></script><!--<img src=x onerror=alert(1)>{{nonce}}{{chunks}}"
+    page = show(
+        block(1, 0, 900, "<u>", f"user-agent:{agent},verb:GET,url:/x,err:{agent}"),
+        service_name=agent,
+    )
+    page.rows.click()
+    expect(page.locator("#detail .raw dd").first).to_contain_text(agent)
+    expect(page.locator("img, u")).to_have_count(0)
+    assert page.title().startswith(agent[:70])
+
+
+def test_the_policy_forbids_requests_and_other_scripts(show, receiver):
+    receiver.query = lambda path: (200, {"access-control-allow-origin": "*"}, b"")
+    page = show(many(1))
+    fetched = page.evaluate("url => fetch(url).then(() => 'sent', () => 'blocked')", receiver.url)
+    ran = page.evaluate("""() => new Promise((resolve) => {
+        const script = document.createElement("script");
+        Object.assign(script, { src: "data:,1", onload: () => resolve(true), onerror: () => resolve(false) });
+        document.body.append(script);
+    })""")
+    assert (fetched, ran) == ("blocked", False)
+    assert all("Content Security Policy" in complaint for complaint in page.complaints)
+    page.complaints.clear()
+
+
+def test_a_full_page_keeps_the_failed_and_the_slowest(show, monkeypatch):
+    log = block(90, 0, 500, "Patch", "err:boom") + many(5) + block(91, 0, 900, "Create")
+    monkeypatch.setattr(contents, "MAX_BLOCKS", 2)
+    page = show(log)
+    expect(page.rows.locator("td:nth-child(2)")).to_have_text(["Create", "Patch"])
+    expect(page.locator("#notes")).to_contain_text("5 others are left out")
+
+
+def test_a_page_is_bounded_in_bytes_too(show, monkeypatch):
+    monkeypatch.setattr(contents, "MAX_BLOCK_BYTES", 30_000)
+    page = show("".join(block(n, 0, 600 + n, fields="note:" + "x" * 3000) for n in range(10)))
+    assert 0 < page.rows.count() < 4
+    expect(page.rows.first).to_contain_text("609 ms")

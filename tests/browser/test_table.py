@@ -1,0 +1,78 @@
+from support.logs import EXAMPLE, block, many, step
+
+from browser.viewing import expect
+
+
+def test_filters_apply_to_the_table_and_the_timeline(show):
+    page = show(EXAMPLE)
+    for control, value, count in [
+        ("#status", "failed", 4),
+        ("#operation", "Update leases", 5),
+        ("#client", "loadgen", 51),
+        ("#least", "7000", 6),
+        ("#text", "SCHEDULER leases", 4),
+    ]:
+        change = page.fill if control in ("#least", "#text") else page.select_option
+        change(control, value)
+        expect(page.rows).to_have_count(count)
+        assert len(page.drawn(role="bar")) == count
+        change(control, "")
+
+
+def test_search_finds_what_the_details_show(show):
+    call = '["Call mutating webhook" webhook:policy.example.com 800ms (12:00:10.100)]'
+    page = show(
+        block(1, 0, 900, "Create", items=[call])
+        + block(2, 2000, 2900, "Patch", items=[step("Txn call failed", 2000, 2900, "err:no space")])
+        + block(3, 4000, 4900, "Update", "client:10.1.2.3,url:/api/v1/nodes/n1,verb:PUT")
+    )
+    for text, name in [("policy.example", "Create"), ("no space", "Patch"), ("10.1.2.3", "Update")]:
+        page.fill("#text", text)
+        expect(page.rows).to_have_count(1)
+        expect(page.rows).to_contain_text(name)
+
+
+def test_sorting_and_filtering_start_from_the_top(show):
+    page = show(many(150) + block(999, 0, 900, "Create"))
+    scroller = page.locator("#scroller")
+    expect(page.rows.first).to_contain_text("Create")
+    page.rows.nth(72).scroll_into_view_if_needed()
+    page.get_by_role("button", name="Length").click()
+    expect(scroller).to_have_js_property("scrollTop", 0)
+    expect(page.rows.first).to_contain_text("List")
+    page.click("#more")
+    expect(page.rows.last).to_contain_text("Create")
+    expect(scroller).not_to_have_js_property("scrollTop", 0)
+    page.select_option("#operation", "List")
+    expect(scroller).to_have_js_property("scrollTop", 0)
+
+
+def test_a_shared_link_scrolls_to_its_row(show):
+    page = show(many(300))
+    wanted = max(page.drawn(role="bar"), key=lambda bar: bar["start"])
+    page.load(f"#trace={wanted['id']}")
+    expect(page.locator("tr[aria-current=true]")).to_be_in_viewport()
+    expect(page.locator("#earlier")).to_contain_text("200 rows come before these")
+
+
+def test_the_controls_agree_with_the_fragment(show):
+    page = show(EXAMPLE, "#from=x&to=-1&sort=constructor&trace=%3Cb%3E&least=no&status=bad")
+    expect(page.rows).to_have_count(51)
+    expect(page.locator("#status")).to_have_value("")
+    expect(page.locator("th[aria-sort=descending]")).to_have_text("Length")
+    expect(page.locator("#detail")).to_contain_text("not on this page")
+    page.fill("#text", "leases")
+    page.evaluate("location.hash = 'client=nobody&text=pods'")
+    expect(page.locator("#client")).to_have_value("nobody")
+    expect(page.locator("#text")).to_have_value("pods")
+    expect(page.locator("#no-rows")).to_contain_text("No slow request matches the filters.")
+    page.click("#clear")
+    expect(page.rows).to_have_count(51)
+    expect(page.locator("#client")).to_have_value("")
+
+
+def test_the_arrow_keys_walk_the_rows(show):
+    page = show(EXAMPLE)
+    page.rows.first.press("ArrowDown")
+    expect(page.title_of_details).to_have_text("List configmaps")
+    expect(page.rows.nth(1)).to_be_focused()

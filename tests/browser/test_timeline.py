@@ -1,0 +1,150 @@
+from datetime import datetime
+from itertools import combinations
+
+from support.logs import EXAMPLE, block, get, line, many
+
+from browser.viewing import expect, middle_of, on_pod
+
+WHOLE = "2026-12-25 09:53:10 to 09:54:04, UTC"
+
+
+def held(count, first=1, start=0, end=4000):
+    """Requests that storage released together."""
+    paths = (
+        f"/api/v1/namespaces/shop/{kind}/x" for kind in ("pods", "secrets", "services") * count
+    )
+    numbers = range(first, first + count)
+    return "".join(get(n, start + n - first, end, next(paths)) for n in numbers)
+
+
+def overlap(one, other):
+    (left, top, width, height), (x, y, across, down) = one["box"], other["box"]
+    return min(left + width - x, x + across - left, top + height - y, y + down - top) > 0.5
+
+
+def test_dragging_does_what_the_hint_says(show):
+    page = show(EXAMPLE)
+    shown = page.locator("#range")
+    expect(page.locator("#hint")).to_contain_text("Drag to choose a range · Shift-drag to pan")
+    expect(shown).to_have_text(WHOLE)
+    page.drag("#timeline", 0.25, 0.5)
+    expect(shown).to_contain_text("09:53:24 to 09:53:37")
+    page.keyboard.down("Shift")
+    page.drag("#timeline", 0.75, 0.25)
+    page.keyboard.up("Shift")
+    expect(shown).to_contain_text("09:53:30 to 09:53:44")
+    page.drag("#timeline", 0.5, 0.99)
+    expect(shown).to_contain_text("09:53:37 to 09:53:44")
+    page.click("#reset")
+    expect(shown).to_have_text(WHOLE)
+    page.drag("#overview", 0.5, 0.75)
+    expect(shown).to_contain_text("09:53:37 to 09:53:51")
+
+
+def test_the_wheel_scrolls_the_page_and_zooms_only_with_ctrl(show):
+    page = show(EXAMPLE)
+    page.hover("#timeline")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(page.locator("#range")).not_to_have_text(WHOLE)
+    zoomed, scrolled = page.inner_text("#range"), page.evaluate("scrollY")
+    page.mouse.wheel(0, 60)
+    expect(page.locator("html")).to_have_js_property("scrollTop", scrolled + 60)
+    assert page.inner_text("#range") == zoomed
+
+
+def test_the_keys_are_shown_and_zoom_on_the_selection(show):
+    page = show(many(30))
+    expect(page.locator("#hint kbd")).to_have_text(list("+−←→↑↓0"))
+    page.focus("#timeline")
+    for key in ("ArrowDown", "ArrowDown", *"+++++"):
+        page.keyboard.press(key)
+    (bar,) = page.drawn(role="bar")
+    assert bar["id"] in page.fragment
+    assert abs(middle_of(bar)["x"] - page.locator("#timeline").bounding_box()["width"] / 2) < 1
+    page.keyboard.press("0")
+    expect(page.locator("#count")).to_have_text("30 of 30")
+
+
+def test_a_bar_has_a_tooltip_and_opens_its_trace(show):
+    page = show(get(1, 0, 900))
+    (bar,) = page.drawn(role="bar")
+    page.hover("#timeline", position=middle_of(bar))
+    expect(page.locator("#tooltip")).to_contain_text("Get pods · 900 ms")
+    page.click_on(bar)
+    assert page.fragment == f"#trace={bar['id']}"
+
+
+def test_each_label_and_cross_selects_its_own_item(show):
+    page = show(EXAMPLE)
+    crosses = page.drawn(role="cross")
+    labels = [it for it in page.drawn(role="label") if it["kind"] != "request" or it["failed"]]
+    assert len(crosses) == 4 and len(labels) >= 6
+    for drawn in crosses + labels:
+        page.click_on(drawn)
+        assert page.fragment == f"#trace={drawn['id']}"
+
+
+def test_a_stall_inside_a_startup_can_be_picked_and_no_label_lies_over_another_item(show):
+    begun = (
+        line(-1000, "external host was not specified, using 10.0.0.1")
+        + line(-900, "Version: v1.28.3")
+        + line(-500, "Serving securely on [::]:6443")
+    )
+    ready = line(9000, 'Resetting endpoints for master service "kubernetes" to [10.0.0.1]')
+    page = show(begun + held(4) + held(4, 10, 4300, 5000) + ready)
+    (startup,) = page.drawn(role="event", kind="startup")
+    stall = page.drawn(role="event", kind="stall")[0]
+    assert startup["start"] < stall["start"] < startup["start"] + startup["length"]
+    for event in (stall, startup):
+        page.click_on(event)
+        expect(page.title_of_details).to_have_text(event["name"])
+    drawn = [it for it in page.drawn() if it["role"] != "cross"]
+    assert not [1 for a, b in combinations(drawn, 2) if a["id"] != b["id"] and overlap(a, b)]
+
+
+def test_the_legend_follows_the_zoom(show):
+    page = show(EXAMPLE)
+    expect(page.locator("#legend")).to_contain_text("webhook 15%")
+    page.drag("#timeline", 0.09, 0.14)
+    expect(page.locator("#legend")).to_contain_text("webhook 99%")
+
+
+def test_times_follow_a_daylight_saving_change(show):
+    before, after = datetime(2024, 3, 30, 22), datetime(2024, 3, 31, 8)
+    page = show(many(1, base=before) + many(1, 1, base=after), timezone="Europe/Berlin")
+    expect(page.locator("#range")).to_contain_text("2024-03-30 21:51:53 to 2024-03-31 08:08:08")
+    expect(page.rows.locator("td:first-child")).to_have_text(
+        ["03-30 22:00:00.000", "03-31 08:00:02.000"]
+    )
+    ticks = page.evaluate("""async () => {
+        const { ticksOf } = await import("page/axis.js");
+        return ticksOf((await import("page/data.js")).wholeRange, 800).map((tick) => tick.label);
+    }""")
+    assert [tick[6:] for tick in ticks] == ["22:00", "00:00", "04:00", "06:00", "08:00"]
+
+
+def test_servers_are_labelled_in_order_and_the_quiet_ones_folded(show):
+    logs = {"api-10": held(20), "api-2": held(20, 30, 0, 3000), "api-1": block(99, 0, 600)}
+    page = show("".join(on_pod(pod, log) for pod, log in logs.items()))
+    groups = page.locator(".group button")
+    expect(groups).to_contain_text(["api-11 slow", "api-220 slow", "api-1020 slow"])
+    expect(page.locator(".group [aria-expanded=true]")).to_contain_text(["api-10"])
+    assert len(page.drawn(role="label", kind="request", server="api-10")) == 20
+    assert page.drawn(role="bar", server="api-2")
+    assert not page.drawn(role="label", kind="request", server="api-2")
+
+    groups.nth(1).press("Enter")
+    expect(groups.nth(1)).to_be_focused()
+    assert len(page.drawn(role="label", kind="request", server="api-2")) == 20
+    groups.nth(2).click()
+    page.load(page.fragment)
+    expect(page.locator(".group [aria-expanded=true]")).to_contain_text(["api-2"])
+
+
+def test_the_group_in_view_gets_the_room(show):
+    page = show(on_pod("early", held(20)) + on_pod("late", held(20, 30, 60_000, 63_000)))
+    expect(page.locator(".group [aria-expanded=true]")).to_contain_text(["early"])
+    page.drag("#timeline", 0.8, 0.99)
+    expect(page.locator(".group [aria-expanded=true]")).to_contain_text(["late"])

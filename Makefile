@@ -4,15 +4,15 @@ BIN := .venv/bin
 ASSETS := klog2otel/viewer/assets
 INSTALLED := .venv/.installed-$(EXTRAS)
 
-.PHONY: install demo test lint bench jaeger jaeger-ui
+.PHONY: install demo test lint bench pictures jaeger jaeger-ui
 
 install: $(INSTALLED)
 
 demo: $(INSTALLED)
 	mkdir -p out
-	$(BIN)/klog2otel summary examples/*.log
-	$(BIN)/klog2otel convert examples/*.log -o out/traces.jsonl
-	$(BIN)/klog2otel view examples/*.log -o out/demo.html
+	$(BIN)/klog2otel summary demo/slow-disk
+	$(BIN)/klog2otel convert demo/slow-disk -o out/traces.jsonl
+	$(BIN)/klog2otel view demo/slow-disk -o out/demo.html
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
@@ -28,6 +28,10 @@ lint:
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ONLY)
+
+pictures: jaeger jaeger-ui
+	$(MAKE) install EXTRAS=dev
+	PYTHONPATH=tests $(BIN)/python demo/pictures.py
 
 # The tests that need these two skip without them. The first needs Go, and takes minutes.
 jaeger:

@@ -6,7 +6,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.measuring import KLOG2OTEL, seconds_of, show
+from benchmarks.measuring import KLOG2OTEL, seconds_and_peak, show
 
 _ZOOM = """async () => {
   const canvas = document.getElementById("timeline"), frames = [];
@@ -29,7 +29,7 @@ def measure_page(log: Path) -> None:
     from playwright.sync_api import sync_playwright
 
     file = log.with_suffix(".html")
-    written = seconds_of([KLOG2OTEL, "view", log, "--no-open", "-o", file])
+    written, peak = seconds_and_peak([KLOG2OTEL, "view", log, "--no-open", "-o", file])
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         openings = []
@@ -42,7 +42,7 @@ def measure_page(log: Path) -> None:
         frames = sorted(page.evaluate(_ZOOM))
     show(
         "page of 50,000 blocks",
-        f"{file.stat().st_size / 1e6:.0f} MB, written in {written:.1f} s,"
+        f"{file.stat().st_size / 1e6:.0f} MB, written in {written:.1f} s with {peak:.0f} MB held,"
         f" opens in {statistics.median(openings):.2f} s;"
         f" a zoom frame takes {statistics.median(frames):.0f} ms,"
         f" 95% within {frames[len(frames) * 95 // 100]:.0f} ms",

@@ -1,16 +1,22 @@
+import pytest
 from support.logs import EXAMPLE
 
 from browser.viewing import expect, middle_of
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page(viewport={"width": 390, "height": 760}, has_touch=True, is_mobile=True)
+
+
 def test_it_fits_the_screen_in_the_systems_theme(show):
-    page = show(EXAMPLE, phone=True, scheme="dark")
+    page = show(EXAMPLE, scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(13, 18, 25)")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_a_tap_shows_something_on_the_screen(show):
-    page = show(EXAMPLE, phone=True)
+    page = show(EXAMPLE)
     longest = max(page.drawn(role="bar"), key=lambda bar: bar["length"])
     page.evaluate("timeline.scrollIntoView({ block: 'end' })")
     page.tap("#timeline", position=middle_of(longest))
@@ -22,14 +28,14 @@ def test_a_tap_shows_something_on_the_screen(show):
 
 
 def test_failed_requests_keep_their_client(show):
-    page = show(EXAMPLE, "#status=failed", phone=True)
+    page = show(EXAMPLE, "#status=failed")
     labels = page.drawn(role="label", kind="request")
     assert ["loadgen" in label["text"] for label in labels] == [True] * 4
     expect(page.rows.first.get_by_text("loadgen")).to_be_visible()
 
 
 def test_a_pinch_zooms(show):
-    page = show(EXAMPLE, phone=True)
+    page = show(EXAMPLE)
     page.locator("#timeline").scroll_into_view_if_needed()
     box, touches = page.locator("#timeline").bounding_box(), page.context.new_cdp_session(page.tab)
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2

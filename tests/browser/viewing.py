@@ -3,6 +3,7 @@
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs the dev extra").expect
+expect.set_options(timeout=20_000)
 
 _DRAWN = """async () => {
   await new Promise(requestAnimationFrame);

@@ -108,7 +108,7 @@ class Coordinator:
                 thread.start()
             for thread in threads:
                 while thread.is_alive() and not self._ending.is_set():
-                    thread.join(0.1)
+                    self._ending.wait(0.02)  # an interrupted join would mark the thread as ended
         finally:
             self._ending.set()
             deadline = time.monotonic() + _LAST_ANSWER_SECONDS

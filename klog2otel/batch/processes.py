@@ -5,6 +5,7 @@
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -70,6 +71,7 @@ def _serve() -> None:
     from klog2otel.batch.work import work
 
     collect_garbage_seldom()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the coordinator ends it, between two files
     orders, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a library's stray print must not enter the pipe
     threading.Thread(target=_die_with_parent, args=[os.getppid()], daemon=True).start()

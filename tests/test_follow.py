@@ -163,6 +163,17 @@ def test_a_deleted_file_is_let_go_and_read_if_it_returns(tmp_path, hurried):
         eventually(lambda: len(traces) == 2)
 
 
+def test_named_files_that_only_look_rotated_are_all_followed(tmp_path):
+    logs = [tmp_path / "api.1", tmp_path / "api.2"]
+    for number, log in enumerate(logs):
+        log.write_text(many(1, 10 * number))
+    with following(logs) as (traces, _):
+        eventually(lambda: len(traces) == 2)
+        for number, log in enumerate(logs):
+            append(log, many(1, 20 + 10 * number))
+        eventually(lambda: len(traces) == 4)
+
+
 def test_a_named_path_may_be_missing_for_a_while(tmp_path, hurried):
     (log := tmp_path / "a.log").write_text(many(1))
     with following(log) as (traces, _):

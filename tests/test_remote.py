@@ -9,8 +9,8 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from support.logs import UPDATE, cli, many
+from support.sources import fail, read_once
 from test_import import tar, zipped
-from test_sources import fail, read_once
 
 import klog2otel
 from klog2otel.pipeline.inputs import sources_of

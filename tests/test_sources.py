@@ -11,11 +11,13 @@ from itertools import permutations
 
 import pytest
 from support.logs import UPDATE, archived, many
+from support.sources import fail, read_once
 from test_import import tar, zipped
 
 import klog2otel
-from klog2otel.pipeline.inputs import logs_of, sources_of
+from klog2otel.pipeline.inputs import sources_of
 from klog2otel.sources import content, spool
+from klog2otel.sources.bundles import logs_in
 from klog2otel.sources.content import chunks_of
 from klog2otel.sources.source import Reader, Source
 
@@ -58,25 +60,11 @@ def test_stray_bytes_pass_through_undecoded():
     assert text_of(log) == log
 
 
-def read_once(sources):
-    """Each log as a dict of its parts, and the faults."""
-    faults = []
-    logs = [
-        {part.name: b"".join(chunks_of(part)) for part in parts}
-        for parts in logs_of(sources, lambda name, cause: faults.append(f"{name}: {cause}"))
-    ]
-    return logs, faults
-
-
 def counting_opens(sources, opened):
     def counted(source):
         return replace(source, open=lambda: opened.append(source.open()) or opened[-1])
 
     return [counted(source) for source in sources]
-
-
-def fail(name, cause):
-    pytest.fail(f"{name}: {cause}")
 
 
 PARTS = {"x.log": b"third\n", "x.log.1": b"second\n", "x.log.2.gz": gzip.compress(b"first\n")}
@@ -100,7 +88,7 @@ def test_a_bundle_is_opened_once_and_gives_its_oldest_part_first(tmp_path, kind)
 @pytest.mark.parametrize("kind", BUNDLES)
 def test_a_member_knows_its_outermost_bundle(tmp_path, kind):
     paths = [archived(tmp_path / "bundle", BUNDLES[kind]()), archived(tmp_path / "plain", "a\n")]
-    bundles = [part.bundle for parts in logs_of(sources_of(paths, fail), fail) for part in parts]
+    bundles = [part.bundle for parts in logs_in(sources_of(paths, fail), fail) for part in parts]
     assert bundles == [str(paths[0])] * 3 + [None]
 
 
@@ -108,7 +96,7 @@ def test_each_rotated_part_is_opened_once_and_only_in_its_turn(tmp_path):
     for name, data in PARTS.items():
         archived(tmp_path / name, data)
     opened = []
-    for parts in logs_of(counting_opens(sources_of([tmp_path], fail), opened), fail):
+    for parts in logs_in(counting_opens(sources_of([tmp_path], fail), opened), fail):
         for part in parts:
             assert [file.closed for file in opened].count(False) == 1
             assert b"".join(chunks_of(part))
@@ -116,7 +104,7 @@ def test_each_rotated_part_is_opened_once_and_only_in_its_turn(tmp_path):
 
 
 def test_a_part_can_be_read_again(tmp_path):
-    logs = logs_of(sources_of([archived(tmp_path / "a.tgz", tar(PARTS))], fail), fail)
+    logs = logs_in(sources_of([archived(tmp_path / "a.tgz", tar(PARTS))], fail), fail)
     part = next(next(logs))
     assert list(chunks_of(part)) == list(chunks_of(part)) == [b"first\n"]
 
@@ -166,7 +154,7 @@ def test_a_bundle_that_expands_without_end_is_stopped_while_it_is_copied(monkeyp
 
 def test_a_file_is_read_in_whole_chunks(tmp_path):
     path = archived(tmp_path / "a.log", b"x" * 3 * content.CHUNK_BYTES)
-    logs = logs_of(sources_of([path], fail), fail)
+    logs = logs_in(sources_of([path], fail), fail)
     assert len(list(chunks_of(next(next(logs))))) == 3
 
 

@@ -59,7 +59,11 @@ class Watch:
         self._on_fault(path, cause)
 
     def _logs_of(self, files: list[Location]) -> list[Parts]:
-        logs = in_rotation_order(files, lambda file: file.name)
+        logs: list[list[Location]] = []
+        for parts in in_rotation_order(files, lambda file: file.name):
+            # With no current part among them, named files such as api.1 and api.2 may all be live.
+            all_live = parts[-1].named and parts[-1].name != log_name(parts[-1].name)
+            logs += [[part] for part in parts] if all_live else [parts]
         self._tailed.update(parts[-1].address for parts in logs)
         return [self._parts(*parts) for parts in logs]
 

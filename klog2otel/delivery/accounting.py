@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 
 from klog2otel.common.background import queued
 from klog2otel.delivery.answers import Tally, undelivered
@@ -49,18 +50,18 @@ def deliver(
 
 def _with_pauses(traces: Iterable[Trace]) -> Iterator[Trace | None]:
     """The traces as they come, and None whenever it is time to send those that wait."""
-    arrived = queued(traces, _QUEUED_TRACES)
-    while True:
-        due = time.monotonic() + _LONGEST_WAIT_SECONDS
-        while (left := due - time.monotonic()) > 0:
-            try:
-                item = arrived.get(timeout=left)
-            except queue.Empty:
-                break
-            if not isinstance(item, Trace):
-                yield None
-                if item:
-                    raise item
-                return
-            yield item
-        yield None
+    with closing(queued(traces, _QUEUED_TRACES)) as arrived:
+        while True:
+            due = time.monotonic() + _LONGEST_WAIT_SECONDS
+            while (left := due - time.monotonic()) > 0:
+                try:
+                    item = arrived.get(timeout=left)
+                except queue.Empty:
+                    break
+                if not isinstance(item, Trace):
+                    yield None
+                    if item:
+                        raise item
+                    return
+                yield item
+            yield None

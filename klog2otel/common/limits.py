@@ -12,3 +12,4 @@ DUPLICATE_WINDOW = 10_000  # traces
 MAX_BATCH_BYTES = 1_000_000  # the Collector's file reader cuts lines at 1 MiB
 MAX_HELD = 10_000  # blocks that wait for their neighbours; also the requests of one derived trace
 MAX_PROCESSES = 256  # open at once in one log; past it the oldest is closed
+MAX_ERROR_SHAPES = 2000  # of one log; lines of further shapes are counted together

@@ -7,18 +7,55 @@ from msgspec import Struct
 from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Quote, Writer
 
+_DOMINANT_SHARE = 0.2
+_DOMINANT_COUNT = 10
+
 
 class FactKind(Enum):
-    """Each comment says what the fact's `subject` is."""
+    """A comment says what the fact's `subject` is, where it has one."""
 
+    # Requests
     TIMEOUT_OF_AUDIT_ID = auto()  # the audit id
     TIMEOUT_OF_PATH = auto()  # the path; the fact has its `method` too
-    TIMEOUT_OF_UNNAMED = auto()  # nothing; `reason` is the error
+    TIMEOUT_OF_UNNAMED = auto()
+    HEADERLESS_STEP = auto()  # the step's name; `reason` is its error
+    THROTTLED = auto()
+    NOT_READY = auto()  # the checks that failed
+    # What the API server calls
     WEBHOOK_FAILED_OPEN = auto()  # the webhook's name
     WEBHOOK_FAILED_CLOSED = auto()  # the webhook's name
-    SLOW_SYNC = auto()  # nothing
-    SLOW_APPLY = auto()  # nothing
-    HEADERLESS_STEP = auto()  # the step's name; `reason` is its error
+    WEBHOOK_REPORTED = auto()  # the webhook's name, in the error that a client was given
+    CONVERSION_FAILED = auto()  # the webhook's service, or else the kind that it converts
+    APISERVICE_FAILED = auto()  # the APIService's name
+    APISERVICE_SUSPECTED = auto()  # the APIService's name, from the path of a request that got 503
+    # The datastore
+    SLOW_SYNC = auto()
+    SLOW_APPLY = auto()
+    SLOW_STORE_OPERATION = auto()
+    STORE_CALL_FAILED = auto()
+    STORE_UNREACHABLE = auto()  # its address
+    STORE_CLOSED = auto()
+    STORE_FULL = auto()
+    STORE_CORRUPT = auto()
+    UNDECRYPTABLE = auto()  # the key
+    # etcd's members
+    LEADER_ELECTED = auto()  # the leader's id
+    LEADER_LOST = auto()  # the id of the member that had led
+    LEADER_HANDED_OVER = auto()
+    LEADER_MISSED = auto()  # by a client of etcd, which names no member
+    QUORUM_LOST = auto()  # the id of the member that had led
+    LATE_HEARTBEAT = auto()
+    PEER_LOST = auto()  # the peer's id
+    # Leader election in Kubernetes
+    RENEWAL_FAILED = auto()  # the lease as NAMESPACE/NAME, if the line tells
+    LEASE_LOST = auto()  # the lease as NAMESPACE/NAME
+    QUIT_AS_LEADER = auto()  # the lease, if the program is known
+    # Processes
+    FATAL = auto()
+    GAVE_UP = auto()  # a fatal line whose error is that something else did not answer
+    EXITED = auto()  # the systemd unit or the program that the kernel killed
+    STOPPING = auto()  # the systemd unit, if systemd says so
+    VANISHED = auto()  # the first line of a start, when the run before it logged no end
 
 
 class Fact(Struct, frozen=True):
@@ -26,13 +63,35 @@ class Fact(Struct, frozen=True):
     writer: Writer
     quote: Quote
     subject: str = ""
-    reason: str = ""
+    reason: str = ""  # the error that the line gives
     took_ns: int = 0  # the length that the line reports, ending at its time
     method: str = ""
     failure: Failure | None = None  # what the line means for the request or call that it names
     timeout_ns: int | None = None  # how long a webhook was given
+    member: str = ""  # the id of the etcd member that wrote the line
+    blames_store: bool = False  # for a timeout or a failed check
 
     @property
     def time_ns(self) -> int:
         """0 if neither the line nor any line before it has a time."""
         return self.quote.time_ns
+
+
+class ErrorGroup(Struct, kw_only=True):
+    """The warning, error or fatal lines of one shape that one program wrote to one log."""
+
+    writer: Writer
+    example: Quote  # the first of them
+    count: int
+    start_ns: int
+    end_ns: int
+    kind: FactKind | None = None  # if a rule knows these lines
+    is_routine: bool = False  # healthy servers print them too
+    is_mixed: bool = False  # it holds the lines that were past a limit on shapes
+    log_lines: int = 0  # all the lines of its log
+
+    @property
+    def dominates(self) -> bool:
+        """Whether it is so large a part of its log that a reader must hear of it."""
+        enough = max(_DOMINANT_COUNT, _DOMINANT_SHARE * self.log_lines)
+        return self.count >= enough and not self.is_routine

@@ -1,5 +1,39 @@
 """Rules that turn one log entry into one fact. The first rule that fits an entry reads it."""
 
-from klog2otel.readers.facts import failed_requests, slow_store
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.facts import (
+    broken_store,
+    elections,
+    exits,
+    extensions,
+    failed_requests,
+    leases,
+    refusals,
+    slow_store,
+)
+from klog2otel.readers.rules import first_reading
+from klog2otel.records.facts import Fact
+from klog2otel.records.provenance import Writer
 
-FACT_RULES = (*failed_requests.RULES, *slow_store.RULES)
+# A line that repeats the datastore's error says more about the datastore than about its writer,
+# so those rules come before the ones for failed renewals. A process's last words come first of all.
+FACT_RULES = (
+    *leases.LOSS_RULES,
+    *exits.DEATH_RULES,
+    *failed_requests.RULES,
+    *slow_store.RULES,
+    *broken_store.RULES,
+    *elections.RULES,
+    *extensions.RULES,
+    *leases.RENEWAL_RULES,
+    *refusals.RULES,
+    *exits.STOP_RULES,
+)
+
+
+def fact_of(entry: Entry, writer: Writer) -> Fact | None:
+    """What an entry tells. A fatal line needs no rule, since its severity says enough."""
+    if entry.severity == "F":
+        lost_lease = first_reading(leases.LOSS_RULES, entry, writer)
+        return lost_lease or exits.last_words(entry, writer, entry.text)
+    return first_reading(FACT_RULES, entry, writer)

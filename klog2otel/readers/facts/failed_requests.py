@@ -4,6 +4,8 @@ import re
 
 from klog2otel.common.times import parse_duration
 from klog2otel.readers.entries import Entry
+from klog2otel.readers.facts.extensions import time_waited_ns
+from klog2otel.readers.facts.reasons import innermost
 from klog2otel.readers.failure_kinds import failure_kind
 from klog2otel.readers.rules import Rule
 from klog2otel.records.facts import Fact, FactKind
@@ -11,6 +13,7 @@ from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Writer
 
 _MAX_REASON_LENGTH = 2000
+_ETCD_ERROR = re.compile(r"etcdserver: [a-z ,]+")
 _WEBHOOK_TIMEOUT = re.compile(r"\?timeout=(\w{1,10})")
 
 
@@ -22,7 +25,8 @@ def _failed_webhook(match: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     failure = Failure(how, quote.text, webhook=name, failed_closed=closed)
     given = _WEBHOOK_TIMEOUT.search(entry.message)
     timeout = parse_duration(given[1]) if given else None
-    return Fact(kind, writer, quote, name, reason, failure=failure, timeout_ns=timeout)
+    told = name, innermost(reason), time_waited_ns(reason)
+    return Fact(kind, writer, quote, *told, failure=failure, timeout_ns=timeout)
 
 
 def _timeout_of_audit_id(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
@@ -47,7 +51,10 @@ def _timeout_of_path(match: re.Match[str], entry: Entry, writer: Writer) -> Fact
 def _timeout_of_unnamed(_: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     reason, quote = entry.text[:_MAX_REASON_LENGTH], entry.quote()
     failure = Failure(failure_kind(reason), quote.text, probable=True)
-    return Fact(FactKind.TIMEOUT_OF_UNNAMED, writer, quote, reason=reason, failure=failure)
+    if from_etcd := _ETCD_ERROR.search(reason):
+        reason = from_etcd[0]
+    kind = FactKind.TIMEOUT_OF_UNNAMED
+    return Fact(kind, writer, quote, reason=reason, failure=failure, blames_store=bool(from_etcd))
 
 
 RULES: tuple[Rule[Fact], ...] = (

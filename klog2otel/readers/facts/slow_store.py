@@ -5,6 +5,7 @@ from functools import partial
 
 from klog2otel.common.times import DURATION, parse_duration
 from klog2otel.readers.entries import Entry
+from klog2otel.readers.facts.plain import plain_rule
 from klog2otel.readers.rules import Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
@@ -42,5 +43,12 @@ RULES: tuple[Rule[Fact], ...] = (
         '2024-03-05 12:00:10.000000 W | etcdserver: read-only range request "key:\\"/registry/x\\""'
         ' with result "size:5" took too long (297ms) to execute',
         partial(_slow, FactKind.SLOW_APPLY),
+    ),
+    plain_rule(
+        FactKind.STORE_CALL_FAILED,
+        "timed out waiting for read index",
+        "(?P<reason>timed out waiting for read index response)",
+        "2024-03-05 12:00:10.000000 W | etcdserver: timed out waiting for read index response"
+        " (local node might have slow network)",
     ),
 )

@@ -1,0 +1,126 @@
+"""Errors that say that the datastore cannot be reached or used, whichever program repeats them."""
+
+import re
+
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.facts.plain import plain_fact, plain_rule
+from klog2otel.readers.facts.reasons import innermost
+from klog2otel.readers.rules import Rule
+from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.provenance import API_SERVER, ETCD, Writer
+
+# A client that closes a connection which it has only just opened logs it as a failure.
+CLOSED_BY_CLIENT = (
+    "operation was canceled|use of closed network connection|context canceled"
+    "|operation was cancelled"
+)
+
+_CLOSED_BY_CLIENT = re.compile(CLOSED_BY_CLIENT).search
+_STORE_ADDRESS = re.compile(r"2379$|:400[12]$|etcd|kine\.sock").search
+# The API server also speaks gRPC to a trace collector, to Konnectivity and to plugins' sockets.
+_OTHER_ADDRESS = re.compile(r":(?:4317|813\d|8090)$|^/|^unix:|\.sock").search
+_KLOG = "E0305 12:00:10.000000       1 "
+_NOT_A_STATUS = _KLOG + "status.go:71] apiserver received an error that is not an metav1.Status: "
+
+
+def _failed_connection(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    address = match["subject"]
+    if writer.component == ETCD or _CLOSED_BY_CLIENT(match["reason"]):
+        return None
+    if _STORE_ADDRESS(address) or (writer.component == API_SERVER and not _OTHER_ADDRESS(address)):
+        return plain_fact(FactKind.STORE_UNREACHABLE, match, entry, writer)
+    return None
+
+
+def _alarm(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    alarm = match[1] or entry.value("alarm")
+    kind = {"NOSPACE": FactKind.STORE_FULL, "CORRUPT": FactKind.STORE_CORRUPT}.get(alarm)
+    return kind and Fact(kind, writer, entry.quote(), reason=f"alarm {alarm}")
+
+
+def _failed_call(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    error = entry.value("error")
+    if not re.search("DeadlineExceeded|Unavailable|deadline exceeded", error):
+        return None  # the caller left, or asked for something that etcd rightly refused
+    return Fact(FactKind.STORE_CALL_FAILED, writer, entry.quote(), reason=innermost(error))
+
+
+def _error(kind: FactKind, words: str) -> Rule[Fact]:
+    return plain_rule(kind, words, f"(?P<reason>{re.escape(words)})", _NOT_A_STATUS + words)
+
+
+RULES: tuple[Rule[Fact], ...] = (
+    Rule(
+        "createTransport failed",
+        r'createTransport failed to connect to \{\s*(?:\\?"?Addr\\?"?: \\?")?(?:https?://)?'
+        r'(?P<subject>[^\s"\\]{1,300})(?s:.{0,1000}?)\. Err ?: ?(?P<reason>.*)',
+        "W0305 12:00:10.000000       1 logging.go:55] [core] grpc: addrConn.createTransport failed"
+        ' to connect to {Addr: "192.0.2.4:2379", ServerName: "192.0.2.4", }. Err: connection error:'
+        ' desc = "transport: Error while dialing: dial tcp 192.0.2.4:2379: connect: connection'
+        ' refused"',
+        _failed_connection,
+    ),
+    plain_rule(
+        FactKind.UNDECRYPTABLE,
+        "unable to transform key",
+        r'unable to transform key \\{0,3}"(?P<subject>[^"\\]{1,500})\\{0,3}": (?P<reason>.*)',
+        _KLOG + "cacher.go:475] cacher (secrets): unexpected ListAndWatch error: failed to list"
+        ' *core.Secret: unable to transform key "/registry/secrets/shop/token": no matching prefix'
+        " found; reinitializing...",
+    ),
+    Rule(
+        "Error while dialing",
+        r"Error while dialing:? (?P<reason>dial (?:tcp|unix) (?P<subject>\S{1,300}?"
+        r'(?:2379|kine\.sock(?::\d+)?)): [^"\\]{1,200})',
+        '{"level":"warn","ts":"2024-03-05T12:00:10.000Z","logger":"etcd-client","msg":"retrying of'
+        ' unary invoker failed","error":"rpc error: code = DeadlineExceeded desc = latest balancer'
+        " error: transport: Error while dialing: dial tcp 192.0.2.4:2379: connect: connection"
+        ' refused"}',
+        _failed_connection,
+    ),
+    Rule(
+        "alarm ",
+        r"\balarm (?:(NOSPACE|CORRUPT) )?raised",
+        '{"level":"warn","ts":"2024-03-05T12:00:10.000Z","caller":"etcdserver/apply.go:636",'
+        '"msg":"alarm raised","alarm":"NOSPACE","from":"8e9e05c52164694d"}',
+        _alarm,
+    ),
+    _error(FactKind.STORE_FULL, "database space exceeded"),
+    _error(FactKind.STORE_FULL, "database or disk is full"),
+    _error(FactKind.STORE_CLOSED, "sql: database is closed"),
+    _error(FactKind.STORE_CORRUPT, "database disk image is malformed"),
+    _error(FactKind.STORE_CORRUPT, "etcdserver: corrupt cluster"),
+    _error(FactKind.LEADER_MISSED, "etcdserver: no leader"),
+    _error(FactKind.LEADER_MISSED, "etcdserver: leader changed"),
+    _error(FactKind.LEADER_MISSED, "no available dqlite leader server found"),
+    _error(FactKind.STORE_CALL_FAILED, "etcdserver: too many requests"),
+    _error(FactKind.STORE_CALL_FAILED, "database is locked"),
+    plain_rule(
+        FactKind.STORE_CALL_FAILED,
+        "etcdserver: request timed out",
+        "(?P<reason>etcdserver: request timed out)",
+        _KLOG + 'controller.go:195] "Failed to update lease" err="etcdserver: request timed out"',
+    ),
+    plain_rule(
+        FactKind.STORE_CALL_FAILED,
+        "Unavailable desc = ",
+        r"Unavailable desc = (?P<reason>error reading from server: read tcp \S{1,60}2379: .*)",
+        _NOT_A_STATUS + "rpc error: code = Unavailable desc = error reading from server: read tcp"
+        " 192.0.2.7:53520->192.0.2.4:2379: read: connection reset by peer",
+    ),
+    plain_rule(
+        FactKind.STORE_CALL_FAILED,
+        "(try: ",
+        r"(?P<reason>(?:query|exec)(?: int64)? \(try: \d+\): context deadline exceeded)",
+        'time="2024-03-05T12:00:10Z" level=error msg="error in txn: query (try: 0): context'
+        ' deadline exceeded"',
+    ),
+    Rule(
+        "retrying of unary invoker failed",
+        "retrying of unary invoker failed",
+        '{"level":"warn","ts":"2024-03-05T12:00:10.000Z","logger":"etcd-client","msg":"retrying of'
+        ' unary invoker failed","error":"rpc error: code = DeadlineExceeded desc = context deadline'
+        ' exceeded"}',
+        _failed_call,
+    ),
+)

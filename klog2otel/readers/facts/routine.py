@@ -1,0 +1,32 @@
+"""Warnings and errors that healthy control planes print. They are counted, and never reported."""
+
+import re
+
+from klog2otel.readers.facts.broken_store import CLOSED_BY_CLIENT
+
+_AT_EVERY_START = (
+    rf"createTransport failed(?s:.*)(?:{CLOSED_BY_CLIENT})",
+    r"Skipping API \S+ because it has no resources",
+    r"Resetting endpoints for master service",
+    r'namespaces \\?"kube-system\\?" not found',
+    r"(?:remove|removing) old endpoints from kubernetes service",
+    r"No auth\w+-kubeconfig provided|Error looking up in-cluster authentication",
+    r"Continuing without authentication|To require authentication configuration lookup",
+    r"Unable to get configmap/extension-apiserver-authentication",
+    r'is forbidden: User \\?"system:kube-scheduler',  # until its roles have been created
+    r"Flexvolume plugin directory|resyncPeriod \S+ is smaller",
+    r"simple token is not cryptographically signed|Running http and grpc server on single port",
+    r"Error getting keys|watchlist request .{0,100}ended with an error",
+    r"[Dd]eprecated|Setting GA feature gate",
+)
+_IN_NORMAL_USE = (
+    r"the object has been modified|required revision has been compacted|too old resource version",
+    r"The resourceVersion for the provided watch is too old|very short watch",
+    r"no RequestInfo found in the context",
+    r"failed to (?:read frame|create ServerTransport)",  # a probe that only opens the port
+    r"TLS handshake error from \S+ EOF",
+    r"established (?:a )?TCP streaming connection",
+    r"lease not found",
+)
+
+is_routine = re.compile("|".join((*_AT_EVERY_START, *_IN_NORMAL_USE))).search

@@ -1,7 +1,7 @@
 """What `read` yields. Times are nanoseconds since the epoch; ids are lower-case hex."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Value = str | int | bool
@@ -56,15 +56,17 @@ class Span:
 
 @dataclass(slots=True)
 class Trace:
-    """A block, a startup or a stall. Parents precede their children in `spans`.
+    """A request, a startup, a stall or another kind. Parents precede their children in `spans`.
 
-    `lines` is a block's own text, as pairs of line number and line.
+    `lines` is a block's own text, as pairs of line number and line. `server` is the name by
+    which the summary knows its server; it is not exported.
     """
 
     trace_id: str
     spans: list[Span]
     resource: Mapping[str, str]
     lines: Sequence[tuple[int, str]] = ()
+    server: str = field(default="", compare=False)
 
     @property
     def root(self) -> Span:
@@ -75,5 +77,5 @@ class Trace:
 
     @property
     def kind(self) -> str:
-        """`trace` for a block, else `startup` or `stall`."""
+        """The root's `klog.kind`: `trace` for a block, `startup`, `stall`, and so on."""
         return str(self.spans[0].attributes.get("klog.kind", ""))

@@ -4,14 +4,17 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import TypedDict
+from typing import Literal, TypedDict, get_args
 from urllib.parse import unquote
 
 from klog2otel.common import times
 from klog2otel.common.text import shortened, well_formed
 from klog2otel.errors import OptionError
 
-_ROOT_KINDS = {"blocks": "trace", "startup": "startup", "stalls": "stall"}
+Kind = Literal["blocks", "startup", "stalls", "requests", "etcd", "boot", "incidents"]
+
+ALL_KINDS: frozenset[Kind] = frozenset(get_args(Kind))
+FIRST_KINDS: frozenset[Kind] = frozenset(("blocks", "startup", "stalls"))  # `read` gives these
 
 
 class Options(TypedDict, total=False):
@@ -39,13 +42,13 @@ class Settings:
     since_ns: int | None
     until_ns: int | None
     min_duration_ns: int
-    kinds: frozenset[str]
+    kinds: frozenset[Kind]
     shift_to_now: bool
     redaction_key: bytes | None
     shift_ns: int = 0
 
 
-def settle(options: Options) -> Settings:
+def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Settings:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     zone = _zone(options.get("timezone"))
@@ -68,7 +71,7 @@ def settle(options: Options) -> Settings:
         since_ns=since,
         until_ns=until,
         min_duration_ns=duration_option("--min-duration", options.get("min_duration")),
-        kinds=_kinds(options.get("only")),
+        kinds=_kinds(options.get("only")) or default_kinds,
         shift_to_now=bool(options.get("shift_to_now")),
         redaction_key=key,
     )
@@ -119,12 +122,12 @@ def _moment(flag: str, value: str | datetime | None, zone: tzinfo | None) -> int
     return times.from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC))
 
 
-def _kinds(only: str | Collection[str] | None) -> frozenset[str]:
-    given = [only] if isinstance(only, str) else only or _ROOT_KINDS
+def _kinds(only: str | Collection[str] | None) -> frozenset[Kind]:
+    given = [only] if isinstance(only, str) else only or ()
     names = {name for item in given for name in item.split(",")}
-    if unknown := names - set(_ROOT_KINDS):
-        raise OptionError(f"--only {min(unknown)!r}: choose blocks, startup or stalls")
-    return frozenset(_ROOT_KINDS[name] for name in names)
+    if unknown := names - {*ALL_KINDS, "all"}:
+        raise OptionError(f"--only {min(unknown)!r}: choose {', '.join(get_args(Kind))} or all")
+    return frozenset(kind for kind in ALL_KINDS if kind in names or "all" in names)
 
 
 def _resource(service_name: str | None, given: Mapping[str, str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ with atheris.instrument_imports(include=["klog2otel"]):
     from test_hostile_input import assert_survives
 
     import klog2otel.otlp.writing
-    import klog2otel.render.redaction
+    import klog2otel.redaction.redactor
     import klog2otel.summary.api  # noqa: F401
 
 atheris.Setup(sys.argv, assert_survives)

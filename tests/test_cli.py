@@ -67,7 +67,7 @@ def test_a_bad_file_costs_no_other(tmp_path):
         "convert LOG --bogus",
         "convert LOG --format xml",
         "convert LOG --year x",
-        "convert LOG --only all",
+        "convert LOG --only everything",
         "convert LOG --since yesterday",
         "summary LOG --min-duration 5",
         "summary LOG --timezone ../etc",

@@ -10,7 +10,7 @@ from support.envelopes import ENVELOPES, timed_lines
 from support.logs import EXAMPLE, UPDATE, block, get, line, many, of_kind, read, skeleton
 
 import klog2otel
-from klog2otel import limits
+from klog2otel.common import limits
 from klog2otel.sources import content
 
 if sys.version_info >= (3, 14):
@@ -108,6 +108,7 @@ def test_an_old_step_ends_where_its_surroundings_begin(form):
 def test_an_envelope_tells_who_wrote_it(envelope, told):
     assert of_kind(ENVELOPES[envelope](timed_lines(UPDATE)))[0].resource == {
         "service.name": "kube-apiserver",
+        "service.instance.id": told.get("k8s.pod.name") or told["host.name"],
         **told,
     }
 

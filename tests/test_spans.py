@@ -47,6 +47,7 @@ def test_fields_are_kept_verbatim_under_the_conventions():
         "http.request.method": "GET",
         "url.path": "/api/v1/nodes",
         "user_agent.original": "k/1 (x,y:z)",
+        "klog.client": "k",
         "client.address": "::1",
         "network.protocol.version": "2",
         "klog.kind": "trace",

@@ -10,12 +10,15 @@ from klog2otel.batch.identity import trace_key
 from klog2otel.batch.sinks import Sink, encoding_for, sink_for
 from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Piece, Sent, Task
 from klog2otel.delivery.answers import Tally
+from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import DeliveryError, OutputError
 from klog2otel.model import Span, Trace
 from klog2otel.otlp.batches import ByResource, Encoding, batch_sized, batches, trace_encoder
+from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
+from klog2otel.pipeline.selection import selected
+from klog2otel.records.kinds import Traced
 from klog2otel.report import Notice, Report
-from klog2otel.sources.bundles import logs_in
 
 _RECENT_SECONDS = 300  # a file changed since then may still be growing
 _MAX_SAMPLES = 64
@@ -35,12 +38,14 @@ def work(task: Task, ask: Ask) -> Outcome:
     outcome = Outcome(Report(on_notice=notify))
     report, samples = outcome.report, _Samples()
     growing = {f.name for f in task.files if abs(time.time() - (f.modified or 0)) < _RECENT_SECONDS}
-    run = Run(task.settings, report, growing=growing)
+    presenter = Presenter(task.settings, Servers())
+    run = Run(task.settings, report, presenter.servers, growing)
     sources = [file.source() for file in task.files]
-    logs = logs_in(sources, lambda name, cause: report.add(Notice("error", cause, name)))
+    records = selected(run.conclusions(sources), task.settings, report)
+    traces = (presenter.trace(record) for record in records if isinstance(record, Traced))
     try:
         with closing(sink_for(task)) as sink:
-            pieces = _pieces(run.traces(logs), encoding_for(task), samples)
+            pieces = _pieces(traces, encoding_for(task), samples)
             for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
                 outcome.spans += sum(item.piece[2] for item in group)
                 if not _send_what_is_new(group, sink, ask, report.bytes_read):
@@ -48,7 +53,7 @@ def work(task: Task, ask: Ask) -> Outcome:
                     break
     except (DeliveryError, OutputError) as error:
         outcome.fatal = str(error)
-    outcome.withheld, outcome.samples = run.selection.withheld, samples.joined()
+    outcome.withheld, outcome.samples = run.withheld, samples.joined()
     report.on_notice, report.notices = None, []
     return outcome
 

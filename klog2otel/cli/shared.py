@@ -48,7 +48,8 @@ def reading_options(
         str | None, _text("LENGTH", "Keep traces at least this long: 2s.")
     ] = None,
     only: Annotated[
-        list[str] | None, _text("KIND", "blocks, startup or stalls. Repeatable.")
+        list[str] | None,
+        _text("KIND", "blocks, startup, stalls, requests, etcd, boot or incidents. Repeatable."),
     ] = None,
     shift_to_now: Annotated[
         bool, typer.Option("--shift-to-now", help="Move all spans so that the last ends now.")
@@ -57,7 +58,7 @@ def reading_options(
         bool, typer.Option("--redact", help="Replace names and addresses with stand-ins.")
     ] = False,
 ) -> Given:
-    return locals() | {"resource": _pairs("--resource", resource)}
+    return locals() | {"resource": _pairs("--resource", resource), "only": only or "all"}
 
 
 def accounting_options(

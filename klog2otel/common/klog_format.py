@@ -1,8 +1,18 @@
-"""The two marks by which a log is known inside any wrapping, as pattern text."""
+"""klog's header and a block's mark, as pattern text. Every pattern for them is built from these."""
 
 # I0325 16:58:58.696967       1 trace.go:236]
-KLOG_CLOCK = r"[IWEF][0-9]{4} [0-9]{2}:[0-9]{2}:[0-9]{2}\.[0-9]{6}"
-KLOG_HEADER = rf"{KLOG_CLOCK}[ \t\xa0]{{1,16}}[0-9]{{1,10}} [^\s\]]{{1,200}}:[0-9]{{1,6}}\]"
+SEVERITY = "[IWEF]"
+MONTH = DAY_OF_MONTH = "[0-9]{2}"
+TIME_OF_DAY = "[0-9]{2}:[0-9]{2}:[0-9]{2}"
+MICROSECONDS = "[0-9]{6}"
+PADDING = r"[ \t\xa0]{1,16}"
+PID = "[0-9]{1,10}"
+CALLER = r"[^\s\]]{1,200}:[0-9]{1,6}"
+
+DAY_AND_TIME = f"{MONTH}{DAY_OF_MONTH} {TIME_OF_DAY}"
+KLOG_CLOCK = rf"{SEVERITY}{DAY_AND_TIME}\.{MICROSECONDS}"
+KLOG_HEADER = rf"{KLOG_CLOCK}{PADDING}{PID} {CALLER}\]"
 
 # Trace[1875699058]:     and, before there were numbers,     Trace "List *api.PodList"
-TRACE_MARK = r'Trace(?:\[[0-9]{1,19}\]:| \\?"(?=[^\n]{0,300}\(started ))'
+TRACE_NUMBER = "[0-9]{1,19}"
+TRACE_MARK = rf'Trace(?:\[{TRACE_NUMBER}\]:| \\?"(?=[^\n]{{0,300}}\(started ))'

@@ -10,9 +10,19 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 END_OF_TIME = 1 << 63
+OUT_OF_ORDER = 2 * MINUTE  # lines are never logged this far out of order
+QUARTER = 15 * MINUTE  # every zone's offset is a multiple
+CLOCK_SLACK = 2 * SECOND  # some envelopes cut their time to the second
+
+MONTHS = {
+    name: number
+    for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)
+}
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_DAY = _EPOCH.toordinal()
+_PART_HOURS = (-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
+_REAL_OFFSETS = frozenset(int(hours * 60) * MINUTE for hours in (*range(-12, 15), *_PART_HOURS))
 _LAST_YEAR = 2200  # OTLP times end in 2262
 _LONGEST = 3650 * DAY
 
@@ -97,6 +107,13 @@ def instant_ns(stamp: Stamp | None) -> int | None:
     """The instant that a timestamp names; None if it has no zone."""
     parts = None if stamp is None else split_stamp(stamp)
     return None if parts is None or parts[1] is None else parts[0] - parts[1]
+
+
+def real_offset(local_ns: int, instant_ns: int, delay: int = CLOCK_SLACK) -> int | None:
+    """The zone in which a clock read `local_ns` up to `delay` before `instant_ns`."""
+    offset = (local_ns - instant_ns + QUARTER // 2) // QUARTER * QUARTER
+    late = instant_ns - (local_ns - offset)
+    return offset if offset in _REAL_OFFSETS and -CLOCK_SLACK <= late <= delay else None
 
 
 def fixed_zone(offset_ns: int) -> tzinfo:

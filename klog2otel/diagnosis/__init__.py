@@ -1,1 +1,1 @@
-"""Startup, failures, stalls and where the time went. Touches no network."""
+"""From records to conclusions. Knows no log format and no attribute name."""

@@ -50,7 +50,7 @@ def lines(texts: Iterable[str], peeler: Peeler) -> Iterator[Line]:
         if isinstance(record, str):
             line.text = record
         elif "auditID" in record:
-            line.text = json.dumps(record)
+            line.fields = record
         elif not structured.unpack({**shared, **record}, line, peeler.partials, holds_block=True):
             if isinstance(value, dict) and (told := _labels_in(value)):
                 shared = told

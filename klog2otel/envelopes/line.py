@@ -1,7 +1,9 @@
 """A line of the log as its process wrote it, and what its envelopes told about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from klog2otel.common.text import shortened
 from klog2otel.common.times import Stamp
@@ -24,5 +26,7 @@ class Line:
     stamp: Stamp | None = None  # when an envelope saw it
     severity: str | None = None  # I, W, E or F, from a structured logger
     caller: str | None = None
+    fields: Mapping[str, Any] | None = None  # a structured entry's keys, or a whole audit event
+    local_time: str | None = None  # syslog's stamp, which has no year or zone: `0325 16:58:58`
     prefix: str = ""  # unknown text that was taken off its front
     held: bool = False  # the first part of a line whose rest is still to come

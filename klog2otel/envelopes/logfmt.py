@@ -28,4 +28,5 @@ def peel(line: Line, _: Partials) -> bool:
     line.text = unescaped(message).removesuffix("\n")
     line.stamp = pairs.get("time") or pairs.get("ts") or pairs.get("t") or line.stamp
     line.severity = severity_of(pairs.get("level"))
+    line.fields = {key: unescaped(value) for key, value in pairs.items()}
     return True

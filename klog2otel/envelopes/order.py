@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.ticks import TICK, Tick
 from klog2otel.common.times import split_stamp
 from klog2otel.envelopes.line import Line
 from klog2otel.errors import InputError
@@ -45,13 +46,13 @@ def _stamp_of(line: Line) -> int | None:
     return None if parts is None else parts[0] - (parts[1] or 0)
 
 
-def oldest_first(lines: Iterable[Line | None], disorder: Disorder) -> Iterator[Line]:
+def oldest_first(lines: Iterable[Line | Tick], disorder: Disorder) -> Iterator[Line]:
     import pickle
     import sqlite3
 
     def rows() -> Iterator[tuple[int, int, bytes]]:
         key = 0
-        for index, line in enumerate(filter(None, lines)):
+        for index, line in enumerate(line for line in lines if line is not TICK):
             if disorder.by_stamp:
                 key = _stamp_of(line) or key
             yield key, -index if disorder.ties_reversed else index, pickle.dumps(line)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 
 from klog2otel.common.klog_format import KLOG_CLOCK
-from klog2otel.envelopes import logfmt, sections, stamps, structured, syslog
+from klog2otel.common.ticks import TICK, Tick
+from klog2otel.envelopes import levels, logfmt, sections, stamps, structured, syslog
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.partials import Partials
-from klog2otel.envelopes.passages import Passage
 from klog2otel.envelopes.prefixes import Prefixes
+from klog2otel.envelopes.splitting import NumberedText
 from klog2otel.records.origin import Origin
 
 # Each takes its envelope off and returns True, or leaves the line as it is.
@@ -17,6 +18,7 @@ _ENVELOPES: tuple[Callable[[Line, Partials], bool], ...] = (
     syslog.peel,
     stamps.peel,
     logfmt.peel,
+    levels.peel,
 )
 _MAX_LAYERS = 10
 _BARE = re.compile(rf"Trace\[|{KLOG_CLOCK}\s").match
@@ -30,12 +32,12 @@ class Peeler:
         self.partials = partials
         self._prefixes = Prefixes()
 
-    def lines(self, passages: Iterable[Passage | None]) -> Iterator[Line | None]:
-        for passage in passages:
-            if passage is None:
-                yield None
+    def lines(self, runs: Iterable[NumberedText | Tick]) -> Iterator[Line | Tick]:
+        for run in runs:
+            if run is TICK:
+                yield TICK
                 continue
-            for number, text in enumerate(passage[1].removesuffix("\n").split("\n"), passage[0]):
+            for number, text in enumerate(run[1].removesuffix("\n").split("\n"), run[0]):
                 if line := self.line(text, number):
                     yield line
         yield from self.leftovers()
@@ -53,7 +55,7 @@ class Peeler:
             self.origin = section
         line.text = line.text.removeprefix("\ufeff")  # of a second file, joined to the first
         for _ in range(_MAX_LAYERS):
-            if _BARE(line.text):
+            if not line.text or _BARE(line.text):
                 break
             for peel in _ENVELOPES:
                 if peel(line, self.partials):

@@ -6,7 +6,7 @@ from klog2otel.envelopes.line import refined
 from klog2otel.envelopes.paths import origin_of_path
 from klog2otel.records.origin import Origin
 
-MARKERS = (b"==> ", b"==== START")
+MARKERS = ("==> ", "==== START")
 
 # ==> kube-apiserver [0a1b2c3d4e5f] <==
 _ARROWS = re.compile(r"==> (.{1,1000}?) <==")

@@ -34,7 +34,6 @@ _ROLE_OF = {
     name: (role, rank) for role, names in _ROLES.items() for rank, name in enumerate(names.split())
 }
 _ORIGIN_ROLES = ("host", "namespace", "pod", "container", "cluster", "unit", "instance")
-_LOGGER_KEYS = frozenset(("ts", "time", "msg", "caller", "v", "level"))
 _MAX_NESTING = 4
 _DOCKER_PART_BYTES = 16 << 10
 
@@ -74,7 +73,8 @@ def peel(line: Line, partials: Partials) -> bool:
 def unpack(record: Mapping[str, Any], line: Line, partials: Partials, holds_block: bool) -> bool:
     """Put a record's message in `line`. False if it has none."""
     if "auditID" in record:  # an audit event is a log's content, not its envelope
-        return False
+        line.text, line.fields = "", record
+        return True
     found: Found = {}
     _collect(record, "", found, 0)
     message = _text_of(found["message"][1]) if "message" in found else None
@@ -156,14 +156,10 @@ def _any_log_text(value: Any, depth: int) -> str | None:
 
 
 def _as_logger_entry(record: Mapping[str, Any], line: Line) -> None:
-    """Write a structured entry as klog's text format would. Its keys describe no origin."""
+    """A logger's keys belong to its message, and describe no origin."""
     if "level" not in record and line.caller:
         line.severity = "I" if "v" in record else "E"  # klog gives errors no verbosity
-    if "Trace[" not in line.text:
-        for key, value in record.items():
-            if key not in _LOGGER_KEYS and isinstance(value, str | int | float):
-                text = well_formed(str(value)).replace('"', '\\"').replace("\n", "\\n")
-                line.text += f' {well_formed(key)}="{text}"'
+    line.fields = record
 
 
 def _is_partial(record: Mapping[str, Any], found: Found, message: str, partials: Partials) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from klog2otel.common.klog_format import TIME_OF_DAY
+from klog2otel.common.times import MONTHS
 from klog2otel.envelopes.line import Line, refined
 from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.stamps import DATE_AND_TIME, ZONE
@@ -18,6 +20,7 @@ _SHORT = re.compile(
     r"|\[ {0,6}[0-9]{1,9}\.[0-9]{6}\]"  # short-monotonic
     r") ([A-Za-z0-9][\w.-]{0,252}) (?!Trace\[)([\w./@()-]{1,200})(?:\[([0-9]{1,10})\])?:(?: |$)"
 )
+_ENGLISH_TIME = re.compile(rf"({'|'.join(MONTHS)}) ([ 0-9]?[0-9]) ({TIME_OF_DAY})")
 # <30>1 2024-03-01T10:00:00.123+01:00 edge-1 k3s 5120 - - message
 _RFC_5424 = re.compile(
     rf"<[0-9]{{1,3}}>1 ({DATE_AND_TIME}{ZONE})() (\S{{1,255}}) (\S{{1,48}}) (\S{{1,128}})"
@@ -31,6 +34,8 @@ def peel(line: Line, _: Partials) -> bool:
         return False
     stamp, full_stamp, host, unit, pid = match.groups()
     line.stamp = stamp or full_stamp or line.stamp
+    if local := _ENGLISH_TIME.match(line.text):
+        line.local_time = f"{MONTHS[local[1]]:02}{int(local[2]):02} {local[3]}"
     line.origin = refined(line.origin, host=host, unit=unit, instance=pid)
     line.text = line.text[match.end() :]
     return True

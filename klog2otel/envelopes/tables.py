@@ -10,10 +10,11 @@ from itertools import islice
 
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.limits import MAX_ENTRY_BYTES
+from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes import structured
 from klog2otel.envelopes.line import Line
-from klog2otel.envelopes.passages import Passage, Warn
 from klog2otel.envelopes.peeling import Peeler
+from klog2otel.envelopes.splitting import NumberedText, Warn
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
@@ -58,10 +59,12 @@ def _separator_after_first_cell(text: str) -> str:
 
 
 def lines(
-    passages: Iterable[Passage | None], table: Table, peeler: Peeler, warn: Warn
+    runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler, warn: Warn
 ) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ENTRY_BYTES))
-    texts = (text for p in passages if p for text in io.StringIO(p[1].replace("\r", "")))
+    texts = (
+        row for run in runs if run is not TICK for row in io.StringIO(run[1].replace("\r", ""))
+    )
     reader = csv.reader(texts, delimiter=table.separator, skipinitialspace=_pads_cells(table))
     while True:
         line = Line("", reader.line_num + 1, peeler.origin)

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.envelopes.passages import Passage
+from klog2otel.common.ticks import TICK, Tick
+from klog2otel.envelopes.splitting import NumberedText
 from klog2otel.envelopes.structured import LOG_TEXT
 
 _WIDTHS = range(40, 400)
@@ -100,14 +101,16 @@ def _at_width(rows: list[str], width: int, margin: str, keeps_words: bool) -> Wr
     return wrapping if len(endings) >= 2 and has_rests else None
 
 
-def rejoined(passages: Iterable[Passage | None], wrapping: Wrapping) -> Iterator[Passage | None]:
+def rejoined(
+    runs: Iterable[NumberedText | Tick], wrapping: Wrapping
+) -> Iterator[NumberedText | Tick]:
     parts: list[str] = []
     first, before = 0, ""
-    for passage in passages:
-        if passage is None:
-            yield None
+    for run in runs:
+        if run is TICK:
+            yield TICK
             continue
-        for number, row in enumerate(passage[1].removesuffix("\n").split("\n"), passage[0]):
+        for number, row in enumerate(run[1].removesuffix("\n").split("\n"), run[0]):
             joint, before = wrapping.joint(before, row), row
             if joint is not None and len(parts) * wrapping.width < MAX_ENTRY_BYTES:
                 parts += (joint, row.removeprefix(wrapping.margin))

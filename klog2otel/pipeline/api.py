@@ -3,20 +3,22 @@
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Unpack
 
 from klog2otel.common.times import SECOND
+from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import InputError, OptionError
 from klog2otel.model import Trace
-from klog2otel.options import Options, Settings, settle
-from klog2otel.pipeline.companion_search import companions_among
-from klog2otel.pipeline.following import followed
-from klog2otel.pipeline.inputs import Inputs, listed, logs_of, sources_of, spooled
-from klog2otel.pipeline.overview import Overview
+from klog2otel.options import FIRST_KINDS, Options, Settings, settle
+from klog2otel.pipeline.inputs import Inputs, listed, sources_of, spooled
+from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
+from klog2otel.pipeline.selection import selected
+from klog2otel.records.kinds import Conclusion, Traced
 from klog2otel.report import Notice, Report
+from klog2otel.sources.source import Source
 
 
 def read(
@@ -30,18 +32,18 @@ def read(
     """Yield the traces in one or more logs, lazily.
 
     `source` is a path, folder, glob, URL, open file or `"-"`, or a list of them. With `follow`,
-    files are tailed and pipes deliver as they go, until `stop` is set.
+    files are tailed and pipes deliver as they go, until `stop` is set. Without `only` it yields
+    blocks, startups and stalls; `only="all"` gives every kind, as the commands do.
 
     With a `report`, every problem is recorded there and reading goes on. Without one, warnings
     go to the `klog2otel` logger and an unreadable file raises InputError.
     """
-    return iter(
-        Reading(source, settle(options), report, (stop or threading.Event()) if follow else None)
-    )
+    stop = (stop or threading.Event()) if follow else None
+    return Reading(source, settle(options, FIRST_KINDS), report, stop).traces()
 
 
 class Reading:
-    """Iterate over it once; `overview` is complete after that."""
+    """Take its conclusions or its traces, once. `presenter` is final when the first has come."""
 
     def __init__(
         self,
@@ -54,27 +56,38 @@ class Reading:
             raise OptionError(
                 "--shift-to-now needs the end of the log, which --follow never reaches"
             )
-        self._inputs, self._settings, self._stop = listed(source), settings, stop
+        self._inputs, self._stop = listed(source), stop
         self.report = report or Report(on_notice=_log_or_raise)
-        self.overview = Overview()
+        self.presenter = Presenter(settings, Servers())
 
-    def __iter__(self) -> Generator[Trace, None, None]:
-        if self._stop:
-            run = Run(self._settings, self.report, stop=self._stop)
-            yield from followed(run, self._inputs, self._on_fault, self._stop)
-            return
-        sources = sources_of(self._inputs, self._on_fault)
+    def traces(self) -> Generator[Trace, None, None]:
+        with closing(self.conclusions()) as conclusions:
+            for record in conclusions:
+                if isinstance(record, Traced):
+                    yield self.presenter.trace(record)
+
+    def conclusions(self) -> Generator[Conclusion, None, None]:
         with ExitStack() as stack:
-            settings = self._settings
-            if settings.shift_to_now:
-                sources = [spooled(source, stack) for source in sources]
-            companions = companions_among(logs_of(sources, _ignore), settings.zone, stack)
-            if settings.shift_to_now:
-                rehearsal = Run(settings, Report(), companions).traces(logs_of(sources, _ignore))
-                settings = replace(settings, shift_ns=shift_for(t.root.end_ns for t in rehearsal))
-            run = Run(settings, self.report, companions)
-            self.overview = run.overview
-            yield from run.traces(logs_of(sources, self._on_fault))
+            found = self._followed(self._stop) if self._stop else self._read(stack)
+            stack.enter_context(closing(found))
+            yield from selected(found, self.presenter.settings, self.report)
+
+    def _read(self, stack: ExitStack) -> Generator[Conclusion, None, None]:
+        settings, servers = self.presenter.settings, self.presenter.servers
+        sources = sources_of(self._inputs, self._on_fault)
+        if settings.shift_to_now or len(sources) > 1:  # either may need a second reading
+            sources = [spooled(source, stack) for source in sources]
+        if settings.shift_to_now:
+            settings = replace(settings, shift_ns=shift_for(_ends_ns(sources, settings)))
+            self.presenter = Presenter(settings, servers)
+        return Run(settings, self.report, servers).conclusions(sources)
+
+    def _followed(self, stop: threading.Event) -> Generator[Conclusion, None, None]:
+        from klog2otel.pipeline.following import followed
+        from klog2otel.pipeline.live_run import LiveRun
+
+        run = LiveRun(self.presenter.settings, self.report, stop)
+        yield from followed(run, self._inputs, self._on_fault, stop)
 
     def _on_fault(self, name: str, cause: str) -> None:
         self.report.add(Notice("error", cause, name))
@@ -86,8 +99,9 @@ def shift_for(ends_ns: Iterable[int]) -> int:
     return (now - max(ends_ns, default=now)) // SECOND * SECOND
 
 
-def _ignore(name: str, cause: str) -> None:
-    """An early pass leaves faults to the last one."""
+def _ends_ns(sources: list[Source], settings: Settings) -> Iterator[int]:
+    found = Run(settings, Report(), Servers()).conclusions(sources)
+    return (r.end_ns for r in selected(found, settings, Report()) if isinstance(r, Traced))
 
 
 def _log_or_raise(notice: Notice) -> None:

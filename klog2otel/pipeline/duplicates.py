@@ -1,23 +1,103 @@
-"""Recent trace ids, in bounded memory."""
+"""Logs overlap, and pastes repeat. Each trace is passed on once, and whole if any copy is."""
 
-from typing import Generic, TypeVar
+from collections.abc import Hashable
 
-from klog2otel.common.limits import DUPLICATE_WINDOW
+from klog2otel.common.limits import DUPLICATE_WINDOW, MAX_WINDOW_BYTES
+from klog2otel.common.recent import Recent
+from klog2otel.records.kinds import Diagnosed, size_of
+from klog2otel.records.operations import Operation
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Start
+from klog2otel.report import Notice, Report
 
-T = TypeVar("T")
+
+class Duplicates:
+    def __init__(self, report: Report, live: bool) -> None:
+        self._report = report
+        self._wholes: Recent[Hashable, tuple[int, str]] = Recent()  # a block's length and log
+        self._passed: Recent[Hashable, bool] = Recent()
+        # Cut ones wait, since a whole copy may follow.
+        self._cut: dict[Hashable, Operation | Start] = {}
+        self._cut_bytes = 0
+        self._max_cut = 0 if live else DUPLICATE_WINDOW // 5
+
+    def is_known(self, block: Operation) -> bool | None:
+        """Before diagnosis: whether another log gave this block already; None if this log did.
+
+        A copy from another log is still diagnosed, since that log's stalls rest on it.
+        """
+        identity, log = block.identity, block.writer.log
+        seen = self._wholes.get(identity)
+        if block.damage is None:
+            length = block.end_ns - block.start_ns
+            if seen and seen[0] != length:
+                block.has_namesake = True
+                identity = block.identity
+                seen = self._wholes.get(identity)
+            self._wholes.put(identity, (length, log))
+        if not seen:
+            return False
+        self._report.duplicate_blocks += 1
+        return None if seen[1] == log or block.damage else True
+
+    def first_copies(self, records: list[Diagnosed]) -> list[Diagnosed]:
+        """After diagnosis."""
+        passed: list[Diagnosed] = []
+        for record in records:
+            if isinstance(record, Operation) and record.damage is None:
+                self._report.blocks += 1
+                passed.append(record)
+            elif not isinstance(record, Stall) and _is_cut(record):
+                self._hold(record)
+                while len(self._cut) > self._max_cut or self._cut_bytes > MAX_WINDOW_BYTES:
+                    passed += self._oldest_cut()
+            elif self._is_first(_identity(record)):
+                passed.append(record)
+        return passed
+
+    def finish(self) -> list[Diagnosed]:
+        return [record for _ in range(len(self._cut)) for record in self._oldest_cut()]
+
+    def _hold(self, record: Operation | Start) -> None:
+        identity = _identity(record)
+        other = self._cut.get(identity)
+        self._report.duplicate_blocks += isinstance(other, Operation)
+        if other is None or _fullness(record) > _fullness(other):
+            self._cut[identity] = record
+            self._cut_bytes += size_of(record) - (size_of(other) if other else 0)
+
+    def _oldest_cut(self) -> list[Diagnosed]:
+        identity = next(iter(self._cut))
+        record = self._cut.pop(identity)
+        self._cut_bytes -= size_of(record)
+        if self._wholes.get(identity) or not self._is_first(identity):
+            self._report.duplicate_blocks += isinstance(record, Operation)
+            return []
+        if isinstance(record, Operation):
+            message = f"Trace[{record.number or ''}] is incomplete: {record.damage}"
+            self._report.blocks += 1
+            self._report.incomplete_blocks += 1
+            self._report.add(Notice("warning", message, record.place.file, record.place.line))
+        return [record]
+
+    def _is_first(self, identity: Hashable) -> bool:
+        first = not self._passed.get(identity)
+        self._passed.put(identity, True)
+        return first
 
 
-class Recent(Generic[T]):
-    """Remembers at least the last DUPLICATE_WINDOW ids, and at most twice as many."""
+def _is_cut(record: Operation | Start) -> bool:
+    return isinstance(record, Operation) or record.outcome == "unfinished"
 
-    def __init__(self) -> None:
-        self._new: dict[str, T] = {}
-        self._old: dict[str, T] = {}
 
-    def get(self, trace_id: str) -> T | None:
-        return self._new.get(trace_id) or self._old.get(trace_id)
+def _fullness(record: Operation | Start) -> int:
+    return len(record.steps) if isinstance(record, Operation) else record.end_ns
 
-    def put(self, trace_id: str, value: T) -> None:
-        self._new[trace_id] = value
-        if len(self._new) >= DUPLICATE_WINDOW:
-            self._old, self._new = self._new, {}
+
+def _identity(record: Diagnosed) -> Hashable:
+    if isinstance(record, Operation):
+        return record.identity
+    if isinstance(record, Start):
+        return record.start_ns, record.is_api_server, *record.first.text.split()[:5]
+    first = record.requests[0].start_ns
+    return record.start_ns, frozenset(r.identity for r in record.requests if r.start_ns == first)

@@ -4,12 +4,11 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO, Any, cast
 
 from klog2otel.errors import InputError, OptionError, cause_of
-from klog2otel.sources.bundles import logs_in
 from klog2otel.sources.discovery import locate
 from klog2otel.sources.source import Borrowed, OnFault, Source
 
@@ -38,11 +37,6 @@ def paths_and_streams(inputs: list[Input]) -> tuple[list[str], list[Source]]:
 def sources_of(inputs: list[Input], on_fault: OnFault) -> list[Source]:
     paths, streams = paths_and_streams(inputs)
     return [file.source() for file in locate(paths, on_fault, versions=False)] + streams
-
-
-def logs_of(sources: list[Source], on_fault: OnFault) -> Iterator[Iterator[Source]]:
-    """Each log as its rotated parts, oldest first, with bundles opened."""
-    return logs_in(sources, on_fault)
 
 
 def spooled(source: Source, stack: ExitStack) -> Source:

@@ -1,32 +1,36 @@
 """A file's first bytes, and what kind of file they show."""
 
 import re
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import IO
 
 import stringzilla
 
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.limits import LOOKAHEAD_BYTES
-from klog2otel.errors import InputError
-from klog2otel.sources.content import chunks_of, looks_binary
-from klog2otel.sources.source import Source
+from klog2otel.common.ticks import TICK, Tick
+from klog2otel.errors import InputError, cause_of
+from klog2otel.sources.content import CHUNK_BYTES, looks_binary
 
 _SNIFF_BYTES = 64 << 10
-_AUDIT = re.compile(rb'auditID\\*"')
 _ETCD = re.compile(
     rb'caller\\*":\s?\\*"(?:etcd|embed|wal/|mvcc/|v3rpc/|txn/)'
     rb"| [IWN] \| (?:etcd|wal|mvcc|raft|embed)"
 )
 _KLOG = re.compile(rf'{KLOG_CLOCK}\s|\.go:\d+\\*",\s?\\*"(?:msg|level)'.encode())
+_COMPANION_MARKS = (b"stageTimestamp", b"requestReceivedTimestamp", b"took too long", b"Slow SQL")
+_LOG_MARKS = (b".go", b"Trace", b"cloudaudit.googleapis.com", b"StageReceivedTime")
+_LAST_WORDS = re.compile(rb"(?m)^(?:\S+ stderr F )?(?:Error|panic): ")
 _LIVE_LOOKAHEAD_TICKS = 2
 
 
 @dataclass
 class Opening:
     head: bytes
-    rest: Iterator[bytes]
+    rest: Iterator[bytes | Tick]
     fault: InputError | None
 
     @property
@@ -39,47 +43,75 @@ class Opening:
 
     @cached_property
     def shows_companion(self) -> bool:
-        """Whether it holds audit events or etcd's lines, alone or among others."""
+        """Whether it holds audit events or a datastore's lines, alone or among others."""
         head = self.head
-        if stringzilla.find(head, b"audit.k8s.io/") >= 0 and _AUDIT.search(head):
-            return True
-        return stringzilla.find(head, b"took too long") >= 0 or bool(
-            _ETCD.search(head, 0, _SNIFF_BYTES)
-        )
+        return _holds_any(head, _COMPANION_MARKS) or bool(_ETCD.search(head, 0, _SNIFF_BYTES))
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes | Tick]:
         if self.head:
             yield self.head
+        yield from self.rest
         if self.fault:
             raise self.fault
-        yield from self.rest
+
+    def may_hold_log(self) -> bool:
+        """A search of the bytes, so that a bundle's manifests and data need not be parsed.
+
+        What it searches beyond the head is kept in a temporary file, to be read from there.
+        """
+        if self.fault or _holds_any(self.head, _LOG_MARKS) or self.shows_companion:
+            return True
+        if len(self.head) < LOOKAHEAD_BYTES:
+            return bool(_LAST_WORDS.search(self.head, 0, 200))
+        searched = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            for chunk in self.rest:
+                if chunk is not TICK and searched.write(chunk) and _holds_any(chunk, _LOG_MARKS):
+                    break
+            else:
+                searched.close()
+                return False
+        except (InputError, OSError) as error:  # reading it reports the fault
+            self.fault, self.rest = InputError(cause_of(error)), iter(())
+        self.rest = _replayed(searched, self.rest)
+        return True
 
 
-def opened(chunks: Iterator[bytes], first: bytes = b"") -> Opening:
+def opened(chunks: Iterator[bytes | Tick], first: bytes = b"") -> Opening:
     """Read ahead, after `first`. A live source's ticks end that early."""
     parts, size, ticks = [first], len(first), 0
-    fault = None
     try:
         for chunk in chunks:
-            parts.append(chunk)
-            size += len(chunk)
-            ticks += not chunk
+            if chunk is TICK:
+                ticks += 1
+            else:
+                parts.append(chunk)
+                size += len(chunk)
             if size >= LOOKAHEAD_BYTES or ticks >= _LIVE_LOOKAHEAD_TICKS:
                 break
     except InputError as error:
-        fault = error
-    return Opening(b"".join(parts), chunks, fault)
+        return Opening(b"".join(parts), iter(()), error)
+    return Opening(b"".join(parts), chunks, None)
 
 
-def may_hold_log(opening: Opening, source: Source) -> bool:
-    """A search of the bytes, so that a bundle's manifests and data need not be parsed."""
-
-    def has_mark(chunk: bytes) -> bool:
-        return any(stringzilla.find(chunk, mark) >= 0 for mark in (b".go", b"Trace"))
-
-    if opening.fault or has_mark(opening.head) or opening.shows_companion:
-        return True
+def opened_live(chunks: Iterator[bytes | Tick]) -> Generator[Tick, None, Opening]:
+    """A source that has said nothing yet must not hold up the others."""
     try:
-        return len(opening.head) >= LOOKAHEAD_BYTES and any(map(has_mark, chunks_of(source)))
-    except InputError:  # reading it reports the fault
-        return True
+        for chunk in chunks:
+            if chunk is not TICK:
+                return opened(chunks, chunk)
+            yield TICK
+    except InputError as error:
+        return Opening(b"", iter(()), error)
+    return Opening(b"", chunks, None)
+
+
+def _holds_any(data: bytes, marks: tuple[bytes, ...]) -> bool:
+    return any(stringzilla.find(data, mark) >= 0 for mark in marks)
+
+
+def _replayed(searched: IO[bytes], rest: Iterator[bytes | Tick]) -> Iterator[bytes | Tick]:
+    with searched:
+        searched.seek(0)
+        yield from iter(lambda: searched.read(CHUNK_BYTES), b"")
+    yield from rest

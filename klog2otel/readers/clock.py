@@ -3,24 +3,31 @@ had to assume. Nothing here comes from the converting machine, except "not in th
 
 from datetime import UTC, tzinfo
 from functools import lru_cache
+from typing import NamedTuple
 
 from klog2otel.common import times
-from klog2otel.common.times import DAY, MINUTE, SECOND, Stamp
+from klog2otel.common.times import (
+    CLOCK_SLACK,
+    DAY,
+    MINUTE,
+    OUT_OF_ORDER,
+    QUARTER,
+    SECOND,
+    Stamp,
+    real_offset,
+)
+from klog2otel.envelopes.line import Line
 
-_PART_HOURS = (-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
-_REAL_OFFSETS = frozenset(int(hours * 60) * MINUTE for hours in (*range(-12, 15), *_PART_HOURS))
-_QUARTER = 15 * MINUTE
-_EARLY = 2 * SECOND  # some envelopes cut their time to the second
+_YEAR = DAY * 1461 // 4
 _FIRST_DELAY = 120 * SECOND  # a shipper may stamp a line well after it was written
 _LATER_DELAY = 10 * SECOND  # but a growing backlog must not pass for a change of zone
-OUT_OF_ORDER = 2 * MINUTE  # lines are never logged this far out of order
 
 
-def real_offset(local_ns: int, instant_ns: int, delay: int = _EARLY) -> int | None:
-    """The zone in which a clock read `local_ns` up to `delay` before `instant_ns`."""
-    offset = (local_ns - instant_ns + _QUARTER // 2) // _QUARTER * _QUARTER
-    late = instant_ns - (local_ns - offset)
-    return offset if offset in _REAL_OFFSETS and -_EARLY <= late <= delay else None
+class Correction(NamedTuple):
+    """What is known before a log is read a second time."""
+
+    near_ns: int | None = None  # a local time close to its first line
+    offset_ns: int | None = None
 
 
 def nearest_midnight(month: int, day: int, near_ns: int) -> int | None:
@@ -37,7 +44,7 @@ def _nearest_midnight(month: int, day: int, near_day: int) -> int | None:
 @lru_cache(maxsize=256)
 def _offsets(zone: tzinfo, local_quarter: int) -> tuple[int, int]:
     """A local time's offset: two different ones in the hour that a zone repeats."""
-    local = times.to_datetime(local_quarter * _QUARTER).replace(tzinfo=zone)
+    local = times.to_datetime(local_quarter * QUARTER).replace(tzinfo=zone)
     return times.offset_of(local), times.offset_of(local.replace(fold=1))
 
 
@@ -45,7 +52,12 @@ class Clock:
     """Follows one log through time."""
 
     def __init__(
-        self, zone: tzinfo | None, offset: int | None, near_ns: int, year_assumed: bool
+        self,
+        zone: tzinfo | None,
+        offset: int | None,
+        near_ns: int,
+        year_assumed: bool,
+        knows_day: bool,
     ) -> None:
         self._zone = zone
         self._offset = offset
@@ -53,8 +65,9 @@ class Clock:
         self._last_ns: int | None = None
         self._minutes: tuple[str, str, int] | None = None  # a stamp like the last tells no news
         self.year_assumed = year_assumed
-        self.year_was_needed = False
-        self.year_was_wrong = False
+        self._knows_day = knows_day
+        self._assumed_ns: int | None = None  # the first local time whose year was assumed
+        self._true_ns: int | None = None  # the same time in the year that a block then showed
         self.zone_assumed = False
         self.began_in_repeated_hour = False
 
@@ -72,6 +85,39 @@ class Clock:
             self._zone is not None and self._zone is not UTC and self._zone.utcoffset(None) is None
         )
 
+    @property
+    def assumed_year(self) -> int | None:
+        """The year that the log was given, if no line has confirmed it."""
+        if self.year_assumed and self._assumed_ns:
+            return times.to_datetime(self._assumed_ns).year
+        return None
+
+    @property
+    def correction(self) -> "Correction | None":
+        """What a later line showed to be wrong with the times of the earlier ones."""
+        offset = self._offset if self.zone_assumed and self._offset else None
+        return Correction(self._true_ns, offset) if self._true_ns or offset else None
+
+    def on_current_day(self, time_of_day: str, milliseconds: int, line: Line) -> int:
+        """The instant of a clock with no date, on the day of the lines around it; else 0."""
+        if line.local_time:
+            self.local_of_klog(line.local_time)
+        elif line.stamp is not None and (parts := times.split_stamp(line.stamp)):
+            self._near_ns, self._knows_day = parts[0], True
+        if not self._knows_day:
+            return 0
+        of_day = times.time_of_day_ns(time_of_day) + milliseconds * times.MS
+        local = self._near_ns + (of_day - self._near_ns + DAY // 2) % DAY - DAY // 2
+        return local - self.offset_at(local, line.stamp)
+
+    def instant_of(self, line: Line) -> int | None:
+        """The time of a line with no klog header. A stamp with no zone is in the log's."""
+        parts = None if line.stamp is None else times.split_stamp(line.stamp)
+        if parts and parts[1] is not None:
+            return parts[0] - parts[1]
+        local = parts[0] if parts else line.local_time and self.local_of_klog(line.local_time)
+        return local - self.offset_at(local, None) if local else None
+
     def local_of_klog(self, day_and_time: str, stamp: Stamp | None = None) -> int | None:
         """Read `0325 16:58:58` in the year that puts it closest to the lines around it."""
         if stamp is not None and (parts := times.split_stamp(stamp)):
@@ -81,14 +127,17 @@ class Clock:
         midnight = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), self._near_ns)
         if midnight is None:
             return None
-        self.year_was_needed = True
-        self._near_ns = midnight + times.time_of_day_ns(day_and_time[5:])
+        self._near_ns, self._knows_day = midnight + times.time_of_day_ns(day_and_time[5:]), True
+        if self.year_assumed and self._assumed_ns is None:
+            self._assumed_ns = self._near_ns
         return self._near_ns
 
     def saw_date(self, local_ns: int) -> None:
         """Take the year from a block."""
         if self.year_assumed:
-            self.year_was_wrong = abs(local_ns - self._near_ns) > 200 * DAY
+            if self._assumed_ns and abs(local_ns - self._near_ns) > 200 * DAY:
+                years = round((local_ns - self._near_ns) / _YEAR)
+                self._true_ns = self._assumed_ns + years * _YEAR
             self.year_assumed = False
         self._near_ns = local_ns
 
@@ -98,7 +147,7 @@ class Clock:
     def saw_neighbour(self, stamp: Stamp) -> None:
         """A zoned time on a line right after a klog line, as the embedded etcd writes."""
         parts = times.split_stamp(stamp)
-        if parts and parts[1] and abs(parts[0] - self._near_ns) < _EARLY:
+        if parts and parts[1] and abs(parts[0] - self._near_ns) < CLOCK_SLACK:
             self._offset = parts[1]
 
     def offset_at(self, local_ns: int, stamp: Stamp | None, length_ns: int = 0) -> int:
@@ -120,7 +169,7 @@ class Clock:
         return offset
 
     def _named_offset(self, zone: tzinfo, local: int, length: int, instant: int | None) -> int:
-        first, second = _offsets(zone, local // _QUARTER)
+        first, second = _offsets(zone, local // QUARTER)
         if first <= second:
             return first
         logged = local + length

@@ -31,6 +31,11 @@ class Entry:
     more: str = ""  # the lines that continue it, each after a newline
 
     @property
+    def is_audit_event(self) -> bool:
+        """An event has no message. It has no fields either if it is damaged."""
+        return not self.message
+
+    @property
     def source_file(self) -> str:
         return self.caller.partition(":")[0].rpartition("/")[2]
 
@@ -42,10 +47,9 @@ class Entry:
 
     def value(self, key: str) -> str:
         """A key's value, whether the log is JSON or klog's `key="value"`. Empty if it has none."""
-        if self.fields is not None:
-            value = self.fields.get(key)
+        if self.fields is not None and (value := self.fields.get(key)) is not None:
             return well_formed(str(value)) if isinstance(value, str | int | float) else ""
-        match = _pair(key).search(self.message + self.more)
+        match = _pair(key).search(self.message + self.more) if "=" in self.message else None
         return unescaped(match[1] or match[2] or match[3] or "").strip() if match else ""
 
     def quote(self) -> Quote:

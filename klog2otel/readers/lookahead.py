@@ -3,23 +3,22 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import tzinfo
 from itertools import islice
 
 import stringzilla
 
 from klog2otel.common import times
-from klog2otel.common.times import DAY
-from klog2otel.readers.blocks.grammar import MONTHS
-from klog2otel.readers.clock import Clock, nearest_midnight, real_offset
+from klog2otel.common.klog_format import DAY_OF_MONTH, MICROSECONDS, MONTH, SEVERITY, TIME_OF_DAY
+from klog2otel.common.times import DAY, MONTHS, real_offset
+from klog2otel.readers.clock import Clock, Correction, nearest_midnight
 
-_KLOG = re.compile(rb"[IWEF](\d\d)(\d\d) (\d\d:\d\d:\d\d)\.(\d{6})\s")
+_KLOG = re.compile(
+    rf"{SEVERITY}({MONTH})({DAY_OF_MONTH}) ({TIME_OF_DAY})\.({MICROSECONDS})\s".encode()
+)
 _BLOCK_DATE = re.compile(
     rb"\((?:(\d\d)-([A-Z][a-z]{2})-(\d{4}) |started:? (\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}))"
-)
-_AUDITED_START = re.compile(
-    rb"audit-id:([\w-]{1,64}),[^\n]{0,2000}? \((\d\d)-(\w{3})-(\d{4}) (\d\d:\d\d:\d\d)"
 )
 _FULL_DATE = re.compile(rb"(20\d\d)[-/](\d\d)[-/](\d\d)")
 _ZONED_TIME = re.compile(
@@ -30,27 +29,20 @@ _NEIGHBOURHOOD_BYTES = 2048
 _MAX_WITNESSES = 50
 
 
-def clock_for(
-    head: bytes,
-    zone: tzinfo | None,
-    year: int | None,
-    known_offset: int | None,
-    read_on: Callable[[], Iterable[bytes]],
-) -> Clock:
-    """`read_on` gives the log again, for a block's date beyond the head."""
+def clock_for(head: bytes, zone: tzinfo | None, year: int | None, known: Correction) -> Clock:
     date, offset = first_block_date(head) or (None, None)
     first = _KLOG.search(head)
-    near, assumed = date, False
+    near = date or known.near_ns
     if near is None and first:
-        later = next(filter(None, map(first_block_date, read_on())), None)
-        near, offset = later or (_date_in_year(first, year) or _date_beside_klog(head), None)
+        near = _date_in_year(first, year) or _date_beside_klog(head)
+    knows_day, assumed = bool(near or first), near is None and year is None
     if near is None:
-        near, assumed = _latest_past_date(head), year is None
-        near = near if first or year is None else times.midnight_ns(year, 7, 1) or near
-    for found in (known_offset, offset):
-        if found is not None:
-            return Clock(zone, found, near, assumed)
-    return Clock(zone, _offset_of_neighbours(head) if first else None, near, assumed)
+        near = (year and times.midnight_ns(year, 7, 1)) or _latest_past_date(head)
+    if known.offset_ns is not None:
+        offset = known.offset_ns
+    elif offset is None and first:
+        offset = _offset_of_neighbours(head)
+    return Clock(zone, offset, near, assumed, knows_day)
 
 
 def first_block_date(data: bytes) -> tuple[int, int | None] | None:
@@ -64,18 +56,6 @@ def first_block_date(data: bytes) -> tuple[int, int | None] | None:
             month = MONTHS.get((match[2] or b"").decode())
             if month and (day := times.midnight_ns(int(match[3]), month, int(match[1]))):
                 return day, None
-    return None
-
-
-def offset_by_audit_id(head: bytes, received_ns: Callable[[str], int | None]) -> int | None:
-    """The zone that a request shows, whose arrival the audit log has in UTC."""
-    for match in islice(_AUDITED_START.finditer(head), _MAX_WITNESSES):
-        audit_id, day, month, year, clock = (part.decode() for part in match.groups())
-        midnight = times.midnight_ns(int(year), MONTHS.get(month, 0), int(day))
-        if midnight and (received := received_ns(audit_id)):
-            offset = real_offset(midnight + times.time_of_day_ns(clock), received)
-            if offset is not None:
-                return offset
     return None
 
 

@@ -30,9 +30,11 @@ class Rule(Generic[T]):
         return re.compile(self.pattern).search
 
 
-def first_reading(rules: Iterable[Rule[T]], entry: Entry, writer: Writer) -> T | None:
-    """What the first rule that fits makes of an entry."""
-    text = entry.text
+def first_reading(
+    rules: Iterable[Rule[T]], entry: Entry, writer: Writer, text: str = ""
+) -> T | None:
+    """What the first rule that fits makes of an entry. Rules search `text`, or all of it."""
+    text = text or entry.text
     for rule in rules:
         if rule.marker in text and (match := rule.search(text)):
             if (record := rule.read(match, entry, writer)) is not None:

@@ -1,29 +1,42 @@
 """Finds klog headers and `Trace[N]:` anywhere in a line, even a whole log on one line."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
 
 from klog2otel.common import times
-from klog2otel.common.klog_format import KLOG_HEADER, TRACE_MARK
+from klog2otel.common.klog_format import (
+    CALLER,
+    DAY_AND_TIME,
+    KLOG_HEADER,
+    MICROSECONDS,
+    PADDING,
+    PID,
+    SEVERITY,
+    TRACE_MARK,
+    TRACE_NUMBER,
+)
+from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.envelopes.line import Line
-from klog2otel.envelopes.stretches import Stretch
+from klog2otel.readers.audit.events import is_audit_event
 from klog2otel.readers.blocks import grammar
 from klog2otel.readers.blocks.assembler import Assembler
 from klog2otel.readers.blocks.orphans import Orphans
 from klog2otel.readers.blocks.plain import plain_block
-from klog2otel.readers.blocks.records import Block, Entry
 from klog2otel.readers.blocks.repair import unquoted
+from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.clock import Clock
+from klog2otel.readers.entries import Entry
 from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import LogName
 from klog2otel.report import Notice
 
-_ITEMS_AT_ONCE = 200
+_LINE_WEIGHT = 12  # a line counts once more for each 2 ** 12 characters, which bounds what waits
+_AUDIT_EVENT_WEIGHT = 4
 _BEFORE_MARK = r'[ \xa0]?(?:"msg"=)?"?'  # a logr sink quotes the message
 _OPENING = re.compile(
-    r"(?:([IWEF])(\d{4} \d\d:\d\d:\d\d)\.(\d{6})[ \t\xa0]{1,16}(\d{1,10})"
-    rf" ([^\s\]]{{1,200}}:\d{{1,6}})\](?:{_BEFORE_MARK}(?=Trace)|[ \xa0]?))?"
-    r'(?:Trace(?:\[(\d{1,19})\]:[ \xa0]?|( )(?="[^\n]{0,300}\(started )))?',
+    rf"(?:({SEVERITY})({DAY_AND_TIME})\.({MICROSECONDS}){PADDING}({PID})"
+    rf" ({CALLER})\](?:{_BEFORE_MARK}(?=Trace)|[ \xa0]?))?"
+    rf'(?:Trace(?:\[({TRACE_NUMBER})\]:[ \xa0]?|( )(?="[^\n]{{0,300}}\(started )))?',
     re.ASCII,
 ).match
 _BOUNDARY = rf"\n|{KLOG_HEADER}(?:{_BEFORE_MARK}{TRACE_MARK})?|{TRACE_MARK}"
@@ -36,80 +49,72 @@ _OLDEST_BOUNDARIES = re.compile(
 class Scanner:
     """Turns the lines of one log, over all its rotated parts, into entries and blocks."""
 
-    def __init__(self, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]) -> None:
+    def __init__(
+        self, log: LogName, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]
+    ) -> None:
         self._clock = clock
-        self.assembler = Assembler(clock, orphans, notify)
-        self.saw_log = False
+        self.assembler = Assembler(log, clock, orphans, notify)
+        self.saw_log = self.saw_trace_line = False
         self._second: tuple[str, Origin] | None = None
         self._second_ns: int | None = None
 
     def begin_file(self, file: str, ordered: bool) -> None:
         self.assembler.begin_file(file, ordered)
-        self.saw_log, self._second = False, None
+        self.saw_log = self.saw_trace_line = False
+        self._second = None
 
-    def scan(
-        self, contents: Iterable[Stretch | Line | None]
-    ) -> Iterator[list[Block | Entry] | None]:
-        """None is a tick of a live log, in and out.
-
-        Items come in lists, since a stage that runs many times in a row runs faster.
-        """
-        for content in contents:
-            if content is None:
-                self.assembler.tick()
-                yield self.assembler.release()
-                yield None
-                continue
-            items = (
-                self._scan_line(content)
-                if isinstance(content, Line)
-                else self._scan_stretch(content)
-            )
-            while some := list(islice(items, _ITEMS_AT_ONCE)):
-                yield some
-
-    def _scan_stretch(self, stretch: Stretch) -> Iterator[Block | Entry]:
+    def scan_bulk(self, bulk: BulkLines) -> Iterator[Block | Entry]:
         assembler, clock = self.assembler, self._clock
-        index, count, origin = 0, len(stretch.texts), stretch.origin
+        index, count, origin = 0, len(bulk.texts), bulk.origin
         while index < count:
-            block = origin and plain_block(stretch, index, origin, clock, assembler.file)
+            block = origin and plain_block(bulk, index, origin, clock, assembler.file)
             if block and assembler.has_no_part_of(block):
-                self.saw_log, length = True, len(block.lines)
-                index += length
-                assembler.position += length
+                self.saw_log = self.saw_trace_line = True
+                index += len(block.lines)
                 if assembler.waiting:
+                    assembler.position += sum(_weight(text) for _, text in block.lines)
                     assembler.waiting.append(block)
                     yield from assembler.release()
                 else:
                     yield block
                 continue
-            if line := stretch.line(index):
-                yield from self._scan_line(line)
-            index, origin = index + 1, stretch.origin
+            if line := bulk.line(index):
+                yield from self.scan_line(line)
+            index, origin = index + 1, bulk.origin
 
-    def _scan_line(self, line: Line) -> Iterator[Block | Entry]:
+    def scan_line(self, line: Line) -> Iterator[Block | Entry]:
         assembler, text = self.assembler, line.text
+        if is_audit_event(line):  # its body may hold anything, so it is never searched
+            place = assembler.file, line.number
+            assembler.position += _AUDIT_EVENT_WEIGHT
+            assembler.waiting.append(
+                Entry(None, "I", "", "", line.origin, None, *place, line.fields)
+            )
+            yield from assembler.release()
+            return
         if assembler.unfinished and line.prefix and grammar.ENDING.search(line.prefix):
             assembler.continue_line(line.prefix, line.origin, glued=False)
         opening = _OPENING(text)
         assert opening  # all of it is optional
         rest = text[opening.end() :]
         if "\n" in rest or ".go:" in rest or "Trace" in rest or "\\" in rest:
-            for piece, glued in _pieces(unquoted(text) if '\\"' in rest else text):
-                self._take_piece(piece, line, glued)
+            for index, (piece, glued) in enumerate(
+                _pieces(unquoted(text) if '\\"' in rest else text)
+            ):
+                self._take_piece(piece, line, glued, first=not index)
                 yield from assembler.release()
             return
-        assembler.position += 1
+        assembler.position += _weight(text)
         if opening[6]:
-            self.saw_log = True
+            self.saw_log = self.saw_trace_line = True
             assembler.add(opening[6], rest, text, line, _klog_of(opening))
         else:
-            self._take_unnumbered(opening, rest, line, glued=False)
+            self._take_unnumbered(opening, rest, line, glued=False, first=True)
         yield from assembler.release()
 
-    def _take_piece(self, piece: str, line: Line, glued: bool) -> None:
+    def _take_piece(self, piece: str, line: Line, glued: bool, first: bool) -> None:
         assembler = self.assembler
-        assembler.position += 1
+        assembler.position += _weight(piece)
         opening = _OPENING(piece)
         assert opening
         rest, number = piece[opening.end() :], opening[6]
@@ -122,16 +127,18 @@ class Scanner:
         ):
             return
         if number:
-            self.saw_log = True
+            self.saw_log = self.saw_trace_line = True
             assembler.add(number, rest, piece, line, _klog_of(opening))
         else:
-            self._take_unnumbered(opening, rest, line, glued)
+            self._take_unnumbered(opening, rest, line, glued, first)
 
-    def _take_unnumbered(self, opening: re.Match[str], rest: str, line: Line, glued: bool) -> None:
+    def _take_unnumbered(
+        self, opening: re.Match[str], rest: str, line: Line, glued: bool, first: bool
+    ) -> None:
         assembler = self.assembler
         severity, second, micro, pid, caller, _, oldest = opening.groups()
         if oldest or (None in assembler.open and not severity and grammar.TIMED.match(rest)):
-            self.saw_log = True
+            self.saw_log = self.saw_trace_line = True
             assembler.add(None, rest, opening.string, line, _klog_of(opening))
             return
         if severity:
@@ -139,19 +146,23 @@ class Scanner:
             assembler.end_line(line.origin)
             time = self._klog_time(second, line)
             time = time and time + int(micro) * 1000
+            fields, has_header = None, True
         elif assembler.unfinished and assembler.continue_line(rest, line.origin, glued):
             return
         else:
             severity, caller = line.severity or "I", line.caller or ""
             self.saw_log = self.saw_log or ".go" in caller
-            time = times.instant_ns(line.stamp)
+            time = self._clock.instant_of(line)
+            fields, has_header = line.fields if first else None, first and bool(line.severity)
             if line.severity and line.stamp:
                 self._clock.saw_neighbour(line.stamp)
         if "Trace[" in rest:
             assembler.skip("this line holds `Trace[` but is no part of a block", line.number)
         if rest:
-            file = assembler.file
-            entry = Entry(time, severity, caller, rest, line.origin, pid, file, line.number)
+            place = assembler.file, line.number
+            entry = Entry(
+                time, severity, caller, rest, line.origin, pid, *place, fields, has_header
+            )
             assembler.waiting.append(entry)
 
     def _klog_time(self, second: str, line: Line) -> int | None:
@@ -160,6 +171,10 @@ class Scanner:
             local = self._clock.local_of_klog(second, line.stamp)
             self._second_ns = local and local - self._clock.offset_at(local, line.stamp)
         return self._second_ns
+
+
+def _weight(text: str) -> int:
+    return 1 + (len(text) >> _LINE_WEIGHT)
 
 
 def _klog_of(opening: re.Match[str]) -> tuple[str, ...] | None:

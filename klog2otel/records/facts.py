@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from klog2otel.records.operations import Failure
+from klog2otel.records.operations import Failure, Role
 from klog2otel.records.provenance import Quote, Writer
 
 _DOMINANT_SHARE = 0.2
@@ -58,6 +58,15 @@ class FactKind(Enum):
     VANISHED = auto()  # the first line of a start, when the run before it logged no end
 
 
+_FAILURES_OF_BLOCKS = (
+    FactKind.TIMEOUT_OF_AUDIT_ID,
+    FactKind.TIMEOUT_OF_PATH,
+    FactKind.TIMEOUT_OF_UNNAMED,
+    FactKind.WEBHOOK_FAILED_OPEN,
+    FactKind.WEBHOOK_FAILED_CLOSED,
+)
+
+
 class Fact(Struct, frozen=True):
     kind: FactKind
     writer: Writer
@@ -67,9 +76,15 @@ class Fact(Struct, frozen=True):
     took_ns: int = 0  # the length that the line reports, ending at its time
     method: str = ""
     failure: Failure | None = None  # what the line means for the request or call that it names
+    role: Role = Role.OTHER  # of a step whose header is missing
     timeout_ns: int | None = None  # how long a webhook was given
     member: str = ""  # the id of the etcd member that wrote the line
     blames_store: bool = False  # for a timeout or a failed check
+
+    @property
+    def marks_block(self) -> bool:
+        """Whether it tells of the failure of one request or call, which may have a block."""
+        return self.kind in _FAILURES_OF_BLOCKS
 
     @property
     def time_ns(self) -> int:

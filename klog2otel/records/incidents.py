@@ -72,6 +72,10 @@ class Incident(Struct, kw_only=True):
     consequences: list[Consequence]  # in order of time
 
     @property
+    def writer(self) -> Writer:
+        return self.writers[0] if self.writers else self.evidence[0].writer
+
+    @property
     def duration_ns(self) -> int:
         return self.end_ns - self.start_ns
 

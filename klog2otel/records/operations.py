@@ -1,7 +1,7 @@
 """Things that took time: requests, their storage and webhook calls, and etcd's own work."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -17,10 +17,17 @@ FailureKind = Literal[
     "timeout", "canceled", "connection", "denied", "conflict", "not_found", "status", "other"
 ]
 
-_STREAMS = frozenset(("log", "exec", "attach", "portforward", "proxy"))
+STREAM_SUBRESOURCES = frozenset(("log", "exec", "attach", "portforward", "proxy"))
+_STORED_AS = {
+    "nodes": ("minions",),
+    "ingresses": ("ingress",),
+    "replicationcontrollers": ("controllers",),
+    "services": ("services", "specs"),
+    "endpoints": ("services", "endpoints"),
+}
 
 
-class Role(Enum):
+class Role(IntEnum):
     """What the time of a step was spent on."""
 
     STORAGE_CALL = auto()  # a round trip to the datastore
@@ -32,6 +39,25 @@ class Role(Enum):
     WEBHOOK = auto()
     SERIALIZATION = auto()
     OTHER = auto()
+
+    @property
+    def cause(self) -> str | None:
+        """The field of TimeSplit that its time counts for."""
+        return _CAUSE_OF_ROLE.get(self)
+
+
+_CAUSE_OF_ROLE = {
+    Role.STORAGE_CALL: "storage",
+    Role.STORAGE_RELOAD: "storage",
+    Role.WEBHOOK: "webhook",
+    Role.SERIALIZATION: "serialization",
+    Role.IMPLIED_READ: "storage_inferred",
+    Role.STORAGE_LIST: "storage_inferred",
+    Role.PREPARATION: "storage_inferred",
+    Role.IMPLIED_STORAGE: "storage_inferred",
+}
+# The first four are in order of precedence, for an instant that several steps cover.
+CAUSES = ("storage", "webhook", "serialization", "storage_inferred", "unaccounted", "queue")
 
 
 class Failure(Struct, frozen=True, gc=False):
@@ -64,7 +90,12 @@ class Request(Struct, frozen=True, gc=False):
     @property
     def is_stream(self) -> bool:
         """Logs, exec sessions and the like are long by design."""
-        return self.subresource in _STREAMS or self.verb in ("Watch", "Connect", "Proxy")
+        return self.subresource in STREAM_SUBRESOURCES or self.verb in ("Watch", "Connect", "Proxy")
+
+    @property
+    def stored_as(self) -> tuple[str, ...]:
+        """The parts of a storage key that stand for its resource."""
+        return _STORED_AS.get(self.resource) or (self.resource,)
 
     @property
     def election_lock(self) -> str | None:
@@ -79,7 +110,7 @@ class Request(Struct, frozen=True, gc=False):
 
 
 class StorageAccess(Struct, frozen=True, gc=False):
-    """What an etcd operation or an SQL statement did."""
+    """What a storage call, an etcd operation or an SQL statement did."""
 
     writes: bool
     key: str = ""  # empty if the log does not tell, or if no request can have asked for it
@@ -100,9 +131,17 @@ class Subject(Struct, frozen=True, eq=False):
     failure: Failure | None = None  # as the step itself reports it
     proves_success: bool = False  # a handler prints it only after storage has answered
     made_by: tuple[str, ...] | None = None  # for a call: the verbs of requests that can make it
+    webhook: str = ""  # the one that it calls
+    admitted_resource: str = ""  # what that webhook is asked about
+    object_kind: str = ""  # what a storage call handles, in lower case
     nests_calls: bool = False  # from 1.26 on, a block holds its storage and webhook calls
     truncated: bool = False
     is_large: bool = False  # too large to be worth remembering
+
+    @property
+    def general_name(self) -> str:
+        """Its name, without a request's resource."""
+        return self.request.verb if self.request and self.request.verb else self.name
 
 
 class TimeSplit(Struct, gc=False):
@@ -116,6 +155,9 @@ class TimeSplit(Struct, gc=False):
     queue: int = 0  # waiting for a seat, or being authenticated; a block begins after that
     by_webhook: tuple[tuple[str, int], ...] = ()  # the longest first
     by_other_step: tuple[tuple[str, int], ...] = ()  # the part of `unaccounted` that steps own
+
+    def by_cause(self) -> dict[str, int]:
+        return {cause: length for cause in CAUSES if (length := getattr(self, cause))}
 
 
 class Latencies(Struct, frozen=True, gc=False):
@@ -170,11 +212,14 @@ class Operation(Step, kw_only=True):
     size: int = 0  # about the bytes that it takes to hold
     has_namesake: bool = False  # an earlier block has its number, name and start
     answer: Answer | None = None
+    audited_by: Writer | None = None  # the audit log that a block's answer is from
     queue_ms: int | None = None  # from its arrival to its handler
     split: TimeSplit | None = None
     calls: tuple["Operation", ...] = ()  # blocks of their own that this request made
     store_operations: tuple["Operation", ...] = ()  # etcd's or kine's work for this request
-    skew_ns: int = 0  # how far it was moved to lie beneath its request
+    awaits_join: bool = False  # it is passed on only after those have been found
+    is_joined: bool = False  # it is etcd's or kine's, and lies in the trace of its request
+    skew_ns: int = 0  # how far its clock is ahead of that request's
 
     @property
     def is_request(self) -> bool:

@@ -11,8 +11,10 @@ CONTROLLER_MANAGER = "kube-controller-manager"
 SCHEDULER = "kube-scheduler"
 ETCD = "etcd"
 KINE = "kine"
+UNKNOWN_COMPONENT = "klog"
 
 ControlPlane = tuple[str, str]  # a bundle's name and a cluster's name; either may be empty
+LogName = tuple[str, str | None]  # the name that a log's rotated parts share, and its bundle
 
 
 class Writer(Struct, frozen=True, cache_hash=True):
@@ -30,11 +32,30 @@ class Writer(Struct, frozen=True, cache_hash=True):
     def control_plane(self) -> ControlPlane:
         return self.bundle or "", self.origin.cluster or ""
 
+    def as_component(self, component: str) -> "Writer":
+        """The same process in another role: k3s is etcd or kine, and all of Kubernetes, at once."""
+        if component == self.component:
+            return self
+        return Writer(self.log, self.bundle, self.origin, self.pid, component)
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.component == UNKNOWN_COMPONENT
+
     @property
     def own_name(self) -> str | None:
         """The name of its server, if anything other than a file's name gives one."""
         origin = self.origin
         return origin.pod or origin.stream or origin.host or self.address
+
+
+class Server(Struct, frozen=True, cache_hash=True):
+    """One component on one machine, over all its restarts and files."""
+
+    name: str
+    component: str
+    control_plane: ControlPlane
+    is_named_by_path: bool = False
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -51,23 +72,27 @@ class Quote(Struct, frozen=True, gc=False):
     place: Place
 
 
-class Activity(Struct, frozen=True):
-    """The time during which one process wrote to one file."""
+class Activity(Struct):
+    """The time during which one process wrote to one file.
+
+    In a file of several processes it may be too short, since ordinary lines are skipped.
+    """
 
     writer: Writer
     first: Place
     last: Place
     start_ns: int
     end_ns: int
+    is_audit_log: bool = False
 
 
 class FileRead(Struct, frozen=True):
-    """A file that held a log. It follows the records of that file."""
+    """A file that has been read, or passed over because it holds no log."""
 
     file: str
-    has_trace_lines: bool  # so its verbosity is high enough for blocks
-    has_audit_events: bool
-    activities: tuple[Activity, ...]
+    is_log: bool
+    has_trace_lines: bool = False  # so its verbosity is high enough for blocks
+    has_audit_events: bool = False
 
 
 class LogRead(Struct, frozen=True):

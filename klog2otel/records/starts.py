@@ -1,26 +1,31 @@
 """A process on its way up: the lines that mark it, and the start that they add up to."""
 
+import re
 from enum import Enum, auto
 from typing import Literal
 
 from msgspec import Struct
 
+from klog2otel.common.text import shortened
 from klog2otel.records.operations import Operation
-from klog2otel.records.provenance import API_SERVER, Quote, Writer
+from klog2otel.records.provenance import Quote, Writer
 
 Outcome = Literal["ready", "ready not logged", "standby", "failed", "unfinished"]
+
+_TYPE_ARGUMENTS = re.compile(r"\[[^,\]]*\.(\w+)[,\]].*")
 
 
 class Milestone(Enum):
     # Any Kubernetes component may begin with these.
     PREAMBLE = auto()
     FLAG = auto()
-    CERTIFICATE = auto()
+    SETUP = auto()  # certificates and authentication, before it names itself
     VERSION = auto()
     GO_SETTINGS = auto()
     SERVING = auto()
     WAIT = auto()
     SYNCED = auto()
+    PART_SYNCED = auto()  # one of several things that a single wait is for
     DIED = auto()
     STOPPED = auto()
     # kube-apiserver
@@ -47,6 +52,23 @@ class Milestone(Enum):
     ETCD_READY = auto()
 
 
+# The lines that kube-apiserver may begin with, by the order in which it prints them.
+OPENINGS = {
+    Milestone.PREAMBLE: 0,
+    Milestone.FLAG: 1,
+    Milestone.ETCD_FLAG: 1,
+    Milestone.EXTERNAL_HOST: 2,
+    Milestone.VERSION: 3,
+}
+# Other components print flags and a version too. Only kube-apiserver prints these.
+API_SERVER_PROOFS = (
+    Milestone.ETCD_FLAG,
+    Milestone.EXTERNAL_HOST,
+    Milestone.ADMISSION,
+    Milestone.RECONCILER,
+)
+
+
 class Progress(Struct, frozen=True, gc=False):
     """A line of a process that may be starting. With no milestone, it shows that it is alive."""
 
@@ -55,6 +77,7 @@ class Progress(Struct, frozen=True, gc=False):
     caller: str
     milestone: Milestone | None = None
     subject: str = ""  # the cache, the lease or the version that the line names
+    is_failed_hook: bool = False  # a post-start hook has failed, which ends the server
 
 
 class Phase(Struct, frozen=True, gc=False):
@@ -69,6 +92,13 @@ class CacheWait(Struct, gc=False):
     start_ns: int
     end_ns: int
     finished: bool
+    end_guessed: bool = False  # several unnamed waits were open, and the log does not pair them
+
+    @property
+    def label(self) -> str:
+        """A short name, without the packages of a generic type."""
+        short = _TYPE_ARGUMENTS.sub(r"[\1]", self.cache).lstrip("*")
+        return shortened(short, 80) or "unnamed cache"
 
 
 class Start(Struct, kw_only=True):
@@ -83,7 +113,7 @@ class Start(Struct, kw_only=True):
     phases: list[Phase] = []
     warnings: list[Quote] = []
     unshown_warnings: int = 0
-    # Only kube-apiserver has these.
+    is_api_server: bool = False  # only then are the fields below filled
     reached_ns: dict[Milestone, int] = {}
     waits: list[CacheWait] = []
     requests: list[Operation] = []  # as outlines
@@ -97,12 +127,22 @@ class Start(Struct, kw_only=True):
         return self.end_ns - self.start_ns
 
     @property
-    def is_api_server(self) -> bool:
-        return self.writer.component == API_SERVER
-
-    @property
     def is_stuck(self) -> bool:
         return self.outcome in ("failed", "unfinished")
+
+    @property
+    def waiting_for(self) -> str | None:
+        """The caches, or else the phase, that a stuck start had not finished."""
+        caches = [wait.label for wait in self.waits if not wait.finished]
+        phases = [phase.name for phase in self.phases if not phase.finished]
+        return (shortened(", ".join(caches or phases), 1000) or None) if self.is_stuck else None
+
+    @property
+    def failure(self) -> str | None:
+        """Why it failed, and what it was waiting for."""
+        if self.error and self.waiting_for:
+            return f"{self.error}; still waiting for: {self.waiting_for}"
+        return self.error
 
 
 class Boot(Struct):
@@ -112,7 +152,13 @@ class Boot(Struct):
 
     @property
     def writer(self) -> Writer:
-        return self.starts[0].writer
+        """The API server, where people look first; else the first to start."""
+        return next((s for s in self.starts if s.is_api_server), self.starts[0]).writer
+
+    @property
+    def name(self) -> str:
+        components = {start.writer.component for start in self.starts}
+        return f"{components.pop() if len(components) == 1 else 'control plane'} boot"
 
     @property
     def start_ns(self) -> int:

@@ -1,1 +1,1 @@
-"""A block becomes a tree of named, attributed spans. Touches no file or network."""
+"""Records become spans. Only this package spells an attribute's name or makes an id."""

@@ -1,11 +1,17 @@
-"""Ids are a hash of what the log says, so a block has the same ones wherever it is met.
+"""Ids are a hash of what the log says, so a record has the same ones wherever it is met.
 
 Stored traces and import ledgers rest on these: never change what is hashed.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+
+from klog2otel.model import Link
+from klog2otel.records.operations import Operation
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Start
 
 ID_STEM_LENGTH = 12  # the digits that a block's span ids share with its trace id
 
@@ -18,10 +24,48 @@ class Ids:
     def of_trace(self, kind: str, start_ns: int, identity: str) -> str:
         return _digest(f"{kind}\n{start_ns + self.shift_ns}\n{+self.redacted}\n{identity}", 16)
 
+    def of_operation(self, operation: Operation) -> str:
+        subject, start = operation.subject, operation.start_ns
+        if operation.evidence == "block":
+            # A printed name may hold an object's, which a hash would let someone guess.
+            name = subject.general_name if self.redacted else subject.printed_name
+            length = f"\n{operation.duration_ns}" if operation.has_namesake else ""
+            return self.of_trace("trace", start, f"{operation.number}\n{name}{length}")
+        if operation.is_store_operation:
+            return self.of_trace(operation.evidence, start, store_identity(operation))
+        return self.of_trace("api_request", start, operation.audit_id or str(operation.duration_ns))
+
+    def of_stall(self, stall: Stall) -> str:
+        return self.of_trace("stall", stall.start_ns, self.of_operation(self.opener(stall)))
+
+    def of_startup(self, start: Start) -> str:
+        return self.of_trace("startup", start.start_ns, " ".join(start.first.text.split()[:5]))
+
+    def of_boot(self, boot: Boot) -> str:
+        return self.of_trace("boot", boot.start_ns, boot.starts[0].writer.component)
+
+    def opener(self, stall: Stall) -> Operation:
+        """The request that began first."""
+        first = stall.requests[0].start_ns
+        return min((r for r in stall.requests if r.start_ns == first), key=self.of_operation)
+
+    def in_order(self, operations: Iterable[Operation]) -> list[tuple[str, Operation]]:
+        """Each with its trace id, by start."""
+        pairs = ((self.of_operation(operation), operation) for operation in operations)
+        return sorted(pairs, key=lambda pair: (pair[1].start_ns, pair[0]))
+
+
+def store_identity(operation: Operation) -> str:
+    return f"{operation.subject.name}\n{operation.number}\n{operation.duration_ns}"
+
 
 def span_id(trace_id: str, index: int) -> str:
-    """The id of a block's `index`th item. The root is item 0, in derived traces too."""
+    """The id of an operation's `index`th item. The root is item 0, in derived traces too."""
     return trace_id[:ID_STEM_LENGTH] + id_ending(index)
+
+
+def link_to(trace_id: str) -> Link:
+    return Link(trace_id, span_id(trace_id, 0))
 
 
 @lru_cache(maxsize=256)

@@ -7,9 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
 from klog2otel.common.background import queued
-
-TICK_SECONDS = 0.25
-TICK = b""  # among chunks, says that TICK_SECONDS have passed
+from klog2otel.common.ticks import TICK, Tick
 
 _SHORTEST_WAIT_SECONDS = 0.005
 _QUEUED_CHUNKS = 4
@@ -17,7 +15,7 @@ _QUEUED_CHUNKS = 4
 
 def with_ticks(
     chunks: Iterator[bytes], stop: threading.Event, wait: Callable[[], float]
-) -> Generator[bytes, None, None]:
+) -> Generator[bytes | Tick, None, None]:
     """Pass chunks on, with a TICK after each `wait`. Once `stop` is set, end with what has come."""
     with closing(queued(chunks, _QUEUED_CHUNKS)) as arrived:
         due = time.monotonic() + wait()

@@ -15,6 +15,6 @@ def summarize(
 ) -> Summary:
     """Say what was slow and why. `source`, `report` and the options are those of `read`."""
     reading, tally = Reading(source, settle(options), report), Tally()
-    for trace in reading:
-        tally.add(trace)
-    return tally.summary(reading.overview, reading.report)
+    for record in reading.conclusions():
+        tally.add(record)
+    return tally.summary(reading.presenter, reading.report)

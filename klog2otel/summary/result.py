@@ -23,6 +23,7 @@ class Place(TypedDict):
     start: str
     end: str
     duration_ms: int
+    server: str
     file: str
     line: int
 
@@ -43,6 +44,7 @@ class StartupRow(Place):
 class Evidence(TypedDict):
     kind: str
     took_ms: int
+    server: str
     file: str
     line: int
 
@@ -70,6 +72,7 @@ class RequestRow(Place):
 
 class LeaseRow(TypedDict):
     lease: str
+    server: str
     client: str | None
     requests: int
     failed: int
@@ -82,6 +85,7 @@ class WebhookRow(TypedDict):
     failed_open: int
     failed_closed: int
     failed_during_stall: int
+    server: str
     file: str
     line: int
     start: str

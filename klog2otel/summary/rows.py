@@ -1,119 +1,106 @@
-"""One trace as one row of the summary."""
+"""One record as one row of the summary, with its names as they may be shown."""
 
 from datetime import tzinfo
 
 from klog2otel.common.times import MS, iso
-from klog2otel.model import Span, Trace
-from klog2otel.render.api_paths import parse_api_path
-from klog2otel.render.conventions import client_of
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records import provenance
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Milestone, Start
+from klog2otel.render.attributes import error_message, error_type
+from klog2otel.render.stalls import EVIDENCE_NAMES
 from klog2otel.summary.result import Evidence, Place, RequestRow, StallRow, StartupRow
 
 _USUAL_AFTER_PRIORITY_CLASSES_MS = 2000  # healthy first boots took up to 1.7 s
 
 
-def place_of(trace: Trace, zone: tzinfo) -> Place:
-    root = trace.root
-    return {
-        "trace_id": trace.trace_id,
-        "start": iso(root.start_ns, zone),
-        "end": iso(root.end_ns, zone),
-        "duration_ms": root.duration_ns // MS,
-        "file": str(root.attributes["log.file.name"]),
-        "line": int(root.attributes["klog.line"]),
-    }
+class Rows:
+    def __init__(self, presenter: Presenter, zone: tzinfo) -> None:
+        self.shown, self._zone = presenter, zone
 
+    def time(self, time_ns: int) -> str:
+        return iso(self.shown.time(time_ns), self._zone)
 
-def request_row(trace: Trace, zone: tzinfo) -> RequestRow:
-    root = trace.root
-    return {
-        **place_of(trace, zone),
-        "operation": root.name,
-        "client": client_of(root.attributes),
-        "number": _number(root, "klog.trace.number"),
-        "path": _text(root, "url.path"),
-        "error": root.error,
-        "error_type": _text(root, "error.type"),
-        "probable": (root.error or "").startswith("probable: "),
-    }
-
-
-def stall_row(trace: Trace, zone: tzinfo) -> StallRow:
-    root = trace.root
-    timeouts = [span for span in trace.spans if span.attributes.get("error.type") == "timeout"]
-    evidence: list[Evidence] = [
-        {
-            "kind": event.name,
-            "took_ms": int(event.attributes["klog.took_ms"]),
-            "file": str(event.attributes["log.file.name"]),
-            "line": int(event.attributes["klog.line"]),
+    def place(self, record: Traced, place: provenance.Place) -> Place:
+        return {
+            "trace_id": self.shown.trace_id(record),
+            "start": self.time(record.start_ns),
+            "end": self.time(record.end_ns),
+            "duration_ms": record.duration_ns // MS,
+            "server": self.shown.server(record.writer),
+            "file": self.shown.file(place.file),
+            "line": place.line,
         }
-        for event in root.events
-    ]
-    return {
-        **place_of(trace, zone),
-        "requests": int(root.attributes["klog.stall.requests"]),
-        "clients": int(root.attributes["klog.stall.clients"]),
-        "timeouts": len(timeouts),
-        "leader_election_timeouts": sum(election_lock(span) is not None for span in timeouts),
-        "released": int(root.attributes["klog.stall.released"]),
-        "released_within_ms": int(root.attributes["klog.stall.released_within_ms"]),
-        "end_inferred": "klog.inferred" in root.attributes,
-        "evidence": evidence,
-    }
+
+    def request(self, operation: Operation) -> RequestRow:
+        shown, failure, request = self.shown, operation.failure, operation.subject.request
+        status = operation.answer.status if operation.answer else None
+        return {
+            **self.place(operation, operation.place),
+            "operation": operation.subject.name,
+            "client": operation.client and shown.client(operation.client),
+            "number": operation.number,
+            "path": shown.path(request.path) if request and request.path else None,
+            "error": shown.text(error_message(failure)) if failure else None,
+            "error_type": error_type(failure, status) if failure else None,
+            "probable": bool(failure and failure.probable),
+        }
+
+    def stall(self, stall: Stall) -> StallRow:
+        timeouts = [request.subject.request for request in stall.requests if request.timed_out]
+        evidence: list[Evidence] = [
+            {
+                "kind": EVIDENCE_NAMES[fact.kind],
+                "took_ms": fact.took_ns // MS,
+                "server": self.shown.server(fact.writer),
+                "file": self.shown.file(fact.quote.place.file),
+                "line": fact.quote.place.line,
+            }
+            for fact in stall.evidence
+        ]
+        return {
+            **self.place(stall, self.shown.ids.opener(stall).place),
+            "requests": len(stall.requests),
+            "clients": stall.clients,
+            "timeouts": len(timeouts),
+            "leader_election_timeouts": sum(bool(r and r.election_lock) for r in timeouts),
+            "released": stall.released,
+            "released_within_ms": stall.released_within_ms,
+            "end_inferred": stall.end_inferred,
+            "evidence": evidence,
+        }
+
+    def startup(self, start: Start) -> StartupRow:
+        def after_start(milestone: Milestone) -> int | None:
+            reached = start.reached_ns.get(milestone)
+            return None if reached is None else (reached - start.start_ns) // MS
+
+        longest = max(start.phases, key=lambda phase: phase.end_ns - phase.start_ns, default=None)
+        return {
+            **self.place(start, start.first.place),
+            "outcome": start.outcome,
+            "error": start.failure and self.shown.text(start.failure),
+            "waiting_for": start.waiting_for,
+            "serving_ms": after_start(Milestone.SERVING),
+            "caches_ms": after_start(Milestone.CACHES),
+            "priority_classes_ms": after_start(Milestone.PRIORITY_CLASSES),
+            "longest_phase": longest.name if longest else None,
+            "longest_phase_ms": (longest.end_ns - longest.start_ns) // MS if longest else 0,
+            "unexplained_ms": _unexplained_ms(start),
+            "requests": len(start.requests),
+        }
 
 
-def startup_row(trace: Trace, zone: tzinfo) -> StartupRow:
-    root = trace.root
-    phases = [span for span in trace.spans if span.attributes["klog.kind"] == "phase"]
-    requests = [span for span in trace.spans if span.attributes["klog.kind"] == "request"]
-    longest = max(phases, key=lambda phase: phase.duration_ns, default=None)
-    priority_classes = _number(root, "klog.startup.priority_classes_ms")
-    return {
-        **place_of(trace, zone),
-        "outcome": str(root.attributes["klog.startup.outcome"]),
-        "error": root.error,
-        "waiting_for": _text(root, "klog.startup.waiting_for"),
-        "serving_ms": _number(root, "klog.startup.serving_ms"),
-        "caches_ms": _number(root, "klog.startup.caches_ms"),
-        "priority_classes_ms": priority_classes,
-        "longest_phase": longest.name if longest else None,
-        "longest_phase_ms": longest.duration_ns // MS if longest else 0,
-        "unexplained_ms": _unexplained_ms(root, requests, priority_classes),
-        "requests": len(requests),
-    }
-
-
-def election_lock(span: Span) -> str | None:
-    """The object of a leader-election request. Some leases are only heartbeats."""
-    agent = str(span.attributes.get("user_agent.original", ""))
-    if not (span.name.endswith(" leases") or agent.endswith("/leader-election")):
-        return None
-    path = parse_api_path(str(span.attributes.get("url.path", "")))
-    if path is None or not path.name or path.namespace == "kube-node-lease":
-        return None
-    if client_of(span.attributes) in ("kubelet", "kube-apiserver") or path.name.startswith(
-        "apiserver-"
-    ):
-        return None
-    return f"{path.namespace}/{path.name}"
-
-
-def _unexplained_ms(root: Span, requests: list[Span], priority_classes_ms: int | None) -> int:
+def _unexplained_ms(start: Start) -> int:
     """Unusually long time after the last milestone during which no slow request ran."""
-    if priority_classes_ms is None:
+    reached = start.reached_ns.get(Milestone.PRIORITY_CLASSES)
+    if reached is None:
         return 0
-    reached = root.start_ns + priority_classes_ms * MS
     idle = 0
-    for request in sorted(requests, key=lambda span: span.start_ns):
+    for request in start.requests:
         idle += max(request.start_ns - reached, 0)
         reached = max(reached, request.end_ns)
-    idle_ms = (idle + max(root.end_ns - reached, 0)) // MS
+    idle_ms = (idle + max(start.end_ns - reached, 0)) // MS
     return idle_ms if idle_ms >= _USUAL_AFTER_PRIORITY_CLASSES_MS else 0
-
-
-def _number(span: Span, key: str) -> int | None:
-    return int(span.attributes[key]) if key in span.attributes else None
-
-
-def _text(span: Span, key: str) -> str | None:
-    return str(span.attributes[key]) if key in span.attributes else None

@@ -1,19 +1,19 @@
 """A trace as an item of the page, with the details that selecting it shows."""
 
 from klog2otel.common.text import shortened
-from klog2otel.diagnosis.causes import CAUSES, TIME_KEYS, cause_number
 from klog2otel.model import Trace
-from klog2otel.render.conventions import client_of
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
 from klog2otel.viewer.data import Details, Item, Kind, LogLine, Span, milliseconds
 
 _KINDS: dict[str, Kind] = {"trace": "request", "stall": "stall", "startup": "startup"}
 _COLOURS = {"startup": "startup", "phase": "startup", "stall": "stall"}
 
 
-def item_of(trace: Trace) -> tuple[Item, Details]:
+def item_of(record: Traced, trace: Trace) -> tuple[Item, Details]:
     root, resource, fields = trace.root, trace.resource, trace.root.attributes
-    kind, file = _KINDS[trace.kind], str(fields.get("log.file.name", ""))
-    split = {cause: int(fields[key]) for cause, key in TIME_KEYS.items() if fields.get(key)}
+    kind, file = _KINDS.get(trace.kind, "request"), str(fields.get("log.file.name", ""))
+    split = record.split.by_cause() if isinstance(record, Operation) and record.split else {}
     held = [link.trace_id for span in trace.spans for link in span.links]
     item = Item(
         service=resource["service.name"],
@@ -24,7 +24,7 @@ def item_of(trace: Trace) -> tuple[Item, Details]:
         start=milliseconds(root.start_ns),
         length=milliseconds(root.duration_ns),
         failed=root.error is not None,
-        client=client_of(fields),
+        client=str(fields.get("klog.client", "")) or None,
         path=shortened(str(fields.get("url.path") or fields.get("key") or ""), 300) or None,
         split=split if kind == "request" else None,
         holds=held if kind == "stall" else None,
@@ -36,7 +36,7 @@ def item_of(trace: Trace) -> tuple[Item, Details]:
         ("server", item.server),
     ]
     return item, Details(
-        spans=_spans_of(trace),
+        spans=_spans_of(record, trace),
         lines=[LogLine(file, number, text) for number, text in trace.lines],
         facts=[fact for fact in facts if fact[1]],
         citation=f"{file}:{fields['klog.line']}",
@@ -45,12 +45,14 @@ def item_of(trace: Trace) -> tuple[Item, Details]:
     )
 
 
-def _spans_of(trace: Trace) -> list[Span]:
+def _spans_of(record: Traced, trace: Trace) -> list[Span]:
+    steps = (record, *record.steps) if isinstance(record, Operation) else ()
+    causes = {place: step.subject.role.cause for place, step in enumerate(steps)}
     places = {span.span_id: place for place, span in enumerate(trace.spans)}
     parents = {span.parent_id for span in trace.spans}
     spans = []
     for span in trace.spans:
-        kind, cause = span.attributes["klog.kind"], cause_number(span.name)
+        kind, cause = span.attributes["klog.kind"], causes.get(places[span.span_id])
         attributes = {**span.attributes, **(trace.resource if span is trace.root else {})}
         lines = [
             LogLine(
@@ -70,8 +72,10 @@ def _spans_of(trace: Trace) -> list[Span]:
                 end=milliseconds(span.end_ns - trace.root.start_ns),
                 service=trace.resource_of(span)["service.name"],
                 attributes=[(key, str(value)) for key, value in attributes.items()],
-                who=client_of(span.attributes) if kind == "request" else None,
-                colour=_COLOURS.get(str(kind)) if cause is None else CAUSES[cause],
+                who=str(span.attributes.get("klog.client", "")) or None
+                if kind == "request"
+                else None,
+                colour=_COLOURS.get(str(kind)) if cause is None else cause,
                 inferred=bool(span.attributes.get("klog.inferred")),
                 has_gaps=has_steps and cause is None,
                 error=span.error,

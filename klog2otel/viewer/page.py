@@ -10,6 +10,7 @@ from klog2otel.errors import OutputError, cause_of
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
+from klog2otel.records.kinds import Traced
 from klog2otel.report import Report
 from klog2otel.summary.tally import Tally
 from klog2otel.viewer.contents import Contents
@@ -35,11 +36,12 @@ def write_page(
     try:
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)
-            for trace in reading:
-                tally.add(trace)
-                contents.add(*item_of(trace))
-            summary = tally.summary(reading.overview, reading.report)
-            zone = reading.overview.zone
+            for record in reading.conclusions():
+                tally.add(record)
+                if isinstance(record, Traced):
+                    contents.add(*item_of(record, reading.presenter.trace(record)))
+            summary = tally.summary(reading.presenter, reading.report)
+            zone = tally.coverage.zone(reading.presenter.settings)
             page = page_of(summary, reading.report, zone, contents.left_out, jaeger)
             file.writelines(document(page, contents.chunks()))
     except OSError as error:

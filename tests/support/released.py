@@ -1,6 +1,7 @@
 """A fingerprint of the blocks, startups and stalls that a log gives.
 
-`tests/stored/released_spans.json` holds those of the first release, for each log in `../shared`.
+`tests/stored/released_spans.json` holds those of the first release, for each log in `../shared`,
+apart from the logs whose wrong results have been corrected since.
 """
 
 import hashlib
@@ -13,7 +14,12 @@ ADDED_ATTRIBUTES = {"service.instance.id", "klog.client", "klog.namespace", "klo
 
 
 def released_keys(attributes):
-    return sorted(item for item in attributes.items() if item[0] not in ADDED_ATTRIBUTES)
+    kept = {key: value for key, value in attributes.items() if key not in ADDED_ATTRIBUTES}
+    if kept.get("klog.kind") == "stall":
+        kept.pop("error.type", None)
+    if "klog.queue_ms" in kept:  # the audit log's annotations correct the time split
+        kept = {key: value for key, value in kept.items() if not key.startswith("klog.time.")}
+    return sorted(kept.items())
 
 
 def described(trace):

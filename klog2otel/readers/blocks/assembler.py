@@ -12,11 +12,13 @@ from klog2otel.envelopes.line import Line
 from klog2otel.readers.blocks import grammar, headers
 from klog2otel.readers.blocks.draft import Draft, OldStep, Row
 from klog2otel.readers.blocks.orphans import Orphan, Orphans
-from klog2otel.readers.blocks.records import Block, Entry
 from klog2otel.readers.blocks.repair import repaired
+from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.blocks.timing import timed_block
 from klog2otel.readers.clock import Clock
+from klog2otel.readers.entries import Entry
 from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import LogName
 from klog2otel.report import Notice
 
 _OLD_BLOCK_GAP = 200  # lines; these blocks need no END, so only silence ends them
@@ -42,14 +44,16 @@ class _Unfinished:
 
 
 class Assembler:
-    def __init__(self, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]) -> None:
-        self._clock = clock
+    def __init__(
+        self, log: LogName, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]
+    ) -> None:
+        self._log, self._clock = log, clock
         self._orphans = orphans
         self._notify = notify
         self.open: dict[str | None, list[Draft]] = {}
         self.unfinished: dict[Origin, _Unfinished] = {}
         self.waiting: deque[Draft | Block | Entry] = deque()
-        self.position = 0  # counts lines; the scanner advances it
+        self.position = 0  # counts lines, and a long one as several; the scanner advances it
         self.file = ""
         self._lingering = 0
 
@@ -219,7 +223,10 @@ class Assembler:
         if draft:
             self._append(draft, content, raw, line.number)
         else:
-            self._orphans.add(number, Orphan(content, self.file, line.number, raw))
+            step = content if type(content) is tuple and content[1] == "---" else None
+            ended = self._clock.on_current_day(step[5], int(step[6]), line) if step else 0
+            orphan = Orphan(content, self.file, line.number, raw, self._log, line.origin, ended)
+            self._orphans.add(number, orphan)
 
     def _append(self, draft: Draft, content: Row | OldStep | int, raw: str, number: int) -> None:
         ended = draft.duration_ns is not None

@@ -33,10 +33,10 @@ def split_fields(text: str) -> list[tuple[str, str]]:
 
 
 def parse_fields(text: str) -> dict[str, str]:
-    """Of a repeated key, the first. Text with no key is kept under `klog.text`."""
+    """Of a repeated key, the first. Text with no key has the empty key."""
     fields: dict[str, str] = {}
     for key, value in split_fields(text):
-        fields.setdefault(key or "klog.text", value)
+        fields.setdefault(key, value)
     return fields
 
 

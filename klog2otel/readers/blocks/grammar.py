@@ -7,12 +7,14 @@ one unbounded repeat in sequence, so matching is linear.
 
 import re
 
+from klog2otel.common.klog_format import TIME_OF_DAY
 from klog2otel.common.times import DURATION
 
 _FLAGS = re.ASCII | re.DOTALL
 _NAME = r'"([^"\\]{0,2000}(?:\\.[^"\\]{0,2000}){0,100})"'
-_CLOCK = r"(\d\d:\d\d:\d\d)\.(\d{3})"
-_DATE = rf"\((\d\d-[A-Z][a-z]{{2}}-\d{{4}}) ?{_CLOCK}\)"
+DATE = r"\d\d-[A-Z][a-z]{2}-\d{4}"
+_CLOCK = rf"({TIME_OF_DAY})\.(\d{{3}})"
+_DATE = rf"\(({DATE}) ?{_CLOCK}\)"
 _STARTED = (
     r"\(started:? (\d{4}-\d\d-\d\d ?\d\d:\d\d:\d\d(?:\.\d{1,9})? ?[+-]\d{4})"
     r"(?: ?[\w+-]{1,8})?(?: ?m=[+-][\d.]{1,30})?\)"
@@ -48,7 +50,7 @@ OLD_STEP_FIELDS = re.compile(r" (?=[a-z][\w-]{0,63}:\S)", _FLAGS)
 # How a header or an item ends; finds the end of one that spans several lines.
 ENDING = re.compile(rf"\({_CLOCK}\)|time: ?\S{{1,40}}\)", _FLAGS)
 
-MONTHS = {
-    name: number
-    for number, name in enumerate("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(), 1)
-}
+
+def block_number(digits: str) -> int:
+    """Within OTLP's integers, whatever damage did to it."""
+    return int(digits) & (1 << 63) - 1

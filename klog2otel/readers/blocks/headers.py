@@ -81,7 +81,7 @@ def _local_ns(date: str, time: str, milli: str) -> int | None:
 
 @lru_cache(maxsize=64)
 def midnight_of(date: str) -> int | None:
-    return times.midnight_ns(int(date[7:]), grammar.MONTHS.get(date[3:6], 0), int(date[:2]))
+    return times.midnight_ns(int(date[7:]), times.MONTHS.get(date[3:6], 0), int(date[:2]))
 
 
 def _klog_local_ns(draft: Draft, clock: Clock) -> int | None:

@@ -2,10 +2,19 @@
 file that was named later. Those that are never claimed are reported."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from klog2otel.common.limits import MAX_BLOCK_GAP
+from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_WINDOW_BYTES
+from klog2otel.common.text import shortened
+from klog2otel.common.times import MS
 from klog2otel.readers.blocks.draft import OldStep, Row
+from klog2otel.readers.blocks.subjects import printed_subject
+from klog2otel.readers.entries import MAX_QUOTE_LENGTH
+from klog2otel.readers.writers import component_of
+from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.operations import Role
+from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import API_SERVER, LogName, Place, Quote, Writer
 from klog2otel.report import Notice
 
 
@@ -14,23 +23,28 @@ class Orphan(NamedTuple):
     file: str
     line: int
     text: str
+    log: LogName
+    origin: Origin
+    ended_ns: int  # of a step; 0 if nothing tells its day
 
 
 class Orphans:
-    def __init__(self, notify: Callable[[Notice], None]) -> None:
-        self._notify = notify
+    def __init__(self, on_lost: Callable[[Notice | Fact], None]) -> None:
+        self._on_lost = on_lost
         self.by_number: dict[str | None, list[Orphan]] = {}
-        self._count = 0
+        self._count = self._size = 0
 
     def add(self, number: str | None, orphan: Orphan) -> None:
         self.by_number.setdefault(number, []).append(orphan)
         self._count += 1
-        if self._count > MAX_BLOCK_GAP:
+        self._size += len(orphan.text)
+        while self._count > MAX_BLOCK_GAP or self._size > MAX_WINDOW_BYTES:
             self.give_up(next(iter(self.by_number)))
 
     def take(self, number: str | None) -> list[Orphan]:
         orphans = self.by_number.pop(number, [])
         self._count -= len(orphans)
+        self._size -= sum(len(orphan.text) for orphan in orphans)
         return orphans
 
     def give_up(self, number: str | None) -> None:
@@ -42,6 +56,28 @@ class Orphans:
             self.give_up(number)
 
     def report(self, number: str | None, orphan: Orphan) -> None:
-        if number is not None:  # a bare `[1s] [1s] text` need not be part of any block
-            message = f"Trace[{number}] has no header that this line fits"
-            self._notify(Notice("skipped", message, orphan.file, orphan.line))
+        if number is None:  # a bare `[1s] [1s] text` need not be part of any block
+            return
+        message = f"Trace[{number}] has no header that this line fits"
+        self._on_lost(Notice("skipped", message, orphan.file, orphan.line))
+        if type(orphan.content) is tuple and orphan.content[1] == "---":
+            self._on_lost(_as_fact(orphan))
+
+
+def _as_fact(orphan: Orphan) -> Fact:
+    """A step gives no span without its header, but it still tells what was slow."""
+    _, _, name, fields, printed_ms, *_ = cast(Row, orphan.content)
+    subject = printed_subject("step", name, fields)
+    shown = None if subject.role is Role.OTHER else API_SERVER
+    writer = Writer(*orphan.log, orphan.origin, None, component_of(orphan.origin, shown))
+    text = shortened(orphan.text.strip(), MAX_QUOTE_LENGTH)
+    return Fact(
+        FactKind.HEADERLESS_STEP,
+        writer,
+        Quote(text, "I", orphan.ended_ns, Place(orphan.file, orphan.line)),
+        subject.name,
+        subject.failure.message if subject.failure else "",
+        max(int(printed_ms), 0) * MS,
+        failure=subject.failure,
+        role=subject.role,
+    )

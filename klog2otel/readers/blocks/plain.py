@@ -5,11 +5,13 @@ It gives up at anything odd, and the assembler takes over. A test holds the two 
 
 import re
 
+from klog2otel.common.klog_format import CALLER, KLOG_CLOCK, PADDING, PID, TRACE_NUMBER
 from klog2otel.common.times import DAY, MS, time_of_day_ns
-from klog2otel.envelopes.stretches import Stretch
+from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.readers.blocks.draft import may_print_zero_seconds
+from klog2otel.readers.blocks.grammar import DATE, block_number
 from klog2otel.readers.blocks.headers import midnight_of
-from klog2otel.readers.blocks.records import Block, Item
+from klog2otel.readers.blocks.timed import Block, Item
 from klog2otel.readers.blocks.timing import end_nested_traces
 from klog2otel.readers.clock import Clock
 from klog2otel.records.origin import Origin
@@ -17,9 +19,8 @@ from klog2otel.records.origin import Origin
 _NAME_AND_FIELDS = r'"([^"\\]{1,200})" (?:(.*) )?'
 _CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)\.(\d\d\d)\)"
 _HEADER = re.compile(
-    r"I\d\d\d\d \d\d:\d\d:\d\d\.\d{6} {1,16}(\d{1,10}) ([\w.]{1,200}:\d{1,6})\] "
-    rf"(Trace\[(\d{{1,18}})\]: ){_NAME_AND_FIELDS}"
-    rf"\((\d\d-[A-Z][a-z][a-z]-\d\d\d\d) {_CLOCK} \(total time: (\d{{1,7}})ms\):",
+    rf"{KLOG_CLOCK}{PADDING}({PID}) ({CALLER})\] (Trace\[({TRACE_NUMBER})\]: ){_NAME_AND_FIELDS}"
+    rf"\(({DATE}) {_CLOCK} \(total time: (\d{{1,7}})ms\):",
     re.ASCII,
 ).fullmatch
 _ITEM = re.compile(
@@ -33,9 +34,9 @@ _MAX_LINES = 200
 
 
 def plain_block(
-    stretch: Stretch, first: int, origin: Origin, clock: Clock, file: str
+    bulk: BulkLines, first: int, origin: Origin, clock: Clock, file: str
 ) -> Block | None:
-    texts = stretch.texts
+    texts = bulk.texts
     header = _HEADER(texts[first])
     if not header:
         return None
@@ -47,16 +48,16 @@ def plain_block(
     local, total = midnight + of_day, total_ms * MS
     # Whatever follows, the assembler would tell the clock just this.
     clock.saw_date(local)
-    stamp = stretch.stamps[first] if stretch.stamps else None
+    stamp = bulk.stamps[first] if bulk.stamps else None
     start = local - clock.offset_at(local, stamp or None, total)
     root = Item("trace", name, fields, -1, start, start, total_ms)
-    items, holders, lines = [root], [0], [(stretch.number + first, texts[first])]
+    items, holders, lines = [root], [0], [(bulk.number + first, texts[first])]
     latest, needs_bounds, after_mark = start, False, len(mark)
     for index in range(first + 1, len(texts)):
         text = texts[index]
         if text[:after_mark] != mark or index > first + _MAX_LINES:
             return None
-        lines.append((stretch.number + index, text))
+        lines.append((bulk.number + index, text))
         if text[-1] == "D":
             break
         if not (row := _ITEM(text, after_mark)):
@@ -97,4 +98,4 @@ def plain_block(
         return None
     if needs_bounds:
         end_nested_traces(items, sound=True)
-    return Block(int(number), items, None, origin, pid, "", file, lines)
+    return Block(block_number(number), items, None, origin, pid, "", file, lines)

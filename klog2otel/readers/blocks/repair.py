@@ -3,10 +3,11 @@
 import re
 
 from klog2otel.common.escapes import QUOTED_TEXT, unescaped
+from klog2otel.common.klog_format import TRACE_NUMBER
 
 _LEAD = r" *(?:---|\|\|\||\[)?"
 _DOUBLED = re.compile(rf'{_LEAD}""(?! )')
-_ESCAPED = re.compile(rf'(Trace(?:\[[0-9]{{1,19}}\]:)?{_LEAD}(?=\\+"){QUOTED_TEXT})"?')
+_ESCAPED = re.compile(rf'(Trace(?:\[{TRACE_NUMBER}\]:)?{_LEAD}(?=\\+"){QUOTED_TEXT})"?')
 _TYPOGRAPHY = str.maketrans("\xa0“”", ' ""')
 _DASHES = re.compile(r"^( *)(?:—-?|–-)")
 _MAX_QUOTINGS = 3

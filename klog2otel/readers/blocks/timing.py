@@ -14,7 +14,8 @@ from klog2otel.common.limits import MAX_DEPTH
 from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND, time_of_day_ns
 from klog2otel.readers.blocks import grammar, nesting, zero_seconds
 from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
-from klog2otel.readers.blocks.records import WEBHOOK_CALLS, Block, Item
+from klog2otel.readers.blocks.names import WEBHOOK_CALLS
+from klog2otel.readers.blocks.timed import Block, Item
 
 _STRAY = 10 * SECOND  # a clock further outside its block belongs to another
 _CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
@@ -45,7 +46,7 @@ def timed_block(draft: Draft) -> Block | None:
         draft.damage = "its header is cut"
     elif draft.duration_ns is None and not (header.old and old_steps and header.total_ns):
         draft.damage = draft.damage or "it has no END line"
-    number = None if draft.number is None else int(draft.number) & (1 << 63) - 1
+    number = None if draft.number is None else grammar.block_number(draft.number)
     line = draft.line
     pid = draft.klog[3] if draft.klog else None
     return Block(
@@ -184,7 +185,7 @@ def end_nested_traces(items: list[Item], sound: bool) -> None:
     last_child: dict[int, Item] = {}
     for index in range(len(items) - 1, 0, -1):
         item = items[index]
-        if item.kind == "nested":
+        if item.level == "nested":
             inner = last_child.get(index)
             if inner and (sound or item.parent in last_child):
                 item.end_ns, item.inferred = inner.end_ns, inner.inferred or not sound

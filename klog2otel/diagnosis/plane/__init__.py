@@ -1,0 +1,1 @@
+"""Diagnosis across the logs of a control plane: who is who, joins and boots."""

@@ -1,0 +1,107 @@
+"""The requests of audit logs and `HTTP` lines, on disk, and which of them have a block."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+
+from klog2otel.common.recent import Recent
+from klog2otel.common.scratch import ScratchDatabase
+from klog2otel.common.times import MINUTE, MS, SECOND
+from klog2otel.diagnosis.process.time_split import split_of_answer
+from klog2otel.records.operations import Failure, Operation
+
+_SCHEMA = """
+CREATE TABLE requests (id TEXT, start INTEGER, end INTEGER, path TEXT, audited INTEGER,
+                       has_block INTEGER, operation BLOB, UNIQUE (id, start, path, audited));
+CREATE INDEX by_path ON requests (path, start);
+"""
+# One request is told twice by two copies of a log, and by a panic after its answer.
+_INSERT = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?)"
+_NEAREST = "SELECT operation FROM requests WHERE id = ? AND audited ORDER BY abs(start - ?) LIMIT 1"
+# Blocks print no audit id before 1.23, and `HTTP` lines none before 1.22.
+_CLAIM_BY_PATH = f"""
+UPDATE requests SET has_block = 1 WHERE rowid = (
+    SELECT rowid FROM requests
+    WHERE path = :path AND start BETWEEN :start - {MINUTE} AND :start + {2 * MS}
+    AND audited = :audited AND NOT has_block AND end >= :start
+    AND (start >= :start - {100 * MS} OR abs(end - :end) <= {250 * MS})
+    ORDER BY abs(start - :start) + abs(end - :end) LIMIT 1)"""
+_WITHOUT_BLOCK = f"""
+SELECT operation FROM requests AS own WHERE NOT has_block AND (audited OR NOT EXISTS (
+    SELECT 1 FROM requests WHERE audited AND path = own.path
+    AND start BETWEEN own.start - {SECOND} AND own.start + {SECOND}
+    AND (id = own.id OR (own.id = '' AND abs(start - own.start) <= {50 * MS}))))"""
+_LONGEST_QUEUE = 10 * MINUTE
+
+
+class RequestIndex:
+    def __init__(self) -> None:
+        self._database = ScratchDatabase(_SCHEMA)
+        self._early_blocks: Recent[str, bool] = Recent()  # they came before their audit event
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, requests: Iterable[Operation]) -> None:
+        self._database.insert(_INSERT, map(self._row, requests))
+
+    def audited(self, audit_id: str, near_ns: int) -> Operation | None:
+        """A client may send one audit id with each retry, so the nearest in time is taken."""
+        for (stored,) in self._database.select(_NEAREST, (audit_id, near_ns)):
+            event: Operation = pickle.loads(stored)
+            return event
+        return None
+
+    def add_answer(self, block: Operation) -> None:
+        """Add what the audit log knows to a request's block, which is then its only trace."""
+        audit_id, database = block.audit_id, self._database
+        if audit_id:
+            self._early_blocks.put(audit_id, True)
+        if database.is_empty:
+            return
+        if audit_id:
+            database.change("UPDATE requests SET has_block = 1 WHERE id = ?", (audit_id,))
+            if event := self.audited(audit_id, block.start_ns):
+                _add_event(block, event)
+        elif block.subject.request:
+            known = {
+                "path": block.subject.request.path,
+                "start": block.start_ns,
+                "end": block.end_ns,
+            }
+            for audited in (True, False):
+                database.change(_CLAIM_BY_PATH, known | {"audited": audited})
+
+    def without_block(self) -> Iterator[Operation]:
+        """Each once: an audit event stands for its `HTTP` line."""
+        for (stored,) in self._database.select(_WITHOUT_BLOCK):
+            yield diagnosed(pickle.loads(stored))
+
+    def _row(self, request: Operation) -> tuple[object, ...]:
+        audit_id = request.audit_id or ""
+        return (
+            audit_id,
+            request.start_ns,
+            request.end_ns,
+            request.subject.request.path if request.subject.request else "",
+            request.evidence == "audit",
+            bool(self._early_blocks.get(audit_id)),
+            pickle.dumps(request),
+        )
+
+
+def diagnosed(request: Operation) -> Operation:
+    """A request with no block, with its time split."""
+    if answer := request.answer:
+        request.split = split_of_answer(request, answer)
+        request.queue_ms = request.split.queue if answer.latencies else None
+    return request
+
+
+def _add_event(block: Operation, event: Operation) -> None:
+    answer = block.answer = event.answer
+    block.audited_by = event.writer
+    if -MS < block.start_ns - event.start_ns < _LONGEST_QUEUE:
+        block.queue_ms = max(block.start_ns - event.start_ns, 0) // MS
+    if answer and answer.status and answer.status >= 500 and block.failure is None:
+        message = f"the audit log records response {answer.status}"
+        block.failure = Failure("timeout" if answer.status == 504 else "status", message)

@@ -1,0 +1,179 @@
+"""Gives each etcd operation or SQL statement to the request that made it, where only one can have.
+
+They share no id, so the join goes by key and by time. A wrong parent is worse than none.
+"""
+
+from collections import deque
+from statistics import median_low
+
+from klog2otel.common.limits import MAX_CLOCK_SKEW_NS, MAX_WINDOW_BYTES
+from klog2otel.common.times import MINUTE, MS
+from klog2otel.records.kinds import Timed, size_of, time_of
+from klog2otel.records.operations import SLOW_NS, Operation, Request, Role, StorageAccess
+from klog2otel.records.origin import Origin
+
+_CUT = 3 * MS // 2  # blocks and etcd 3.4 cut their clocks to the millisecond
+_TIGHT = 10 * MS  # a request this much longer than an operation did little else
+_LONGEST_HOLD = 2 * MINUTE
+_WRITING_VERBS = ("Create", "Update", "Patch", "Delete", "DeleteCollection")
+_STORAGE_ROLES = (
+    Role.STORAGE_CALL,
+    Role.STORAGE_RELOAD,
+    Role.IMPLIED_READ,
+    Role.STORAGE_LIST,
+    Role.IMPLIED_STORAGE,
+)
+
+_Clocks = tuple[str, Origin, str, Origin]  # the log and origin of a store, and of an API server
+
+
+class StoreJoin:
+    """Takes one control plane's records in order of time, and gives them back in that order.
+
+    An operation that found its request is in that request's `store_operations`, and is marked.
+    """
+
+    def __init__(self) -> None:
+        self._held: deque[tuple[int, Timed]] = deque()  # each with the time when it may leave
+        self._size = 0
+        self._undecided: deque[Operation] = deque()
+        self._requests: dict[tuple[str, str], deque[Operation]] = {}  # by resource and name
+        self._skews: dict[_Clocks, deque[int]] = {}
+
+    def add(self, record: Timed) -> list[Timed]:
+        due = now = time_of(record)
+        self._decide_until(now - MAX_CLOCK_SKEW_NS)
+        if isinstance(record, Operation):
+            if record.is_store_operation:
+                self._undecided.append(record)
+                due += 2 * MAX_CLOCK_SKEW_NS
+            elif key := _index_key(record):
+                self._requests.setdefault(key, deque()).append(record)
+                due = min(record.end_ns, now + _LONGEST_HOLD) + 3 * MAX_CLOCK_SKEW_NS
+        self._held.append((due, record))
+        self._size += size_of(record)
+        released = []
+        while self._held and (self._held[0][0] < now or self._size > MAX_WINDOW_BYTES):
+            released.append(self._release())
+        return released
+
+    def finish(self) -> list[Timed]:
+        self._decide_until(1 << 63)
+        return [self._release() for _ in range(len(self._held))]
+
+    def _release(self) -> Timed:
+        _, record = self._held.popleft()
+        self._size -= size_of(record)
+        if self._undecided and self._undecided[0] is record:  # there was no room to wait
+            self._undecided.popleft()
+        elif isinstance(record, Operation) and (key := _index_key(record)):
+            self._requests[key].popleft()
+            if not self._requests[key]:
+                del self._requests[key]
+        return record
+
+    def _decide_until(self, time_ns: int) -> None:
+        while self._undecided and self._undecided[0].start_ns < time_ns:
+            operation = self._undecided.popleft()
+            access = operation.subject.access
+            if access and access.key and (found := self._request_of(operation, access)):
+                request, skew = found
+                request.store_operations += (operation,)
+                operation.skew_ns, operation.is_joined = skew, request.gets_trace
+
+    def _request_of(
+        self, operation: Operation, access: StorageAccess
+    ) -> tuple[Operation, int] | None:
+        """The one request that fits, and how far the store's clock is ahead of that request's."""
+        parts = access.key.strip("/").split("/")
+        keys = {(resource, name) for resource in parts[:4] for name in (parts[-1], "")}
+        possible = [
+            request
+            for key in sorted(keys)
+            for request in self._requests.get(key, ())
+            if _lies_within(operation, request, 0, MAX_CLOCK_SKEW_NS)
+            and _could_have_made(request, operation, access, parts)
+        ]
+        tight = [r for r in possible if r.duration_ns - operation.duration_ns <= _TIGHT]
+        if len(tight) == 1:
+            samples = self._skews.setdefault(_clocks(operation, tight[0]), deque(maxlen=5))
+            samples.append(_skew_between(operation, tight[0]))
+        fitting = []
+        for request in possible:
+            samples_ns = self._skews.get(_clocks(operation, request))
+            skew = median_low(samples_ns) if samples_ns else 0
+            if _lies_within(operation, request, skew, _TIGHT if skew else _CUT):
+                fitting.append((request, skew))
+            elif not samples_ns and len(possible) > 1:
+                return None  # until the two clocks have been compared, it may be this one's too
+        if len(fitting) == 1 and _shows_call(fitting[0][0], operation):
+            return fitting[0]
+        return None
+
+
+def _index_key(operation: Operation) -> tuple[str, str] | None:
+    request = operation.subject.request
+    if not (request and request.resource and operation.is_request) or request.is_stream:
+        return None
+    return request.stored_as[-1], request.name
+
+
+def _lies_within(inner: Operation, outer: Operation, skew_ns: int, slack_ns: int) -> bool:
+    if inner.duration_ns > outer.duration_ns + _CUT:
+        return False
+    start, end = inner.start_ns - skew_ns, inner.end_ns - skew_ns
+    return outer.start_ns - slack_ns <= start and end <= outer.end_ns + slack_ns
+
+
+def _skew_between(inner: Operation, outer: Operation) -> int:
+    """0 if one clock explains them, else what centres the one in the other."""
+    if _lies_within(inner, outer, 0, _CUT):
+        return 0
+    return (inner.start_ns + inner.end_ns - outer.start_ns - outer.end_ns) // 2
+
+
+def _clocks(operation: Operation, request: Operation) -> _Clocks:
+    return operation.writer.log, operation.writer.origin, request.writer.log, request.writer.origin
+
+
+def _could_have_made(
+    request: Operation, operation: Operation, access: StorageAccess, key: list[str]
+) -> bool:
+    asked = request.subject.request
+    if asked is None or (access.writes and asked.verb not in _WRITING_VERBS):
+        return False
+    # A request makes its calls one after the other.
+    for known in request.store_operations:
+        if min(known.end_ns, operation.end_ns) - max(known.start_ns, operation.start_ns) > _CUT:
+            return False
+    lengths = request.answer and request.answer.latencies
+    if request.evidence == "audit" and lengths and not access.writes:
+        if lengths.storage < operation.duration_ns - _CUT:
+            return False
+    return _is_its_key(asked, access, key)
+
+
+def _is_its_key(request: Request, access: StorageAccess, key: list[str]) -> bool:
+    """`/registry/[GROUP/]RESOURCE/[NAMESPACE/]NAME`. Some distributions have another first part."""
+    stored = list(request.stored_as)
+    starts = (n for n in (1, 2) if key[n : n + len(stored)] == stored and (n == 1 or "." in key[1]))
+    if (start := next(starts, None)) is None:
+        return False
+    rest, scope = key[start + len(stored) :], [request.namespace] * bool(request.namespace)
+    if request.name:
+        return rest == [*scope, request.name] and not access.is_range
+    if request.verb == "Create":  # the server chose the name
+        return access.writes and rest[:-1] == scope
+    if not rest:  # all of them, or the revision for a list from the cache
+        return request.verb in ("List", "DeleteCollection") and not (access.is_range and scope)
+    in_scope = rest[: len(scope)] == scope
+    return in_scope and (access.is_range or request.verb == "DeleteCollection")
+
+
+def _shows_call(request: Operation, operation: Operation) -> bool:
+    """A block alone does not tell of the quicker requests beside it, one of which may have made
+    a short operation. So it must print a storage step of that length."""
+    if request.evidence != "block" or request.answer or operation.duration_ns >= SLOW_NS:
+        return True
+    steps = (step for step in request.steps if step.subject.role in _STORAGE_ROLES)
+    return any(abs(step.duration_ns - operation.duration_ns) <= _TIGHT for step in steps)

@@ -1,0 +1,1 @@
+"""Diagnosis within one process: failures, where the time went, stalls and starts."""

@@ -1,0 +1,65 @@
+"""Up to 1.25 a request's storage and webhook calls are blocks of their own; so is the
+serialization of a response in some later releases. This finds the request that made each."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from klog2otel.common.times import MS
+from klog2otel.diagnosis.process.tracked import Tracked
+from klog2otel.records.operations import Operation, Request, Role, Subject
+
+_SLACK = 2 * MS
+_ANCHOR = 50 * MS
+_REMEMBERED = 500
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.unclaimed: deque[Tracked] = deque(maxlen=_REMEMBERED)
+        self._disputed: set[Tracked] = set()
+
+    def claim(self, request: Tracked, held: Iterable[Tracked]) -> list[Operation]:
+        """The calls that fit `request` better than any request that is still held."""
+        start = request.block.start_ns
+        claimed: list[Tracked] = []
+        for call in reversed(self.unclaimed):
+            if call.block.end_ns < start:
+                break
+            if call not in self._disputed and (fit := _fit(call.block, request.block)):
+                rivals = (_fit(call.block, other.block) for other in held if other.block.is_request)
+                rival = next((other for other in rivals if other >= fit), 0)
+                if fit > rival:
+                    claimed.insert(0, call)
+                elif fit == rival:
+                    self._disputed = {call, *self._disputed.intersection(self.unclaimed)}
+        for call in claimed:
+            self.unclaimed.remove(call)
+            call.owner = request
+        return [call.block for call in claimed]
+
+
+def _fit(call: Operation, request: Operation) -> int:
+    """0 if the request cannot have made the call; else how many of its ends meet a printed one."""
+    if call.start_ns < request.start_ns - _SLACK or call.end_ns > request.end_ns + _SLACK:
+        return 0
+    # From 1.26 on a call with no audit id is the server's own, such as a cache's first list.
+    if call.audit_id is not None or request.subject.nests_calls:
+        return 3 * bool(call.audit_id and call.audit_id == request.audit_id)
+    asked = request.subject.request
+    if not (
+        asked and asked.verb in (call.subject.made_by or ()) and _is_about(call.subject, asked)
+    ):
+        return 0
+    steps = (request, *request.steps)
+    begins = any(-_SLACK <= call.start_ns - step.start_ns <= _ANCHOR for step in steps)
+    ends = any(-_SLACK <= step.end_ns - call.end_ns <= _ANCHOR for step in steps)
+    return begins + ends
+
+
+def _is_about(call: Subject, request: Request) -> bool:
+    if call.role is Role.WEBHOOK:
+        return call.admitted_resource.endswith(request.resource)
+    if call.access:
+        return request.stored_as[-1] in call.access.key.split("/")
+    kind = call.object_kind
+    return kind in ("", "unstructured") or request.resource.startswith(kind[:-1])

@@ -1,0 +1,168 @@
+"""The starts of etcd, the controller manager and the scheduler. k3s has all in one process."""
+
+from klog2otel.common.times import MINUTE
+from klog2otel.diagnosis.process.phases import Plan, phases_of
+from klog2otel.diagnosis.process.startup import BEGAN_AGAIN
+from klog2otel.diagnosis.process.warnings import Warnings
+from klog2otel.records.provenance import CONTROLLER_MANAGER, ETCD, SCHEDULER, Quote
+from klog2otel.records.starts import API_SERVER_PROOFS, Outcome, Progress, Start
+from klog2otel.records.starts import Milestone as M
+
+_ETCD_PHASES: Plan = (
+    ("open the store", M.STORE_OPENED),
+    ("find a leader", M.LEADER_KNOWN),
+    ("prepare to serve", M.ETCD_READY),
+)
+_ELECTED_PHASES: Plan = (
+    ("configure", M.SERVING),
+    ("prepare to lead", M.CANDIDATE),
+    ("wait for the lease", M.LEADING),
+)
+_UNELECTED_PHASES: Plan = (("configure", M.SERVING), ("start controllers", M.CONTROLLER_STARTED))
+_STANDBY_PHASES = _ELECTED_PHASES[:2]
+
+_BEGINNINGS = {
+    M.ETCD_BEGAN: ETCD,
+    M.MANAGER_BEGAN: CONTROLLER_MANAGER,
+    M.SCHEDULER_BEGAN: SCHEDULER,
+}
+_OPENINGS = (M.PREAMBLE, M.FLAG, M.SETUP, M.VERSION)
+_OPENING_GAP = MINUTE  # a component may wait this long for the API server before it names itself
+# A lease expires 15 s after its holder has gone. Who waits much longer, with no error, stands by.
+_STANDBY_AFTER = MINUTE
+
+
+class _Starting:
+    def __init__(self, component: str, first: Quote, proof: Progress) -> None:
+        self.component, self._first, self._writer = component, first, proof.writer
+        self.reached: dict[M, int] = {}
+        self.interruption: str | None = None
+        self._last_ns = self._last_trouble_ns = first.time_ns
+        self._death: Quote | None = None
+        self._warnings = Warnings()
+
+    def stands_by(self, now_ns: int) -> bool:
+        asked = self.reached.get(M.CANDIDATE)
+        return asked is not None and now_ns - max(asked, self._last_trouble_ns) > _STANDBY_AFTER
+
+    def take(self, line: Progress) -> bool:
+        """Whether the start is over."""
+        time, milestone = line.quote.time_ns, line.milestone
+        if self.stands_by(time):
+            return True
+        self._last_ns = max(self._last_ns, time)
+        self._warnings.add(line)
+        if line.quote.severity in "EF":
+            self._last_trouble_ns = time
+        if milestone is M.DIED:
+            self._death = line.quote
+        elif milestone is M.STOPPED:
+            self.interruption = "the process was stopped"
+        elif milestone and self._is_its_own(line):
+            self.reached.setdefault(milestone, time)
+        return bool(self._death or self.interruption or self._plan()[-1][1] in self.reached)
+
+    def concluded(self) -> Start:
+        plan, reached, start = self._plan(), self.reached, self._first.time_ns
+        outcome: Outcome = "unfinished"
+        end, error = self._last_ns, None
+        if plan[-1][1] in reached:
+            outcome, end = "ready", reached[plan[-1][1]]
+        elif self._death:
+            outcome, error = "failed", self._death.text
+        elif M.CANDIDATE in reached:
+            outcome, end, plan = "standby", reached[M.CANDIDATE], _STANDBY_PHASES
+        elif (
+            self.component == SCHEDULER and M.SERVING in reached and self._last_trouble_ns == start
+        ):
+            outcome, plan = "ready not logged", _ELECTED_PHASES[:1]  # it holds no election
+            end = reached[M.SERVING]
+        elif self.interruption:
+            outcome, error = "failed", f"{self.interruption} before it was ready"
+        end = max(end, start)
+        return Start(
+            writer=self._writer.as_component(self.component),
+            first=self._first,
+            end_ns=end,
+            outcome=outcome,
+            error=error,
+            death=self._death,
+            phases=phases_of(plan, reached, start, end, outcome in ("failed", "unfinished")),
+            warnings=self._warnings.until(end),
+            unshown_warnings=self._warnings.unshown,
+        )
+
+    def _plan(self) -> Plan:
+        if self.component == ETCD:
+            return _ETCD_PHASES
+        unelected = M.CONTROLLER_STARTED in self.reached and M.CANDIDATE not in self.reached
+        return _UNELECTED_PHASES if unelected else _ELECTED_PHASES
+
+    def _is_its_own(self, line: Progress) -> bool:
+        if line.milestone is M.CONTROLLER_STARTED:
+            return self.component == CONTROLLER_MANAGER
+        if line.milestone in (M.CANDIDATE, M.LEADING):
+            return line.writer.component == self.component or line.subject.endswith(
+                f"/{self.component}"
+            )
+        return True
+
+
+class ComponentStarts:
+    def __init__(self) -> None:
+        self._starting: dict[str, _Starting] = {}
+        self._opening: Progress | None = None  # the first line of a start that has no name yet
+        self._etcd_opening: Progress | None = None
+
+    def take(self, line: Progress) -> list[Start]:
+        over = []
+        if component := self._component_beginning(line):
+            opening = self._etcd_opening if component == ETCD else self._opening
+            first = opening if opening and _is_recent(opening, line) else line
+            if earlier := self._starting.get(component):
+                earlier.interruption = BEGAN_AGAIN
+                over.append(earlier.concluded())
+            self._starting[component] = _Starting(component, first.quote, line)
+            self._opening = self._etcd_opening = None
+        else:
+            self._note_opening(line)
+        for component, starting in list(self._starting.items()):
+            is_other_part = (line.writer.component == ETCD) != (component == ETCD)
+            if (line.milestone is M.DIED or not is_other_part) and starting.take(line):
+                over.append(self._starting.pop(component).concluded())
+        return over
+
+    def finish(self, interruption: str | None = None) -> list[Start]:
+        starts = []
+        for starting in self._starting.values():
+            starting.interruption = interruption
+            starts.append(starting.concluded())
+        self._starting, self._opening, self._etcd_opening = {}, None, None
+        return starts
+
+    def _component_beginning(self, line: Progress) -> str | None:
+        if line.milestone in _BEGINNINGS:
+            return _BEGINNINGS[line.milestone]
+        # A process that dies before it names itself, or an old scheduler, which never does.
+        known = line.writer.component
+        if line.milestone in (M.DIED, M.SERVING) and known not in self._starting:
+            opening = self._etcd_opening if known == ETCD else self._opening
+            if opening and _is_recent(opening, line) and known in _BEGINNINGS.values():
+                return known
+        return None
+
+    def _note_opening(self, line: Progress) -> None:
+        if line.milestone is M.ETCD_PREAMBLE:
+            if not (self._etcd_opening and _is_recent(self._etcd_opening, line)):
+                self._etcd_opening = line
+        elif line.milestone in _OPENINGS:
+            if not (self._opening and _is_recent(self._opening, line)):
+                self._opening = line
+        elif line.milestone in (*API_SERVER_PROOFS, M.SERVING):
+            self._opening = None
+        elif line.milestone in (M.DIED, M.STORE_OPENED, M.ETCD_READY):
+            self._opening = self._etcd_opening = None
+
+
+def _is_recent(opening: Progress, line: Progress) -> bool:
+    return 0 <= line.quote.time_ns - opening.quote.time_ns <= _OPENING_GAP

@@ -1,0 +1,166 @@
+"""Everything that is open for one process: held blocks, waits and starts."""
+
+from collections import deque
+from collections.abc import Callable
+
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, OUT_OF_ORDER, SECOND
+from klog2otel.diagnosis.process.calls import Calls
+from klog2otel.diagnosis.process.component_starts import ComponentStarts
+from klog2otel.diagnosis.process.stalls import LONGEST_REQUEST, Stalls
+from klog2otel.diagnosis.process.startup import BEGAN_AGAIN, StartupFinder
+from klog2otel.diagnosis.process.time_split import split_of_block, tighten
+from klog2otel.diagnosis.process.timeouts import Timeouts
+from klog2otel.diagnosis.process.tracked import Tracked
+from klog2otel.diagnosis.process.webhook_failures import WebhookFailures, fail_with_closed_webhooks
+from klog2otel.records.facts import Fact
+from klog2otel.records.kinds import Diagnosed
+from klog2otel.records.operations import Operation
+from klog2otel.records.starts import Milestone, Progress
+
+AddAnswer = Callable[[Operation], None]  # adds what the audit log knows of a request
+
+_HOLD = SECOND
+_HOLD_TICKS = 2
+_QUIET_TICKS = 140  # 35 s, longer than any wait for a webhook
+_FACT_BYTES = 1500
+
+
+class Process:
+    """Appends its results to `results`."""
+
+    def __init__(self, results: list[Diagnosed], add_answer: AddAnswer, find_stalls: bool) -> None:
+        self._results, self._add_answer = results, add_answer
+        self.now_ns = 0
+        self._quiet_ticks = 0
+        self._held: deque[Tracked] = deque()
+        self._timeouts, self._webhooks, self._calls = Timeouts(), WebhookFailures(), Calls()
+        self._stalls = Stalls() if find_stalls else None
+        self._finder, self._components = StartupFinder(), ComponentStarts()
+        self._successor_began = False
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it holds."""
+        blocks = sum(tracked.block.size for tracked in (*self._held, *self._calls.unclaimed))
+        lines = _FACT_BYTES * (len(self._timeouts) + len(self._webhooks.lines))
+        startup = self._finder.current
+        return (
+            blocks
+            + lines
+            + (self._stalls.size if self._stalls else 0)
+            + (startup.size if startup else 0)
+        )
+
+    def add_block(self, block: Operation, seen_elsewhere: bool) -> None:
+        self._advance(block.end_ns)
+        self._held.append(Tracked(block, self.now_ns + _HOLD, seen_elsewhere))
+
+    def add_failure(self, line: Fact) -> None:
+        self._advance(line.time_ns)
+        (self._webhooks if line.failure and line.failure.webhook else self._timeouts).add(line)
+
+    def add_progress(self, line: Progress) -> bool:
+        """Whether the line proves that an API server has just begun."""
+        self._advance(line.quote.time_ns)
+        self._results += self._components.take(line)
+        earlier = self._finder.current
+        began = self._finder.take(line)
+        if began:
+            self.settle()
+            if earlier:
+                earlier.interruption = earlier.interruption or BEGAN_AGAIN
+                self._results.append(earlier.concluded())
+        return began
+
+    def note_successor(self) -> None:
+        """Another process began in the same place. If this one logs no more, it had died."""
+        self._successor_began = True
+
+    def tick(self) -> None:
+        for tracked in self._held:
+            tracked.ticks += 1
+        self._quiet_ticks += 1
+        if self._held and self._held[0].ticks >= _HOLD_TICKS:
+            self._timeouts.place_lines(self._held, END_OF_TIME)
+            while self._held and self._held[0].ticks >= _HOLD_TICKS:
+                self._release()
+        if self._quiet_ticks == _QUIET_TICKS:
+            self.settle()
+            current = self._finder.current
+            if current and (current.over or Milestone.PRIORITY_CLASSES in current.reached):
+                self._close_startup()
+
+    def settle(self) -> None:
+        """Pass on the blocks and stalls without waiting for further lines."""
+        self._timeouts.place_lines(self._held, END_OF_TIME)
+        while self._held:
+            self._release()
+        if self._stalls:
+            self._results += self._stalls.closed(None)
+
+    def shrink(self) -> None:
+        """Free all that it can, though later lines might have added to it."""
+        self.settle()
+        self._timeouts, self._webhooks, self._calls = Timeouts(), WebhookFailures(), Calls()
+        if self._finder.current and self._finder.current.over:
+            self._close_startup()
+
+    def finish(self) -> None:
+        self.settle()
+        self._finder.give_up_unproven()
+        self._close_startup()
+        self._results += self._components.finish(BEGAN_AGAIN if self._successor_began else None)
+
+    def _advance(self, time_ns: int) -> None:
+        self._quiet_ticks, self._successor_began = 0, False
+        held = self._held
+        if time_ns <= self.now_ns and len(held) < MAX_HELD:
+            if time_ns < self.now_ns - OUT_OF_ORDER:
+                self.finish()
+                self.now_ns = time_ns
+            return
+        now = self.now_ns = max(time_ns, self.now_ns)
+        if self._timeouts.waiting:
+            self._timeouts.place_lines(held, now)
+        while held and (held[0].due_ns < now or len(held) >= MAX_HELD):
+            self._release()
+        if self._stalls:
+            self._results += self._stalls.closed(now)
+        if current := self._finder.current:
+            current.notice_time(now)
+            if current.over and now > current.last_ns + LONGEST_REQUEST:
+                self._close_startup()
+
+    def _release(self) -> None:
+        tracked = self._held.popleft()
+        block, calls = tracked.block, []
+        is_request = block.subject.direction == "server"
+        if is_request and self._timeouts.by_audit_id:
+            self._timeouts.mark(block)
+        if self._webhooks.lines:
+            self._webhooks.mark(block, self._held)
+        if is_request:
+            if self._calls.unclaimed:
+                calls = self._calls.claim(tracked, self._held)
+                fail_with_closed_webhooks(block, calls)
+                block.calls = tuple(call.outline() for call in calls)
+            self._add_answer(block)
+        elif block.subject.made_by is not None:
+            self._calls.unclaimed.append(tracked)
+        split = block.split = split_of_block(block, calls)
+        if self._stalls:
+            self._stalls.add(tracked, split)
+        if block.answer and block.answer.latencies:  # last, since stalls rest on blocks alone
+            tighten(split, block.answer.latencies)
+        if self._finder.current:
+            self._finder.current.add_request(tracked)
+        if not tracked.seen_elsewhere:
+            self._results.append(block)
+
+    def _close_startup(self) -> None:
+        startup, self._finder.current = self._finder.current, None
+        if startup:
+            if self._successor_began:
+                startup.interruption = startup.interruption or BEGAN_AGAIN
+            self._results.append(startup.concluded())

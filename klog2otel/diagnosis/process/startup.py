@@ -1,0 +1,161 @@
+"""Follows kube-apiserver's lines from its first until it is ready, or dies."""
+
+from klog2otel.common.limits import MAX_HELD, MAX_WINDOW_BYTES
+from klog2otel.common.times import SECOND
+from klog2otel.diagnosis.process.cache_waits import CacheWaits
+from klog2otel.diagnosis.process.phases import phases_of
+from klog2otel.diagnosis.process.tracked import Tracked, distinct
+from klog2otel.diagnosis.process.warnings import Warnings
+from klog2otel.records.provenance import ETCD, Quote
+from klog2otel.records.starts import API_SERVER_PROOFS, OPENINGS, Outcome, Progress, Start
+from klog2otel.records.starts import Milestone as M
+
+BEGAN_AGAIN = "the process began again"
+
+_PHASES = (
+    ("configure", M.RECONCILER),
+    ("install APIs", M.API_ADDED),
+    ("prepare to serve", M.SERVING),
+    ("sync caches", M.CACHES),
+    ("bootstrap", M.READY),
+)
+_OPENING_GAP = 5 * SECOND
+_MAX_UNPROVEN_LINES = 2000
+# The ready line also comes later in a server's life. It counts this soon after the last milestone.
+_READY_AFTER_FIRST_BOOT = 120 * SECOND
+_READY_AFTER_RESTART = 5 * SECOND
+
+
+class Startup:
+    def __init__(self, first: Progress) -> None:
+        self._first, self._writer = first.quote, first.writer
+        self.last_ns = first.quote.time_ns
+        self.reached: dict[M, int] = {}
+        self.interruption: str | None = None  # it was stopped, or began again
+        self.over = False  # no further line can change it
+        self.size = 0  # of its requests, in bytes
+        self._death: Quote | None = None
+        self._waits, self._warnings = CacheWaits(), Warnings()
+        self._requests: list[Tracked] = []
+
+    def continues_with(self, line: Progress) -> bool:
+        """Whether an opening line is this start's own, and not another's."""
+        time, milestone = line.quote.time_ns, line.milestone
+        if self.over or M.RECONCILER in self.reached or milestone is None:
+            return False
+        if time == self.reached.get(milestone):  # the same line twice
+            return True
+        stage = max(OPENINGS.get(known, 0) for known in self.reached)
+        if milestone is M.PREAMBLE or OPENINGS[milestone] == stage == 1:
+            return line.quote.text != self._first.text and time - self.last_ns < _OPENING_GAP
+        return OPENINGS[milestone] > stage
+
+    def take(self, line: Progress) -> None:
+        time, milestone, reached = line.quote.time_ns, line.milestone, self.reached
+        self.notice_time(time)
+        if self.over:
+            return
+        self.last_ns = max(self.last_ns, time)
+        if line.writer.component != ETCD:
+            self._writer = line.writer  # each line knows more about it
+        self._warnings.add(line)
+        if milestone is M.WAIT:
+            if M.PRIORITY_CLASSES not in reached:
+                self._waits.begin(line.subject, time)
+        elif milestone in (M.SYNCED, M.PART_SYNCED):
+            self._waits.end(line.subject, time, may_go_on=milestone is M.PART_SYNCED)
+        elif milestone is M.API_ADDED:
+            if M.SERVING not in reached:  # later ones are custom resources
+                reached[milestone] = time
+        elif milestone is M.DIED:
+            if M.PRIORITY_CLASSES not in reached or line.is_failed_hook:
+                self._death = line.quote
+            self.over = True
+        elif milestone is M.STOPPED:
+            self.interruption, self.over = "the process was stopped", True
+        elif milestone and (milestone is not M.READY or M.SERVING in reached):
+            reached.setdefault(milestone, time)
+            self.over = milestone is M.READY
+
+    def notice_time(self, now_ns: int) -> None:
+        """The ready line may be overdue."""
+        first_boot = M.FIRST_BOOT in self.reached
+        patience = _READY_AFTER_FIRST_BOOT if first_boot else _READY_AFTER_RESTART
+        self.over |= now_ns - self.reached.get(M.PRIORITY_CLASSES, now_ns) > patience
+
+    def add_request(self, tracked: Tracked) -> None:
+        has_room = len(self._requests) < MAX_HELD and self.size < MAX_WINDOW_BYTES
+        if has_room and tracked.block.end_ns > self._first.time_ns:
+            self._requests.append(tracked)
+            self.size += tracked.block.size
+
+    def concluded(self) -> Start:
+        reached = dict(self.reached)
+        went_on = M.READY in reached or (M.PRIORITY_CLASSES in reached and not self._death)
+        if M.SERVING in reached and (synced := self._waits.last_end(all_needed=not went_on)):
+            reached[M.CACHES] = max(synced, reached[M.SERVING])
+        outcome, end, error = self._outcome(reached)
+        start, end = self._first.time_ns, max(end, self._first.time_ns)
+        return Start(
+            writer=self._writer,
+            first=self._first,
+            end_ns=end,
+            outcome=outcome,
+            error=error,
+            death=self._death,
+            phases=phases_of(_PHASES, reached, start, end, outcome in ("failed", "unfinished")),
+            warnings=self._warnings.until(end),
+            unshown_warnings=self._warnings.unshown,
+            is_api_server=True,
+            reached_ns=reached,
+            waits=self._waits.within(start, end),
+            requests=[block for block in distinct(self._requests) if block.start_ns < end],
+        )
+
+    def _outcome(self, reached: dict[M, int]) -> tuple[Outcome, int, str | None]:
+        if M.READY in reached:
+            return "ready", reached[M.READY], None
+        if self._death:
+            return "failed", self.last_ns, self._death.text
+        if M.PRIORITY_CLASSES in reached or (M.CACHES in reached and self.interruption):
+            end = max(reached.get(M.PRIORITY_CLASSES, 0), reached.get(M.CACHES, 0))
+            return "ready not logged", end, None
+        if self.interruption:
+            return "failed", self.last_ns, f"{self.interruption} before it was ready"
+        return "unfinished", self.last_ns, None
+
+
+class StartupFinder:
+    """An opening line is kept aside, with what follows it, until a line proves a new start."""
+
+    def __init__(self) -> None:
+        self.current: Startup | None = None
+        self._unproven: list[Progress] = []
+
+    def take(self, line: Progress) -> bool:
+        """Whether this line proves a new startup, which then is the current one."""
+        unproven, opens = self._unproven, line.milestone in OPENINGS
+        if unproven and (
+            len(unproven) > _MAX_UNPROVEN_LINES
+            or (opens and abs(line.quote.time_ns - unproven[0].quote.time_ns) > _OPENING_GAP)
+        ):
+            self.give_up_unproven()
+        if not unproven and (not opens or (self.current and self.current.continues_with(line))):
+            if self.current:
+                self.current.take(line)
+            return False
+        unproven.append(line)
+        after_version = line.milestone is M.GO_SETTINGS and any(
+            earlier.milestone is M.VERSION for earlier in unproven
+        )
+        if line.milestone not in API_SERVER_PROOFS and not after_version:
+            return False
+        self.current = Startup(unproven[0])
+        self.give_up_unproven()
+        return True
+
+    def give_up_unproven(self) -> None:
+        if self.current:
+            for line in self._unproven:
+                self.current.take(line)
+        self._unproven.clear()

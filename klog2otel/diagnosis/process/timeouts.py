@@ -1,0 +1,91 @@
+"""Timeout lines, and the one request that each belongs to."""
+
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterable
+
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, MS
+from klog2otel.diagnosis.process.tracked import Tracked, shows_success
+from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.operations import Operation, Step
+
+# How far a line's clock may be from its block's end.
+_UNNAMED_GAP = 5 * MS
+_NAMED_GAP = 10 * MS
+_LATE_GAP = 250 * MS
+# A line waits for the blocks around it, and an unnamed one for the named lines as well.
+_NAMED_WAIT = 500 * MS
+_UNNAMED_WAIT = 750 * MS
+_LOOK_EVERY = 100 * MS  # soon enough for blocks that are held for a second
+
+
+class Timeouts:
+    """The lines of one process that still wait for their block."""
+
+    def __init__(self) -> None:
+        self.by_audit_id: dict[str, Fact] = {}
+        self._named: deque[Fact] = deque(maxlen=MAX_HELD)
+        self._unnamed: deque[Fact] = deque(maxlen=MAX_HELD)
+        self._last_look_ns = 0
+        self.waiting = False
+
+    def __len__(self) -> int:
+        return len(self.by_audit_id) + len(self._named) + len(self._unnamed)
+
+    def add(self, line: Fact) -> None:
+        if line.kind is FactKind.TIMEOUT_OF_AUDIT_ID:  # its handler may run on for long
+            self.by_audit_id[line.subject] = line
+            if len(self.by_audit_id) > MAX_HELD:
+                del self.by_audit_id[next(iter(self.by_audit_id))]
+        elif line.kind in (FactKind.TIMEOUT_OF_PATH, FactKind.TIMEOUT_OF_UNNAMED):
+            (self._named if line.subject else self._unnamed).append(line)
+            self.waiting = True
+
+    def place_lines(self, held: Iterable[Tracked], now_ns: int) -> None:
+        """Give each line that has waited long enough to the held block that it fits."""
+        if 0 <= now_ns - self._last_look_ns < _LOOK_EVERY:
+            return
+        self._last_look_ns = now_ns if now_ns < END_OF_TIME else 0
+        requests = sorted((t.block for t in held if t.block.is_request), key=_end_of)
+
+        def near(line: Fact, gap: int) -> list[Operation]:
+            first = bisect_left(requests, line.time_ns - gap, key=_end_of)
+            return requests[first : bisect_right(requests, line.time_ns + gap, key=_end_of)]
+
+        while self._named and self._named[0].time_ns < now_ns - _NAMED_WAIT:
+            line = self._named.popleft()
+            fitting = [b for b in near(line, _NAMED_GAP) if _is_named(b, line)] or [
+                b for b in near(line, _LATE_GAP) if _is_named(b, line) and not shows_success(b)
+            ]
+            if len(fitting) == 1:
+                fail(fitting[0], line)
+        while self._unnamed and self._unnamed[0].time_ns < now_ns - _UNNAMED_WAIT:
+            line = self._unnamed.popleft()
+            fitting = [b for b in near(line, _UNNAMED_GAP) if self._is_unexplained(b)]
+            if len(fitting) == 1:
+                fail(fitting[0], line)
+        self.waiting = bool(self._named or self._unnamed)
+
+    def mark(self, request: Operation) -> None:
+        """Apply the line that names a request's audit id."""
+        if line := self.by_audit_id.pop(request.audit_id or "", None):
+            fail(request, line)
+
+    def _is_unexplained(self, block: Operation) -> bool:
+        return not (block.failure or block.audit_id in self.by_audit_id or shows_success(block))
+
+
+def fail(step: Step, line: Fact) -> None:
+    if all(known.text != line.quote.text for known in step.quotes):
+        step.quotes += (line.quote,)
+    step.failure = step.failure or line.failure
+
+
+def _end_of(block: Operation) -> int:
+    return block.end_ns
+
+
+def _is_named(block: Operation, line: Fact) -> bool:
+    request = block.subject.request
+    return request is not None and (request.method, request.path) == (line.method, line.subject)

@@ -1,0 +1,90 @@
+"""Many lines at once, which is far quicker than one by one."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+import orjson
+import stringzilla
+
+from klog2otel.common.ticks import TICK, Tick
+from klog2otel.envelopes.line import Line
+from klog2otel.envelopes.peeling import Peeler
+from klog2otel.envelopes.splitting import NumberedBytes, NumberedText
+from klog2otel.records.origin import Origin
+
+_CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: std(?:err|out) F)? "
+_CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
+_CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
+_DOCKER_KEYS = {"log", "stream", "time"}
+
+
+class BulkLines:
+    """Lines with the commonest envelopes taken off in one go.
+
+    `texts` and `stamps` are a guess, which is right for the lines that then begin as klog's do.
+    `line` peels any line properly, and must be asked in order.
+    """
+
+    def __init__(self, lines: NumberedText, peeler: Peeler) -> None:
+        self.number, text = lines[0], lines[1].removesuffix("\n")
+        self._peeler = peeler
+        self._raw = text.split("\n")
+        self.texts: Sequence[str] = self._raw
+        self.stamps: Sequence[str] | None = None
+        if "#012" in text:
+            self.texts = [""] * len(self._raw)
+        elif _CRI_START(text):
+            self.stamps, self.texts = zip(*_CRI_LINES(text), strict=True)
+        elif text.startswith('{"log":') and "\\u001b" not in text and "\\r" not in text:
+            self._unpack_docker()
+
+    @property
+    def origin(self) -> Origin | None:
+        """None while the next line may be the rest of an earlier one."""
+        return None if self._peeler.partials else self._peeler.origin
+
+    def line(self, index: int) -> Line | None:
+        return self._peeler.line(self._raw[index], self.number + index)
+
+    def _unpack_docker(self) -> None:
+        try:
+            records = list(map(orjson.loads, self._raw))
+            if all(record.keys() == _DOCKER_KEYS for record in records):
+                logs = [record["log"].partition("\n") for record in records]
+                texts = [text if end and not more else "" for text, end, more in logs]
+                self.texts, self.stamps = texts, [str(record["time"]) for record in records]
+        except (orjson.JSONDecodeError, AttributeError):
+            pass  # each line is peeled alone
+
+
+class UnreadLines:
+    """Whole lines that are still bytes. A reader takes them from the front, or skips some."""
+
+    def __init__(self, lines: NumberedBytes, peeler: Peeler) -> None:
+        self.number, self.data = lines  # the number is that of the line at `position`
+        self.position = 0
+        self._peeler = peeler
+
+    @property
+    def origin(self) -> Origin | None:
+        """None while the next line may be the rest of an earlier one."""
+        return None if self._peeler.partials else self._peeler.origin
+
+    def take_until(self, end: int) -> BulkLines:
+        text = self.data[self.position : end].decode(errors="replace")
+        lines = BulkLines((self.number, text), self._peeler)
+        self.skip_until(end)
+        return lines
+
+    def skip_until(self, end: int) -> None:
+        if end > self.position:
+            self.number += stringzilla.count(self.data, b"\n", self.position, end)
+            self.position = end
+
+
+def in_bulk(
+    runs: Iterable[NumberedBytes | Tick], peeler: Peeler
+) -> Iterator[UnreadLines | Line | Tick]:
+    for lines in runs:
+        yield TICK if lines is TICK else UnreadLines(lines, peeler)
+    yield from peeler.leftovers()

@@ -1,0 +1,71 @@
+"""Chunks of bytes become runs of whole lines, each with the number of its first line."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+import stringzilla
+
+from klog2otel.common.klog_format import KLOG_HEADER
+from klog2otel.common.limits import MAX_ENTRY_BYTES
+from klog2otel.common.ticks import TICK, Tick
+
+NumberedBytes = tuple[int, bytes]
+NumberedText = tuple[int, str]
+Warn = Callable[[int, str], None]
+
+_BEFORE_ENTRY = rf" (?:{KLOG_HEADER}|Trace\[)"
+_LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= Trace\[)".encode())
+_NEXT_SEAM = re.compile(_BEFORE_ENTRY.encode())
+_SEAM_BYTES = 300  # the longest header
+_QUIET_TICKS = 2
+
+
+def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[NumberedBytes | Tick]:
+    """A log collapsed to one line is cut between its entries."""
+    number, quiet = 1, 0
+    unfinished = b""
+    dropping = False  # the rest of an entry that is too long
+    for chunk in chunks:
+        if chunk is TICK:
+            quiet += 1
+            if quiet == _QUIET_TICKS and unfinished.endswith(b"] END"):  # no newline will come
+                yield number, unfinished
+                unfinished = b""
+            yield TICK
+            continue
+        quiet, data = 0, unfinished + chunk
+        if dropping:
+            data, dropping = _from_next_entry(data)
+        end = data.rfind(b"\n") + 1
+        if not end and len(data) > MAX_ENTRY_BYTES:
+            seam = _LAST_SEAM.match(data, 1) if _may_hold_entry(data) else None
+            end, dropping = (seam.end(), False) if seam else (len(data), True)
+            if dropping:
+                warn(
+                    number, f"an entry is longer than {MAX_ENTRY_BYTES >> 20} MiB, and is cut there"
+                )
+        lines, unfinished = data[:end], data[end:]
+        if lines:
+            yield number, lines
+            number += stringzilla.count(lines, b"\n")
+    if unfinished and not dropping:
+        yield number, unfinished
+
+
+def whole_texts(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[NumberedText | Tick]:
+    for lines in whole_lines(chunks, warn):
+        yield TICK if lines is TICK else (lines[0], lines[1].decode(errors="replace"))
+
+
+def _from_next_entry(data: bytes) -> tuple[bytes, bool]:
+    """What is left once the long entry has ended, and whether it still goes on."""
+    newline = data.find(b"\n")
+    end = len(data) if newline < 0 else newline
+    if _may_hold_entry(data) and (seam := _NEXT_SEAM.search(data, 0, end)):
+        return data[seam.start() :], False
+    return (data[-_SEAM_BYTES:], True) if newline < 0 else (data[newline:], False)
+
+
+def _may_hold_entry(data: bytes) -> bool:
+    """A header and a block's mark both end in a bracket, which is much quicker to look for."""
+    return b"]" in data

@@ -1,0 +1,113 @@
+"""The last stage of a run: what was learned from each log is put in order of time, and joined
+within each control plane."""
+
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+
+from msgspec import structs
+
+from klog2otel.common.recent import Recent
+from klog2otel.common.scratch import SortedSpool
+from klog2otel.diagnosis.plane.boots import Boots, judged_by_next_log
+from klog2otel.diagnosis.plane.servers import Servers
+from klog2otel.diagnosis.plane.store_join import StoreJoin
+from klog2otel.options import Kind
+from klog2otel.records.facts import Fact
+from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Timed, size_of, time_of
+from klog2otel.records.operations import Operation
+from klog2otel.records.provenance import ControlPlane
+from klog2otel.records.starts import Start
+from klog2otel.records.traffic import Traffic
+
+
+class Joining:
+    def __init__(self, kinds: frozenset[Kind], servers: Servers) -> None:
+        self._kinds, self._servers = kinds, servers
+        self._finds_incidents = "incidents" in kinds
+        self._timeline: SortedSpool[Timed] = SortedSpool(_plane_and_time, size_of)
+        self._seen: Recent[Hashable, str] = Recent()
+        self._has_store_operations = False
+
+    def close(self) -> None:
+        self._timeline.close()
+
+    def expect_store_operations(self) -> None:
+        """From here on blocks wait for the end, since etcd's spans may belong beneath them."""
+        self._has_store_operations = self._finds_incidents or "etcd" in self._kinds
+
+    def add(self, record: Diagnosed | Background) -> Conclusion | None:
+        """Keep what the join needs, and give back the record if it can leave now."""
+        if isinstance(record, Operation):
+            if record.is_store_operation and not self._has_store_operations:
+                return None
+            if self._has_store_operations:
+                record.awaits_join = True
+                self._timeline.add(record)
+                return None
+            if self._finds_incidents and (record.gets_trace or record.failure):
+                self._timeline.add(record.outline())
+            return record if record.gets_trace else None
+        if isinstance(record, Start):
+            self._timeline.add(structs.replace(record, requests=[]))
+            return record if record.is_api_server else None
+        if isinstance(record, Fact | Traffic):  # these leave in order of time, and once
+            self._timeline.add(record)
+            return None
+        if self._finds_incidents and isinstance(record, Timed):
+            self._timeline.add(record)
+        return record
+
+    def conclusions(self) -> Iterator[Conclusion]:
+        for _, records in groupby(self._timeline.drain(), key=_control_plane):
+            boots = Boots(self._servers)
+            for record in self._joined(records):
+                if isinstance(record, Start):
+                    record = judged_by_next_log(record, self._servers)
+                    yield from boots.add(record)
+                elif isinstance(record, Operation):
+                    if record.awaits_join and record.gets_trace and not record.is_joined:
+                        yield self._with_wanted_spans(record)
+                elif isinstance(record, Fact | Traffic):
+                    yield record
+            yield from boots.finish()
+
+    def _joined(self, records: Iterator[Timed]) -> Iterator[Timed]:
+        join = StoreJoin() if self._has_store_operations else None
+        for record in records:
+            if isinstance(record, Traffic):
+                record.writer = self._servers.speaking_for(record.writer)
+            if not self._is_copy(record):
+                yield from join.add(record) if join else (record,)
+        yield from join.finish() if join else ()
+
+    def _with_wanted_spans(self, operation: Operation) -> Operation:
+        if operation.store_operations and "etcd" not in self._kinds:
+            return structs.replace(operation, store_operations=())
+        return operation
+
+    def _is_copy(self, record: Timed) -> bool:
+        """Whether another log, such as an overlapping export, has told the same."""
+        identity: Hashable
+        if isinstance(record, Fact):
+            identity = record.time_ns, record.kind, hash(record.quote.text)
+        elif isinstance(record, Traffic) and sum(len(n.lengths_ms) for n in record.loads) > 5:
+            identity = record.start_ns, hash(tuple(tuple(n.lengths_ms) for n in record.loads))
+        elif isinstance(record, Operation) and record.is_store_operation:
+            identity = record.start_ns, record.end_ns, record.number, record.subject.name
+            is_copy = self._seen.get(identity) is not None
+            self._seen.put(identity, record.writer.log)
+            return is_copy
+        else:
+            return False
+        log = self._seen.get(identity)
+        self._seen.put(identity, log or record.writer.log)
+        return log not in (None, record.writer.log)
+
+
+def _control_plane(record: Timed) -> ControlPlane:
+    return record.writer.control_plane
+
+
+def _plane_and_time(record: Timed) -> tuple[str, str, int]:
+    writer = record.writer
+    return writer.bundle or "", writer.origin.cluster or "", time_of(record)

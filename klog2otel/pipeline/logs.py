@@ -1,0 +1,187 @@
+"""The first stage of a run: each log is read on its own into records."""
+
+import threading
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+
+from klog2otel.common.ticks import TICK, TICK_SECONDS, Tick
+from klog2otel.envelopes.paths import origin_of_path
+from klog2otel.envelopes.unwrap import Shape
+from klog2otel.errors import InputError
+from klog2otel.options import Settings
+from klog2otel.pipeline.opening import Opening, opened, opened_live
+from klog2otel.readers.blocks.orphans import Orphans
+from klog2otel.readers.clock import Clock, Correction
+from klog2otel.readers.log_reader import LogReader
+from klog2otel.readers.lookahead import clock_for, first_block_date
+from klog2otel.records.kinds import Record
+from klog2otel.records.provenance import FileRead
+from klog2otel.report import Notice, Report
+from klog2otel.sources.content import chunks_of
+from klog2otel.sources.live import with_ticks
+from klog2otel.sources.rotation import log_name
+from klog2otel.sources.source import Source
+
+_NO_LOG = "no Trace block, klog line, audit event or etcd line is in it"
+
+
+class Logs:
+    """Reads logs one after the other. Notices travel among the records."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Report,
+        known: Mapping[str, Correction] | None = None,
+        growing: Collection[str] = (),
+        stop: threading.Event | None = None,
+    ) -> None:
+        """`known` is by log, from an earlier reading. `growing` names files whose cut end is not
+        final. With `stop` the sources are live. Of `progress`, only `bytes_read` is changed."""
+        self._settings, self._progress = settings, progress
+        self._known, self._growing, self._stop = known or {}, growing, stop
+        self._ready: list[Record] = []
+        self._orphans = Orphans(self._ready.append)
+        self._said: set[str] = set()
+        self._reader: LogReader | None = None
+        self._corrections: dict[str, Correction] = {}
+        self.may_hold_companions = False  # a later record may add to a block that has been read
+        self.withheld = 0
+
+    @property
+    def corrections(self) -> dict[str, Correction]:
+        """By log: what a later line showed to be wrong with the times of earlier ones."""
+        if self._reader and (correction := self._reader.clock.correction):
+            self._corrections[self._reader.log[0]] = correction
+        return self._corrections
+
+    def on_fault(self, name: str, cause: str) -> None:
+        self._ready.append(Notice("error", cause, name))
+
+    def records(
+        self,
+        logs: Iterable[Iterable[Source]],
+        wait: Callable[[], float] = lambda: TICK_SECONDS,
+    ) -> Iterator[list[Record] | Tick]:
+        """A live source gives a tick each time that it has had its turn of `wait` seconds."""
+        for pause in self._read_logs(logs, wait):
+            if self._ready:
+                yield self._take_ready()
+            if pause is TICK:
+                yield TICK
+        self._close()
+        self._orphans.give_up_all()
+        yield self._take_ready()
+
+    def _take_ready(self) -> list[Record]:
+        ready = self._ready.copy()
+        self._ready.clear()
+        return ready
+
+    def _read_logs(
+        self, logs: Iterable[Iterable[Source]], wait: Callable[[], float]
+    ) -> Iterator[Tick | None]:
+        for parts in logs:
+            is_first_part = True
+            for source in parts:
+                chunks: Generator[bytes | Tick, None, None]
+                if self._stop:
+                    chunks = with_ticks(chunks_of(source, eager=True), self._stop, wait)
+                else:
+                    chunks = chunks_of(source)
+                with closing(chunks):
+                    opening = (yield from opened_live(chunks)) if self._stop else opened(chunks)
+                    if self._is_readable(source, opening):
+                        shape = Shape(opening.head, origin_of_path(source.name))
+                        reader = self._reader_for(source, opening, shape, is_first_part)
+                        is_first_part = False
+                        yield from self._read(reader, source, opening, shape)
+                yield None
+
+    def _is_readable(self, source: Source, opening: Opening) -> bool:
+        if opening.head and not opening.is_binary:
+            if source.named or not source.rereadable or self._stop or opening.may_hold_log():
+                return True
+            self._pass_over(source, _NO_LOG)
+        elif opening.fault and not opening.head:
+            self.on_fault(source.name, str(opening.fault))
+        elif opening.head:
+            self._pass_over(source, "it is a binary file, not a log")
+        elif source.rereadable:
+            self._pass_over(source, "the file is empty")
+        return False
+
+    def _reader_for(
+        self, source: Source, opening: Opening, shape: Shape, is_first_part: bool
+    ) -> LogReader:
+        self.may_hold_companions |= bool(source.bundle) or opening.shows_companion
+        if self._reader and (not is_first_part or self._reader.continues_in(shape)):
+            if date := first_block_date(opening.head):  # parts may lie years apart
+                self._reader.clock.saw_date(date[0])
+            return self._reader
+        self._close()
+        log, settings = log_name(source.name), self._settings
+        known = self._known.get(log, Correction())
+        clock = clock_for(opening.head, settings.zone, settings.year, known)
+        self._reader = LogReader((log, source.bundle), clock, self._orphans, self._ready.append)
+        return self._reader
+
+    def _read(
+        self, reader: LogReader, source: Source, opening: Opening, shape: Shape
+    ) -> Iterator[Tick | None]:
+        faults: list[InputError] = []
+
+        def chunks() -> Iterator[bytes | Tick]:
+            try:
+                for chunk in opening.chunks():
+                    self._progress.bytes_read += 0 if chunk is TICK else len(chunk)
+                    yield chunk
+            except InputError as error:  # what came before it is still read
+                faults.append(error)
+
+        try:
+            for pause in reader.read(source.name, shape, chunks()):
+                if pause is TICK:  # a live log may never end
+                    self._say_assumptions(reader.clock)
+                yield pause
+        except InputError as error:
+            faults.append(error)
+        if faults:
+            self.on_fault(source.name, f"cannot be read to its end: {faults[0]}")
+        elif reader.saw_log or opening.shows_klog or opening.shows_companion:
+            self._ready.append(
+                FileRead(source.name, True, reader.saw_trace_line, reader.saw_audit_event)
+            )
+        else:
+            self._pass_over(source, _NO_LOG)
+
+    def _pass_over(self, source: Source, reason: str) -> None:
+        if source.named:
+            self.on_fault(source.name, reason)
+        else:
+            self._ready.append(FileRead(source.name, is_log=False))
+
+    def _close(self) -> None:
+        if reader := self._reader:
+            reader.finish(self._growing.__contains__)
+            self.withheld += reader.withheld
+            self._say_assumptions(reader.clock)
+            if self.corrections.get(reader.log[0]):
+                self._say("earlier lines got an assumed year or zone; set --year or --timezone")
+        self._reader = None
+
+    def _say_assumptions(self, clock: Clock) -> None:
+        if clock.zone_assumed:
+            self._say("the log names no time zone, so UTC is assumed; set it with --timezone")
+        if year := clock.assumed_year:
+            self._say(f"the log names no year, so {year} is assumed; set it with --year")
+        if clock.began_in_repeated_hour:
+            self._say(
+                "the log begins in the hour that daylight saving repeats, and its first pass is"
+                " assumed; for the second, give --timezone as an offset"
+            )
+
+    def _say(self, note: str) -> None:
+        if note not in self._said:
+            self._said.add(note)
+            self._ready.append(Notice("note", note))

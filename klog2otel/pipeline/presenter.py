@@ -1,0 +1,88 @@
+"""How conclusions are shown: as traces, and as the names, texts and times of a summary or a page.
+
+Redaction and shifting happen here, after diagnosis, so they change no conclusion.
+"""
+
+from typing import TYPE_CHECKING
+
+from klog2otel.diagnosis.plane.servers import Servers
+from klog2otel.model import Trace
+from klog2otel.options import Settings
+from klog2otel.records.kinds import Traced
+from klog2otel.records.provenance import Server, Writer
+from klog2otel.render.attributes import file_name
+from klog2otel.render.ids import Ids
+from klog2otel.render.traces import Renderer
+
+if TYPE_CHECKING:
+    from klog2otel.redaction.redactor import Redactor
+
+
+class Presenter:
+    def __init__(self, settings: Settings, servers: Servers) -> None:
+        self.settings, self.servers = settings, servers
+        self.ids = Ids(settings.shift_ns, settings.redaction_key is not None)
+        self._renderer = Renderer(self.ids, settings.resource, settings.shift_to_now)
+        self._redactor: Redactor | None = None
+        if settings.redaction_key is not None:
+            from klog2otel.redaction import redactor
+
+            self._redactor = redactor.Redactor(settings.redaction_key, settings.resource)
+
+    def trace(self, record: Traced) -> Trace:
+        trace = self._renderer.trace(record)
+        if self._redactor:
+            trace = self._redactor.trace(trace)
+        trace.server = self.server(record.writer)
+        return trace
+
+    def trace_id(self, record: Traced) -> str:
+        return self._renderer.trace_id(record)
+
+    def time(self, time_ns: int) -> int:
+        return time_ns + self.settings.shift_ns
+
+    def server(self, writer: Writer) -> str:
+        return self.server_name(self.servers.of(writer))
+
+    def server_name(self, server: Server) -> str:
+        if self._redactor is None:
+            return server.name
+        return (self._redactor.file if server.is_named_by_path else self._redactor.name)(
+            server.name
+        )
+
+    def service(self, writer: Writer) -> str:
+        """Its `service.name`, with its version if that is known."""
+        name, version = self.settings.resource.get("service.name", writer.component), writer.version
+        if self._redactor:
+            name = self._redactor.resource_value("service.name", name)
+            version = version and self._redactor.resource_value("service.version", version)
+        return f"{name} {version}" if version else name
+
+    def file(self, path: str) -> str:
+        """Its name alone, as spans give it."""
+        return self._redactor.file(file_name(path)) if self._redactor else file_name(path)
+
+    def file_label(self, path: str) -> str:
+        """As much of its path as tells it from the other files."""
+        label = self.servers.file_label(path)
+        return self._redactor.file(label) if self._redactor else label
+
+    def name(self, name: str) -> str:
+        """Of an object, a webhook or a machine."""
+        return self._redactor.name(name) if self._redactor else name
+
+    def text(self, text: str) -> str:
+        """A log line or an error."""
+        return self._redactor.text(text) if self._redactor else text
+
+    def path(self, path: str) -> str:
+        return self._redactor.url(path) if self._redactor else path
+
+    def client(self, client: str) -> str:
+        """A user agent, or its first part."""
+        return self._redactor.user_agent(client) if self._redactor else client
+
+    def user(self, user: str) -> str:
+        return self._redactor.user(user) if self._redactor else user

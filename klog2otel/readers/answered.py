@@ -1,0 +1,89 @@
+"""A request that an audit event or an `HTTP` line tells of, in the form of a block's root."""
+
+import re
+
+from msgspec import structs
+
+from klog2otel.common.text import shortened, well_formed
+from klog2otel.common.times import MS, parse_duration
+from klog2otel.readers.api_paths import parse_api_path
+from klog2otel.readers.blocks.subjects import MAX_ERROR_LENGTH
+from klog2otel.readers.failure_kinds import failure_kind
+from klog2otel.readers.requests import request_name, request_of
+from klog2otel.records.operations import Failure, Subject
+
+# Quicker requests are only counted. etcd logs work from this length on, and only by knowing all
+# the requests that could have asked for it can it be given to the right one.
+NOTABLE_NS = 100 * MS
+SIZE = 3000  # about the bytes that such a request takes
+
+_MAX_VALUE_LENGTH = 2000
+_VERBS = {  # Kubernetes' verbs and HTTP's methods, each with the two names that a block prints
+    "get": ("Get", "GET"),
+    "head": ("Get", "HEAD"),
+    "list": ("List", "LIST"),
+    "watch": ("Watch", "WATCH"),
+    "create": ("Create", "POST"),
+    "post": ("Create", "POST"),
+    "update": ("Update", "PUT"),
+    "put": ("Update", "PUT"),
+    "patch": ("Patch", "PATCH"),
+    "apply": ("Patch", "APPLY"),
+    "delete": ("Delete", "DELETE"),
+    "deletecollection": ("DeleteCollection", "DELETECOLLECTION"),
+    "connect": ("Connect", "CONNECT"),
+    "proxy": ("Proxy", "CONNECT"),
+}
+_WATCH_QUERY = re.compile(r"(?:^|&)watch=(?:true|1)(?:&|$)")
+_FAILED_WEBHOOK = re.compile(r'failed calling webhook "([^"]{1,253})"')
+_TIMEOUT_PARAMETER = re.compile(r"[?&]timeout\w*=")
+
+
+def answered_subject(verb: str, uri: str, user_agent: str, address: str, name: str = "") -> Subject:
+    uri, user_agent, address, name = map(clipped, (uri, user_agent, address, name))
+    path, _, query = uri.partition("?")
+    printed, method = _VERBS.get(verb.lower(), ("HTTP Request", clipped(verb.upper())))
+    parts = parse_api_path(path)
+    if _WATCH_QUERY.search(query) or (parts and "/watch/" in path[: len(parts.root) + 7]):
+        printed, method = _VERBS["watch"]
+    elif parts and not parts.name and printed in ("Get", "Delete"):
+        printed, method = _VERBS["list" if printed == "Get" else "deletecollection"]
+    known = {
+        "client": address,
+        "resource": parts and parts.resource,
+        "subresource": parts and parts.subresource,
+        "namespace": parts and parts.namespace,
+        "name": (parts and parts.name) or name,
+        "url": path,
+        "user-agent": user_agent,
+        "verb": method,
+    }
+    fields = {key: value for key, value in known.items() if value}
+    request = request_of(printed, method, uri, fields)
+    if name and not request.name:  # a Create names its object only in its body
+        request = structs.replace(request, name=name)
+    return Subject("trace", printed, request_name(request), fields, "server", request=request)
+
+
+def failure_of(status: int | None, message: str, source: str) -> Failure | None:
+    """A request failed if the server could not answer it, or turned it away for load."""
+    if status is None or not (status >= 500 or status == 429):
+        return None
+    message = shortened(well_formed(message), MAX_ERROR_LENGTH)
+    timed_out = status == 504 or failure_kind(_TIMEOUT_PARAMETER.sub("", message)) == "timeout"
+    webhook = _FAILED_WEBHOOK.search(message)
+    return Failure(
+        "timeout" if timed_out else "status",
+        message or f"{source} records response {status}",
+        webhook=webhook[1] if webhook else None,
+        failed_closed=bool(webhook),
+    )
+
+
+def length_ns(text: object) -> int:
+    """A Go duration; 0 if it is none."""
+    return max(parse_duration(text) or 0, 0) if isinstance(text, str) else 0
+
+
+def clipped(value: str) -> str:
+    return well_formed(shortened(value, _MAX_VALUE_LENGTH))

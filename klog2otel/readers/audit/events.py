@@ -1,0 +1,138 @@
+"""One audit event: the few fields that every event is read for, and the rest of a notable one.
+
+Neither form has a field for a request's or a response's body, so no body can reach an output.
+"""
+
+import re
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from klog2otel.common import times
+from klog2otel.envelopes.line import Line
+from klog2otel.readers import answered
+from klog2otel.readers.answered import clipped, length_ns
+from klog2otel.records.operations import Answer, Latencies, Operation
+from klog2otel.records.provenance import Place, Writer
+
+MARKERS = ("auditID", "stageTimestamp", "audit.k8s.io/")
+
+_DAMAGED = re.compile(
+    r'^\{"kind": ?"Event", ?"apiVersion": ?"audit\.'
+    r'|"(?:stageTimestamp|requestReceivedTimestamp)": ?"'
+    r'|"auditID": ?"[^"]*", ?"stage"'
+).search
+_LATENCY = "apiserver.latency.k8s.io/"
+_MUTATION = "mutation.webhook.admission.k8s.io/"
+_WEBHOOK_NAME = re.compile(r'"webhook": ?"([^"]{1,253})"')
+_MAX_WEBHOOKS = 20
+
+Moment = Annotated[datetime, Meta(tz=True)]
+
+
+class Code(Struct, gc=False):
+    code: int = 0
+
+
+class Target(Struct, gc=False):
+    subresource: str = ""
+
+
+class Event(Struct, gc=False):
+    """Enough to count it."""
+
+    audit_id: str = field(name="auditID")
+    received: Moment = field(name="requestReceivedTimestamp")
+    logged: Moment | None = field(name="stageTimestamp", default=None)
+    stage: str = "ResponseComplete"
+    verb: str = ""
+    user_agent: str = field(name="userAgent", default="")
+    status: Code | None = field(name="responseStatus", default=None)
+    target: Target | None = field(name="objectRef", default=None)
+
+
+class _User(Struct):
+    username: str = ""
+
+
+class _Told(Struct):
+    name: str = ""
+    message: str = ""
+
+
+class Details(Struct, rename="camel"):
+    uri: str = field(name="requestURI", default="")
+    user: _User | None = None
+    addresses: list[str] | None = field(name="sourceIPs", default=None)
+    object_ref: _Told | None = None
+    response_status: _Told | None = None
+    annotations: dict[str, object] | None = None
+
+
+def is_audit_event(line: Line) -> bool:
+    """Whether a line is an event, or what damage has left of one."""
+    if line.fields is not None:
+        return not line.text and "auditID" in line.fields
+    return '":' in line.text and bool(_DAMAGED(line.text))
+
+
+def operation_of(event: Event, details: Details, writer: Writer, place: Place) -> Operation:
+    start = times.from_datetime(event.received)
+    end = max(times.from_datetime(event.logged or event.received), start)
+    status = event.status.code if event.status and 100 <= event.status.code < 600 else None
+    annotations = details.annotations or {}
+    subject = answered.answered_subject(
+        event.verb,
+        details.uri,
+        event.user_agent,
+        details.addresses[0] if details.addresses else "",
+        details.object_ref.name if details.object_ref else "",
+    )
+    told = details.response_status.message if details.response_status else ""
+    user = clipped(details.user.username) if details.user else ""
+    return Operation(
+        subject,
+        start,
+        end,
+        audit_id=clipped(event.audit_id),
+        failure=answered.failure_of(status, told, "the audit log"),
+        evidence="audit",
+        writer=writer,
+        place=place,
+        size=answered.SIZE,
+        answer=Answer(start, status, user, _latencies(annotations), _mutators(annotations)),
+    )
+
+
+def _latencies(annotations: dict[str, object]) -> Latencies | None:
+    parts = {
+        key.removeprefix(_LATENCY): length_ns(value)
+        for key, value in annotations.items()
+        if key.startswith(_LATENCY)
+    }
+    if not parts:
+        return None
+
+    def total(*keys: str) -> int:
+        return sum(parts.get(key, 0) for key in keys)
+
+    # The writing lies inside the encoding, so the two are never added.
+    writing = max(total("serialize-response-object"), total("response-write"))
+    return Latencies(
+        total("etcd"),
+        total("mutating-webhook"),
+        total("validating-webhook"),
+        writing + total("transform-response-object", "decode-response-object"),
+        total("apf-queue-wait"),
+        total("authentication", "authorization", "impersonation"),
+    )
+
+
+def _mutators(annotations: dict[str, object]) -> tuple[str, ...]:
+    found = (
+        _WEBHOOK_NAME.search(str(value))
+        for key, value in annotations.items()
+        if key.startswith(_MUTATION)
+    )
+    return tuple(dict.fromkeys(clipped(match[1]) for match in found if match))[:_MAX_WEBHOOKS]

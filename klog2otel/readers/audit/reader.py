@@ -1,0 +1,72 @@
+"""Reads a log's audit events: whole runs of lines where it can, else one at a time."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from klog2otel.common.limits import MAX_PROCESSES
+from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.readers.audit.events import Details, Event
+from klog2otel.readers.audit.server import AuditedServer
+from klog2otel.readers.entries import Entry
+from klog2otel.records.kinds import Record
+from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import API_SERVER, LogName, Writer
+from klog2otel.report import Notice
+
+_BEGINNING = b'{"kind":"Event","apiVersion":"audit.'
+_EVENTS = msgspec.json.Decoder(Event)
+_DETAILS = msgspec.json.Decoder(Details)
+
+
+class AuditReader:
+    def __init__(self, log: LogName, emit: Callable[[Record], None]) -> None:
+        self._log, self._emit = log, emit
+        self._servers: dict[Origin, AuditedServer] = {}
+        self.saw_event = False
+
+    def read_in_bulk(self, unread: UnreadLines, file: str) -> bool:
+        """False, with nothing read, unless every line is a sound event."""
+        origin = unread.origin
+        if origin is None or not unread.data.startswith(_BEGINNING):
+            return False
+        lines = unread.data.removesuffix(b"\n").split(b"\n")
+        try:
+            events = list(map(_EVENTS.decode, lines))
+        except (ValueError, RecursionError, msgspec.MsgspecError):
+            return False
+        self.saw_event = True
+        self._server(origin).add(events, lines, _DETAILS.decode, file, unread.number)
+        return True
+
+    def read(self, entry: Entry) -> None:
+        self.saw_event = True
+        cause = "it is cut, or not JSON"
+        if entry.fields is not None:
+            try:
+                event = msgspec.convert(entry.fields, Event, strict=False)
+                details = msgspec.convert(entry.fields, Details)
+            except msgspec.ValidationError as error:
+                cause = str(error)
+            else:
+                server = self._server(entry.origin)
+                if not server.is_late_arrival(event):
+                    server.add([event], [details], lambda known: known, entry.file, entry.line)
+                return
+        self._emit(Notice("warning", f"an audit event is damaged: {cause}", entry.file, entry.line))
+
+    def end_file(self) -> None:
+        for server in self._servers.values():
+            server.end_file()
+
+    def finish(self, may_go_on: bool) -> None:
+        for server in self._servers.values():
+            server.finish(may_go_on)
+
+    def _server(self, origin: Origin) -> AuditedServer:
+        if origin not in self._servers:
+            if len(self._servers) >= MAX_PROCESSES:
+                self._servers.pop(next(iter(self._servers))).finish(may_go_on=True)
+            writer = Writer(*self._log, origin, None, API_SERVER)
+            self._servers[origin] = AuditedServer(writer, self._emit)
+        return self._servers[origin]

@@ -1,0 +1,169 @@
+"""The audit events of one server: all are counted, and the notable ones become operations."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import msgspec
+
+from klog2otel.common import times
+from klog2otel.common.recent import Recent
+from klog2otel.readers.answered import NOTABLE_NS, clipped
+from klog2otel.readers.audit.arrivals import Arrival, Arrivals
+from klog2otel.readers.audit.events import Details, Event, operation_of
+from klog2otel.records.kinds import Record
+from klog2otel.records.operations import STREAM_SUBRESOURCES, Operation, client_of
+from klog2otel.records.provenance import Activity, Place, Writer
+from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, ClientLoad, Traffic
+from klog2otel.report import Notice
+
+Raw = TypeVar("Raw")
+
+_NOTABLE = timedelta(microseconds=NOTABLE_NS // 1000)
+_SILENCE = timedelta(seconds=0.5)
+_PERIOD = timedelta(microseconds=TRAFFIC_PERIOD_NS // 1000)
+_NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+_STREAM_VERBS = frozenset(("watch", "connect", "proxy"))
+_MAX_COUNTED = 50_000  # events, before their period is passed on in part
+
+
+class AuditedServer:
+    def __init__(self, writer: Writer, emit: Callable[[Record], None]) -> None:
+        self._writer, self._emit = writer, emit
+        self._arrivals = Arrivals()
+        self._answered: Recent[str, bool] = Recent()
+        self._activity: Activity | None = None
+        self._last = self._period_start = self._period_end = _NEVER
+        self._lengths: defaultdict[str, list[timedelta]] = defaultdict(list)  # by user agent
+        self._refusals: defaultdict[str, list[int]] = defaultdict(list)
+        self._counted = 0
+
+    def is_late_arrival(self, event: Event) -> bool:
+        """A log store may put a request's arrival after its answer."""
+        if event.stage != "RequestReceived":
+            self._answered.put(event.audit_id, True)
+            return False
+        return bool(self._answered.get(event.audit_id))
+
+    def add(
+        self,
+        events: Sequence[Event],
+        raws: Sequence[Raw],
+        details_of: Callable[[Raw], Details],
+        file: str,
+        first_line: int,
+    ) -> None:
+        """Events on consecutive lines. This loop runs for every event, so it does little."""
+        waiting, lengths, last = self._arrivals.waiting, self._lengths, self._last
+        for index, event in enumerate(events):
+            logged = event.logged or event.received
+            if waiting and logged - last > _SILENCE:
+                self._arrivals.note_silence(last, logged)
+            last = logged
+            stage = event.stage
+            if event.verb in _STREAM_VERBS or (
+                event.target and event.target.subresource in STREAM_SUBRESOURCES
+            ):
+                if stage != "RequestReceived" and _may_have_block(event, raws[index]):
+                    self._pass_on(event, raws[index], details_of, Place(file, first_line + index))
+                continue
+            if stage == "RequestReceived":
+                waiting[event.audit_id] = event, raws[index], details_of, file, first_line + index
+                continue
+            if waiting:
+                waiting.pop(event.audit_id, None)
+            if stage == "ResponseStarted":  # only a stream has this stage
+                continue
+            if not self._period_start <= logged < self._period_end:
+                self._begin_period(logged)
+            length, code = logged - event.received, event.status.code if event.status else 0
+            lengths[event.user_agent].append(length)
+            if code >= 500 or code == 429:
+                self._refusals[event.user_agent].append(code)
+            elif length < _NOTABLE and event.logged:
+                continue
+            self._pass_on(event, raws[index], details_of, Place(file, first_line + index))
+        self._last = last
+        self._after(events, Place(file, first_line), Place(file, first_line + len(events) - 1))
+
+    def end_file(self) -> None:
+        self._pass_on_traffic()
+        if self._activity:
+            self._emit(self._activity)
+        self._activity = None
+
+    def finish(self, may_go_on: bool) -> None:
+        self.end_file()
+        if not may_go_on:
+            self._pass_on_unanswered(self._arrivals.unanswered(self._last, log_ended=True))
+
+    def _after(self, events: Sequence[Event], first: Place, last: Place) -> None:
+        self._counted += len(events)
+        if self._counted > _MAX_COUNTED:
+            self._pass_on_traffic()
+        end = times.from_datetime(self._last)
+        if self._activity is None:
+            start = times.from_datetime(events[0].received)
+            self._activity = Activity(self._writer, first, last, start, end, is_audit_log=True)
+        self._activity.last, self._activity.end_ns = last, max(end, self._activity.end_ns)
+        self._pass_on_unanswered(self._arrivals.unanswered(self._last, log_ended=False))
+
+    def _operation(
+        self, event: Event, raw: Raw, details_of: Callable[[Raw], Details], place: Place
+    ) -> Operation | None:
+        try:
+            if not 1970 < event.received.year <= 2200 or (event.logged or _NEVER).year > 2200:
+                raise ValueError("its time is out of range")
+            return operation_of(event, details_of(raw), self._writer, place)
+        except (ValueError, msgspec.MsgspecError) as error:
+            message = f"an audit event is damaged: {error}"
+            self._emit(Notice("warning", message, place.file, place.line))
+            return None
+
+    def _pass_on(
+        self, event: Event, raw: Raw, details_of: Callable[[Raw], Details], place: Place
+    ) -> None:
+        if operation := self._operation(event, raw, details_of, place):
+            self._emit(operation)
+
+    def _pass_on_unanswered(self, arrivals: list[tuple[Arrival, datetime, bool]]) -> None:
+        for (event, raw, details_of, file, line), last_alive, never_ended in arrivals:
+            if operation := self._operation(event, raw, details_of, Place(file, line)):
+                if never_ended:
+                    operation.end_ns = max(times.from_datetime(last_alive), operation.start_ns)
+                    operation.damage, operation.inferred = "the audit log has no answer to it", True
+                self._emit(operation)
+
+    def _begin_period(self, moment: datetime) -> None:
+        self._pass_on_traffic()
+        self._period_start = moment - (moment - _NEVER) % _PERIOD
+        self._period_end = self._period_start + _PERIOD
+
+    def _pass_on_traffic(self) -> None:
+        loads: dict[str, ClientLoad] = {}
+        for agent, lengths in self._lengths.items():
+            client = clipped(client_of(agent) or "")
+            load = loads.get(client) or loads.setdefault(client, ClientLoad(client, []))
+            load.lengths_ms += [
+                int(s * 1000) if s > 0 else 0 for s in map(timedelta.total_seconds, lengths)
+            ]
+            if codes := self._refusals.get(agent):
+                load.throttled += codes.count(429)
+                load.failed += len(codes) - codes.count(429)
+        if loads:
+            start = times.from_datetime(self._period_start)
+            self._emit(Traffic(self._writer, start, list(loads.values())))
+        self._lengths.clear()
+        self._refusals.clear()
+        self._counted = 0
+
+
+def _may_have_block(stream: Event, raw: Any) -> bool:
+    """A stream gets no trace of its own, but its event adds to its block. Of watches, only one
+    that begins by sending a list prints a block."""
+    if stream.verb != "watch":
+        return True
+    return (
+        "sendInitialEvents" in raw.uri if isinstance(raw, Details) else b"sendInitialEvents" in raw
+    )

@@ -1,0 +1,109 @@
+"""What a printed name and its fields mean."""
+
+from functools import lru_cache
+
+import orjson
+from msgspec import structs
+
+from klog2otel.common.limits import MAX_FIELD_BYTES, MAX_FIELDS
+from klog2otel.common.text import shortened
+from klog2otel.readers.blocks import names, roles
+from klog2otel.readers.blocks.fields import NO_ERROR, parse_fields
+from klog2otel.readers.failure_kinds import failure_kind
+from klog2otel.readers.requests import request_name, request_of
+from klog2otel.records.operations import Direction, Failure, Level, Role, StorageAccess, Subject
+
+MAX_ERROR_LENGTH = 2000
+
+_LARGE = 2000  # characters of fields
+
+
+def printed_subject(level: Level, printed_name: str, text: str) -> Subject:
+    if len(text) < _LARGE:
+        return _small_subject(level, printed_name, text)
+    fields = parse_fields(text)
+    fitted = _within_limits(fields)
+    subject = subject_of(level, printed_name, fitted)
+    return structs.replace(subject, truncated=fitted is not fields, is_large=True)
+
+
+def as_read(subject: Subject) -> Subject:
+    """In a Get, `About to write a response` really times the read before it."""
+    return (_as_read if subject.is_large else _small_as_read)(subject)
+
+
+def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subject:
+    name = names.general_name(printed_name)
+    role = roles.role_of(name)
+    direction: Direction = "client" if level != "step" and _calls_out(name) else "internal"
+    url = names.url_of(printed_name, fields) or ""
+    request = None
+    if level != "step" and name in names.REQUEST_METHODS:
+        request = request_of(name, names.REQUEST_METHODS[name], url, fields)
+        name, direction = request_name(request), "server" if level == "trace" else direction
+    elif url:
+        request = request_of("", names.REQUEST_METHODS.get(name), url, fields)
+    made_by, is_webhook = roles.VERBS_OF_CALL.get(name), role is Role.WEBHOOK
+    if is_webhook:
+        made_by = roles.VERBS_OF_ADMISSION.get(fields.get("operation", ""), made_by)
+    key = fields.get("key")
+    return Subject(
+        level,
+        printed_name,
+        name,
+        fields,
+        direction,
+        role,
+        request,
+        StorageAccess(not name.startswith(("List", "Get")), key) if key else None,
+        _failure_of(level, printed_name, fields),
+        printed_name in roles.SUCCESS_STEPS,
+        made_by,
+        fields.get("webhook", "") if is_webhook else "",
+        fields.get("resource", "") if is_webhook else "",
+        _object_kind(printed_name, fields) if made_by else "",
+        "verb" in fields or "key" in fields,
+    )
+
+
+@lru_cache(maxsize=4096)
+def _small_subject(level: Level, printed_name: str, text: str) -> Subject:
+    return subject_of(level, printed_name, parse_fields(text))
+
+
+def _as_read(subject: Subject) -> Subject:
+    return structs.replace(subject, name=names.STORAGE_READ, role=Role.IMPLIED_READ)
+
+
+_small_as_read = lru_cache(maxsize=16)(_as_read)
+
+
+def _calls_out(name: str) -> bool:
+    return name.endswith(" etcd3") or (name.startswith("Call ") and name.endswith(" webhook"))
+
+
+def _object_kind(printed_name: str, fields: dict[str, str]) -> str:
+    go_type = fields.get("type") or printed_name.partition("*")[2]
+    return go_type.rpartition(".")[2].lower().removesuffix("list")
+
+
+def _failure_of(level: Level, printed_name: str, fields: dict[str, str]) -> Failure | None:
+    error = fields.get("err", "")
+    if error in NO_ERROR:
+        error = fields.get("error", "")
+    if error in NO_ERROR:
+        if level != "step" or not printed_name.endswith(" failed"):
+            return None
+        error = printed_name
+    error = shortened(error, MAX_ERROR_LENGTH)
+    return Failure(failure_kind(error), error)
+
+
+def _within_limits(fields: dict[str, str]) -> dict[str, str]:
+    if len(fields) > MAX_FIELDS:
+        fields = dict(list(fields.items())[:MAX_FIELDS])
+    length = MAX_FIELD_BYTES - 1024
+    while len(orjson.dumps(fields)) > MAX_FIELD_BYTES:
+        fields = {key: shortened(value, length) for key, value in fields.items()}
+        length = length * 3 // 4
+    return fields

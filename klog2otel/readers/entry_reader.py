@@ -1,0 +1,146 @@
+"""Hands each entry of one log to the readers that may want it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from klog2otel.common.times import OUT_OF_ORDER, QUARTER
+from klog2otel.readers import httplog
+from klog2otel.readers.activities import Activities
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.error_groups import ErrorGroups
+from klog2otel.readers.facts import FACT_RULES, fact_of
+from klog2otel.readers.lifecycle import Lifecycle
+from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES
+from klog2otel.readers.rules import Rule, first_reading
+from klog2otel.readers.store import STORE_RULES
+from klog2otel.readers.store.merging import StoreOperations
+from klog2otel.readers.writers import COMPONENT_OF_CALLER, KnownProcess, Writers, writer_of
+from klog2otel.records.kinds import Record
+from klog2otel.records.provenance import API_SERVER, Place, Writer
+
+RULES: tuple[Rule[Any], ...] = (*FACT_RULES, *MILESTONE_RULES, *STORE_RULES)
+MARKERS = tuple(dict.fromkeys(rule.marker for rule in RULES))
+SOURCE_FILES = frozenset((*COMPONENT_OF_CALLER, *PREAMBLE_FILES))
+
+_MAX_CONTINUATION = 8000  # characters
+_LAST_WORDS = ("panic: ", "fatal error: ", "Error: ")  # these have no header, and continue nothing
+
+
+class EntryReader:
+    """An ordinary entry is an informational line that no rule marks. Such a line changes no
+    result, unless it is a file's first or last, stands just before a line that does, or belongs
+    to a process that is starting. So a prefilter may skip the others."""
+
+    def __init__(self, writers: Writers, emit: Callable[[Record], None]) -> None:
+        self._writers, self._emit = writers, emit
+        self._lifecycle, self._errors = Lifecycle(), ErrorGroups()
+        self._lines_before = 0  # in the earlier files
+        self._store = StoreOperations(emit)
+        self._open: Entry | None = None  # later lines may continue it
+        self._last_line = 0
+        self._ordinary: Entry | None = None  # the latest, if no other entry has followed
+        self._now_ns = 0
+        self._activities = Activities(emit)
+        self.found_evidence = False
+
+    @property
+    def may_skip(self) -> bool:
+        entry = self._open
+        if entry is None or not entry.pid or not _is_ordinary(entry):
+            return False
+        return not self._lifecycle.needs_every_line(entry.time_ns or 0)
+
+    def add(self, entry: Entry) -> None:
+        earlier = self._open
+        if earlier and self._continues(earlier, entry):
+            if len(earlier.more) < _MAX_CONTINUATION:
+                earlier.more += "\n" + entry.message[:_MAX_CONTINUATION]
+        else:
+            self.close_entry()
+            self._open = entry
+        self._last_line = entry.line
+
+    def close_entry(self) -> None:
+        entry, self._open = self._open, None
+        if entry is None:
+            return
+        is_first = self._activities.is_empty and entry.has_header
+        if not is_first and _is_ordinary(entry) and not self._lifecycle.follows(entry):
+            self._ordinary = entry if entry.time_ns and entry.has_header else self._ordinary
+            return
+        self.note_last_ordinary()
+        self._read(entry)
+
+    def note_last_ordinary(self) -> None:
+        entry, self._ordinary = self._ordinary, None
+        if entry and entry.time_ns:
+            writer = writer_of(entry, self._writers.process(entry.origin, entry.pid))
+            self.saw(writer, Place(entry.file, entry.line), entry.time_ns)
+
+    def saw(self, writer: Writer, place: Place, time_ns: int) -> None:
+        """Note that a process wrote a line."""
+        self._now_ns = time_ns
+        self._activities.add(writer, place, time_ns)
+
+    def tick(self) -> None:
+        self.close_entry()
+        self._store.tick()
+
+    def end_file(self) -> None:
+        self.close_entry()
+        self.note_last_ordinary()
+        self._activities.end_file()
+        self._lines_before, self._last_line = self._lines_before + self._last_line, 0
+
+    def finish(self) -> None:
+        self._store.finish()
+        for group in self._errors.finish(self._lines_before):
+            self._emit(group)
+
+    def _continues(self, earlier: Entry, entry: Entry) -> bool:
+        if entry.has_header or entry.origin != earlier.origin or entry.line > self._last_line + 1:
+            return False
+        may_go_on = earlier.has_header or earlier.message.startswith(_LAST_WORDS)
+        return may_go_on and not entry.message.startswith(_LAST_WORDS)
+
+    def _read(self, entry: Entry) -> None:
+        process = self._writers.process(entry.origin, entry.pid)
+        on_own_clock = self._is_on_own_clock(entry, process)
+        has_time = entry.time_ns is not None
+        entry.time_ns = entry.time_ns or self._now_ns
+        writer = writer_of(entry, process)
+        if on_own_clock and entry.time_ns:
+            if progress := self._lifecycle.read(entry, process, writer):
+                if has_time or progress.milestone:
+                    self._emit(progress)
+            writer = writer_of(entry, process)  # the line may have told who it is
+        if fact := fact_of(entry, writer):
+            self.found_evidence = True
+            self._emit(fact)
+        if entry.severity != "I":
+            self._errors.add(entry, writer, fact)
+        if entry.pid or entry.fields:
+            if request := httplog.request_in(entry, lambda: process.writer(API_SERVER)):
+                self._emit(request)
+        if not entry.pid and (told := first_reading(STORE_RULES, entry, writer)):
+            self.found_evidence = True
+            self._store.add(told)
+        if has_time and on_own_clock and (entry.has_header or fact):
+            self.saw(writer, Place(entry.file, entry.line), entry.time_ns)
+            self._store.advance(entry.time_ns)
+
+    def _is_on_own_clock(self, entry: Entry, process: KnownProcess) -> bool:
+        """Another logger in the process may know a zone that klog's lines do not show."""
+        if entry.pid or not process.pid or entry.time_ns is None:
+            return True
+        return not _looks_like_zone(abs(entry.time_ns - self._now_ns))
+
+
+def _looks_like_zone(gap_ns: int) -> bool:
+    return gap_ns > OUT_OF_ORDER and (gap_ns + OUT_OF_ORDER) % QUARTER < 2 * OUT_OF_ORDER
+
+
+def _is_ordinary(entry: Entry) -> bool:
+    if entry.severity != "I" or entry.source_file in SOURCE_FILES:
+        return False
+    return not (any(map(entry.text.__contains__, MARKERS)) or httplog.is_notable(entry))

@@ -1,0 +1,63 @@
+"""The `"HTTP"` line that kube-apiserver prints at -v=3 as each request ends."""
+
+import re
+from collections.abc import Callable
+
+from klog2otel.readers import answered
+from klog2otel.readers.answered import NOTABLE_NS, clipped, length_ns
+from klog2otel.readers.entries import Entry
+from klog2otel.records.operations import Answer, Latencies, Operation
+from klog2otel.records.provenance import Place, Writer
+
+# "HTTP" verb="PUT" URI="/api/v1/nodes/a" latency="1.21s" userAgent="x" audit-ID="11fd" resp=200
+# A length of 100 ms or more, or a failure. In raw bytes the quote may be escaped.
+NOTABLE = r' latency=\\{0,7}"?(?:[0-9]{3}(?:\.[0-9]+)?ms|[0-9.]+[sh]|[0-9]+m[0-9])| resp=(?:5|429)'
+
+_NOTABLE = re.compile(NOTABLE).search
+_BEGINNINGS = ('"HTTP" ', 'verb="')  # 1.18 prints the keys alone
+_PORT = re.compile(r"^\[?(.*?)\]?:\d+:?$")
+
+
+def is_notable(entry: Entry) -> bool:
+    if entry.fields is not None:
+        return entry.message == "HTTP"
+    return entry.message.startswith(_BEGINNINGS) and bool(_NOTABLE(entry.message))
+
+
+def request_in(entry: Entry, writer: Callable[[], Writer]) -> Operation | None:
+    if not (entry.time_ns and is_notable(entry)):
+        return None
+    value = entry.value
+    length, code, uri = length_ns(value("latency")), value("resp"), value("URI")
+    status = int(code) if code.isdecimal() and len(code) == 3 else None
+    failure = answered.failure_of(status, "", "the HTTP line")
+    if not uri or value("hijacked") or not (length >= NOTABLE_NS or failure):
+        return None
+    agent, address = value("userAgent") or value("UserAgent"), _PORT.sub(r"\1", value("srcIP"))
+    subject = answered.answered_subject(value("verb"), uri, agent, address)
+    if subject.request and subject.request.is_stream:
+        return None
+    start = entry.time_ns - length
+    latencies = Latencies(
+        queue=length_ns(value("fl_priorityandfairness")),
+        access_control=length_ns(value("fl_authentication")) + length_ns(value("fl_authorization")),
+    )
+    answer = Answer(
+        start,
+        status,
+        latencies=latencies if latencies.queue or latencies.access_control else None,
+        priority_level=clipped(value("apf_pl")),
+        flow_schema=clipped(value("apf_fs")),
+    )
+    return Operation(
+        subject,
+        start,
+        entry.time_ns,
+        audit_id=clipped(value("audit-ID")) or None,
+        failure=failure,
+        evidence="httplog",
+        writer=writer(),
+        place=Place(entry.file, entry.line),
+        size=answered.SIZE,
+        answer=answer,
+    )

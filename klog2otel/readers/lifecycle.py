@@ -1,0 +1,123 @@
+"""Follows each process from its first lines until it is up, and reports its progress."""
+
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from klog2otel.common.times import MINUTE
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES, Reached
+from klog2otel.readers.rules import first_reading
+from klog2otel.readers.writers import KnownProcess
+from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, Writer
+from klog2otel.records.starts import API_SERVER_PROOFS, OPENINGS, Progress
+from klog2otel.records.starts import Milestone as M
+
+_PATIENCE = 30 * MINUTE  # a start that shows no milestone for this long is no longer followed
+_MAX_UNPROVEN_LINES = 2000
+_BEGINNINGS = {*OPENINGS, M.SETUP, M.MANAGER_BEGAN, M.SCHEDULER_BEGAN}
+_ETCD_BEGINNINGS = (M.ETCD_PREAMBLE, M.ETCD_BEGAN)
+_COMPONENTS = {M.MANAGER_BEGAN: CONTROLLER_MANAGER, M.SCHEDULER_BEGAN: SCHEDULER}
+_ENDINGS = (M.READY, M.PRIORITY_CLASSES, M.DIED, M.STOPPED)
+
+
+@dataclass(slots=True)
+class _Followed:
+    until_ns: int = 0  # up to then, its warnings may belong to a start
+    every_line: bool = False  # any line may be its last, so none is skipped
+    unproven_lines: int | None = 0  # None once it is known to be an API server
+    version: str | None = None
+
+
+class Lifecycle:
+    def __init__(self) -> None:
+        self._followed: dict[KnownProcess, _Followed] = {}
+        self._starting: set[tuple[Origin, str | None]] = set()
+
+    def needs_every_line(self, now_ns: int) -> bool:
+        for process, followed in list(self._followed.items()):
+            if now_ns > followed.until_ns:
+                self._forget(process)
+        return bool(self._starting)
+
+    def follows(self, entry: Entry) -> bool:
+        """Whether even an ordinary line of this process is reported."""
+        return bool(self._starting) and (entry.origin, entry.pid) in self._starting
+
+    def read(self, entry: Entry, process: KnownProcess, writer: Writer) -> Progress | None:
+        milestone, subject = _reached(entry, writer) or (None, "")
+        time = entry.time_ns or 0
+        followed = self._followed.get(process)
+        if followed and time > followed.until_ns:
+            self._forget(process)
+            followed = None
+        if milestone in _BEGINNINGS or milestone in _ETCD_BEGINNINGS:
+            followed = followed or self._followed.setdefault(process, _Followed())
+            followed.until_ns = time + _PATIENCE
+        if followed:
+            self._learn(entry, milestone, subject, process, followed)
+            self._follow(milestone, process, followed)
+            is_api_server = process.component == API_SERVER
+            shown = ETCD if writer.component == ETCD else API_SERVER if is_api_server else None
+            writer = process.writer(shown)
+        if milestone or (followed and (followed.every_line or entry.severity != "I")):
+            is_failed_hook = milestone is M.DIED and "PostStartHook" in entry.text
+            return Progress(writer, entry.quote(), entry.caller, milestone, subject, is_failed_hook)
+        return None
+
+    def _learn(
+        self,
+        entry: Entry,
+        milestone: M | None,
+        subject: str,
+        process: KnownProcess,
+        followed: _Followed,
+    ) -> None:
+        if milestone is M.VERSION:
+            followed.version = followed.version or subject
+        proves = milestone in API_SERVER_PROOFS or (milestone is M.GO_SETTINGS and followed.version)
+        if proves or (milestone is M.VERSION and followed.unproven_lines is None):
+            followed.unproven_lines = None
+            process.learn(component=API_SERVER, version=followed.version)
+        if milestone is M.EXTERNAL_HOST:
+            followed.version = None
+            process.learn(address=None if _is_loopback(subject) else subject or None)
+        elif milestone is M.ETCD_BEGAN:
+            name = entry.value("name")[:253]
+            process.learn(
+                etcd_version=subject or None, etcd_name=None if name in ("", "default") else name
+            )
+        elif milestone in _COMPONENTS and process.component != API_SERVER:
+            process.learn(component=_COMPONENTS[milestone], version=subject or None)
+
+    def _follow(self, milestone: M | None, process: KnownProcess, followed: _Followed) -> None:
+        if milestone in _BEGINNINGS and milestone not in _COMPONENTS and not followed.every_line:
+            followed.every_line = True
+            followed.unproven_lines = None if milestone in API_SERVER_PROOFS else 0
+        elif milestone in _ENDINGS:
+            followed.every_line = False
+        elif followed.unproven_lines is not None:
+            followed.unproven_lines += 1
+            if milestone in _COMPONENTS or followed.unproven_lines > _MAX_UNPROVEN_LINES:
+                followed.every_line = False
+        key = process.origin, process.pid
+        (self._starting.add if followed.every_line else self._starting.discard)(key)
+
+    def _forget(self, process: KnownProcess) -> None:
+        del self._followed[process]
+        self._starting.discard((process.origin, process.pid))
+
+
+def _reached(entry: Entry, writer: Writer) -> Reached | None:
+    if entry.severity == "F":
+        return Reached(M.DIED)
+    if reached := first_reading(MILESTONE_RULES, entry, writer, entry.message):
+        return reached
+    return Reached(M.PREAMBLE) if entry.source_file in PREAMBLE_FILES else None
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,162 @@
+"""One log, over all its rotated parts: lines in, records out."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from klog2otel.common.ticks import TICK, Tick
+from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.envelopes.line import Line
+from klog2otel.envelopes.unwrap import Shape
+from klog2otel.readers.audit.reader import AuditReader
+from klog2otel.readers.blocks.operations import operation_of
+from klog2otel.readers.blocks.orphans import Orphans
+from klog2otel.readers.blocks.timed import Block
+from klog2otel.readers.clock import Clock
+from klog2otel.readers.entries import Entry
+from klog2otel.readers.entry_reader import EntryReader
+from klog2otel.readers.prefilter import Prefilter
+from klog2otel.readers.scanner import Scanner
+from klog2otel.readers.writers import Writers
+from klog2otel.records.kinds import Record
+from klog2otel.records.provenance import LogName, LogRead
+from klog2otel.report import Notice
+
+ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter would not pay
+
+_LATER_LINE = re.compile(r'Trace\[(\d+)\]: (?!")')
+_SKIP_IN_SUMMER_TIME = 32 << 10  # the hour that repeats shows only as a clock stepping back
+_FEWEST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
+_ITEMS_AT_ONCE = 200  # a stage that runs many times in a row runs faster
+
+
+class LogReader:
+    """Records go to `emit`. The generators pause whenever some are ready, or a tick has come."""
+
+    def __init__(
+        self, log: LogName, clock: Clock, orphans: Orphans, emit: Callable[[Record], None]
+    ) -> None:
+        self.log, self.clock, self._emit = log, clock, emit
+        self._scanner = Scanner(log, clock, orphans, emit)
+        self._writers = Writers(log)
+        self._entries = EntryReader(self._writers, emit)
+        self._audit = AuditReader(log, emit)
+        self._prefilter: Prefilter | None = None
+        self._bytes_read, self._bytes_at_once = 0, _FEWEST_BYTES
+        self.withheld = 0
+
+    @property
+    def saw_log(self) -> bool:
+        return self._scanner.saw_log or self._entries.found_evidence or self.saw_audit_event
+
+    @property
+    def saw_trace_line(self) -> bool:
+        return self._scanner.saw_trace_line
+
+    @property
+    def saw_audit_event(self) -> bool:
+        return self._audit.saw_event
+
+    def continues_in(self, shape: Shape) -> bool:
+        """Whether a file begins with the rest of a block that this log left open."""
+        drafts = self._scanner.assembler.open
+        found = (_LATER_LINE.search(line.text) for line in shape.sample[:50])
+        return any(d.duration_ns is None for m in found if m for d in drafts.get(m[1], ()))
+
+    def read(
+        self, file: str, shape: Shape, chunks: Iterable[bytes | Tick]
+    ) -> Iterator[Tick | None]:
+        self._end_file()
+        scanner = self._scanner
+        scanner.begin_file(file, shape.ordered)
+        self._entries.found_evidence = self._audit.saw_event = False
+
+        def warn(line: int, message: str) -> None:
+            self._emit(Notice("warning", message, file, line))
+
+        for content in shape.contents(chunks, warn):
+            if content is TICK:
+                scanner.assembler.tick()
+                self._take(scanner.assembler.release())
+                self._entries.tick()
+                yield TICK
+            elif isinstance(content, Line):
+                yield from self._take_all(scanner.scan_line(content))
+            elif self._audit.read_in_bulk(content, file):
+                yield None
+            else:
+                yield from self._read_unread(content)
+
+    def finish(self, growing: Callable[[str], bool]) -> None:
+        """In a file that is still growing, a cut last block is withheld."""
+        assembler, clock = self._scanner.assembler, self.clock
+        items = assembler.release(everything=True)
+        may_go_on = growing(assembler.file)
+        # What follows a cut block without a header of its own is the block's half-written line.
+        last = next((i for i in reversed(items) if isinstance(i, Block) or i.caller), None)
+        if may_go_on and isinstance(last, Block) and last.damage:
+            items.remove(last)
+            self.withheld += 1
+        self._take(items)
+        self._end_file()
+        self._entries.finish()
+        self._audit.finish(may_go_on)
+        zone = clock.zone if clock.was_read else None
+        self._emit(LogRead(self.log[0], zone, clock.zone_assumed, clock.assumed_year, may_go_on))
+
+    def _end_file(self) -> None:
+        self._entries.end_file()
+        self._audit.end_file()
+
+    def _read_unread(self, unread: UnreadLines) -> Iterator[None]:
+        data = unread.data
+        while unread.position < len(data):
+            if self._bytes_read > ALWAYS_READ_BYTES and self._may_skip(unread):
+                self._skip(unread)
+            end = _end_of_block_at(data, unread.position + self._bytes_at_once)
+            self._bytes_read += end - unread.position
+            self._bytes_at_once = min(self._bytes_at_once * 2, _MOST_BYTES)
+            yield from self._take_all(self._scanner.scan_bulk(unread.take_until(end)))
+
+    def _may_skip(self, unread: UnreadLines) -> bool:
+        is_between_blocks = not self._scanner.assembler.waiting
+        return is_between_blocks and unread.origin is not None and self._entries.may_skip
+
+    def _skip(self, unread: UnreadLines) -> None:
+        self._prefilter = self._prefilter or Prefilter()
+        reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
+        wanted = self._prefilter.next_wanted(unread.data, unread.position, unread.position + reach)
+        if wanted - unread.position > _FEWEST_BYTES:
+            self._bytes_at_once = _FEWEST_BYTES
+        unread.skip_until(wanted)
+
+    def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:
+        while some := list(islice(items, _ITEMS_AT_ONCE)):
+            self._take(some)
+            yield None
+
+    def _take(self, items: list[Block | Entry]) -> None:
+        entries, emit = self._entries, self._emit
+        for item in items:
+            if isinstance(item, Block):
+                entries.close_entry()
+                entries.note_last_ordinary()
+                operation = operation_of(item, self._writers, emit)
+                entries.saw(operation.writer, operation.place, operation.end_ns)
+                emit(operation)
+            elif item.is_audit_event:
+                self._audit.read(item)
+            else:
+                entries.add(item)
+
+
+def _end_of_block_at(data: bytes, position: int) -> int:
+    """The end of the line at `position`, and of the few after it that continue its block."""
+    end = data.find(b"\n", position) + 1 or len(data)
+    for _ in range(50):
+        following = data.find(b"\n", end) + 1 or len(data)
+        line = data[end:following]
+        if b"Trace[" not in line or b"total time" in line:
+            break
+        end = following
+    return end

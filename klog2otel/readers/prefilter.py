@@ -1,0 +1,76 @@
+"""Finds the next line that any reader could want, without decoding the lines before it.
+
+This is what makes a quiet log fast. Its markers come from the readers' own rules.
+"""
+
+import re
+from functools import cache
+from typing import Any
+
+from klog2otel.common.klog_format import DAY_AND_TIME, KLOG_CLOCK
+from klog2otel.envelopes import unwrap
+from klog2otel.readers import entry_reader, httplog
+from klog2otel.readers.audit import events
+
+_PATTERNS = (
+    *(re.escape(marker) for marker in (*entry_reader.MARKERS, *entry_reader.SOURCE_FILES)),
+    *(re.escape(marker) for marker in (*unwrap.MARKERS, *events.MARKERS, "Trace")),
+    httplog.NOTABLE,
+    f"[WEF]{DAY_AND_TIME}",
+    # Other loggers' lines may be errors with no sign of it, and may tell the zone.
+    r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
+    r"[0-9] [WEC] \| ",
+    r"[0-9Z](?:\s|\\t){1,9}(?i:warn|error|panic|fatal)",
+)
+_KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
+
+
+@cache
+def _database() -> Any:
+    import hyperscan
+
+    database = hyperscan.Database()
+    database.compile(expressions=[pattern.encode() for pattern in _PATTERNS])
+    return database
+
+
+class Prefilter:
+    """One for each log, since a search needs working memory of its own."""
+
+    def __init__(self) -> None:
+        import hyperscan
+
+        self._scratch = hyperscan.Scratch(_database())
+        self._found = hyperscan.ScanTerminated
+
+    def next_wanted(self, data: bytes, position: int, farthest: int) -> int:
+        """Where to read on: at the klog entry before the next one with a marker.
+
+        The entry before gives a time to a line that has none. The last entries before `farthest`
+        are always read, so that the log's clock is followed.
+        """
+        ends = [min(farthest, len(data)) - position]
+
+        def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> bool:
+            ends.append(end)
+            return True
+
+        try:
+            ahead = memoryview(data)[position:farthest]
+            _database().scan(ahead, match_event_handler=on_match, scratch=self._scratch)
+        except self._found:
+            pass
+        marked = _entry_start(data, position, position + ends[-1] - 1)
+        return _entry_start(data, position, marked - 1)
+
+
+def _entry_start(data: bytes, earliest: int, inside: int) -> int:
+    """The start of the last line with a klog header that begins at or before `inside`."""
+    end = data.find(b"\n", max(inside, earliest))
+    end = len(data) if end < 0 else end
+    while end > earliest:
+        start = max(data.rfind(b"\n", earliest, end) + 1, earliest)
+        if _KLOG_CLOCK(data, start, end):
+            return start
+        end = start - 1
+    return earliest

@@ -1,0 +1,133 @@
+"""etcd tells of one operation in up to three lines. This makes one operation of them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec import structs
+
+from klog2otel.common.times import MS, SECOND
+from klog2otel.records.operations import Operation
+from klog2otel.records.provenance import Place
+from klog2otel.report import Notice
+
+_QUIET = SECOND  # the lines of one operation are printed well within this
+_MAX_WAITING = 2000
+# `request stats` times the whole call, and the trace its inside. A busy process widens the gap.
+_START_GAP = 20 * MS
+_END_GAP = 100 * MS
+_CUT = 2 * MS  # etcd 3.4 cuts its clocks to the millisecond
+
+
+class Source(Enum):
+    TRACE = auto()
+    STATS = auto()
+    APPLY = auto()
+    STATEMENT = auto()
+
+
+class Sighting(NamedTuple):
+    source: Source
+    operation: Operation
+
+
+class Unreadable(NamedTuple):
+    place: Place
+    cause: str
+
+
+class StoreOperations:
+    def __init__(self, emit: Callable[[Operation | Notice], None]) -> None:
+        self._emit = emit
+        self._waiting: list[Sighting] = []
+        self._last_ns = 0
+        self._was_quiet = False
+
+    def add(self, told: Sighting | Unreadable) -> None:
+        if isinstance(told, Unreadable):
+            self._emit(Notice("warning", told.cause, told.place.file, told.place.line))
+        elif told.source is Source.STATEMENT:
+            self._emit(told.operation)
+        else:
+            end = told.operation.end_ns
+            at_a_pause = abs(end - self._last_ns) > _END_GAP
+            if len(self._waiting) >= (_MAX_WAITING // 10 if at_a_pause else _MAX_WAITING):
+                self.finish()
+            self._waiting.append(told)
+            self._last_ns, self._was_quiet = end, False
+
+    def advance(self, now_ns: int) -> None:
+        if self._waiting and now_ns > self._last_ns + _QUIET:
+            self.finish()
+
+    def tick(self) -> None:
+        if self._was_quiet:
+            self.finish()
+        self._was_quiet = True
+
+    def finish(self) -> None:
+        traces, stats, applies = (
+            sorted((o for s, o in self._waiting if s is source), key=_end_of)
+            for source in (Source.TRACE, Source.STATS, Source.APPLY)
+        )
+        self._waiting = []
+        operations = sorted([*traces, *_without_a_trace(stats, traces)], key=_end_of)
+        for operation in (*operations, *_without_a_trace(applies, operations, inside=True)):
+            self._emit(operation)
+
+
+def _without_a_trace(
+    lines: list[Operation], traces: list[Operation], inside: bool = False
+) -> list[Operation]:
+    """Add each line to the trace that it fits best, and return those that fit none.
+
+    A slow apply lies `inside` its trace; `request stats` lie around theirs.
+    """
+    pairs = sorted(
+        (abs(line.start_ns - trace.start_ns), index, place)
+        for index, line in enumerate(lines)
+        for place, trace in _ending_near(line, traces)
+        if _may_be_the_same(line, trace, inside)
+    )
+    left, taken = dict(enumerate(lines)), set()
+    for gap, index, place in pairs:
+        if index in left and place not in taken:
+            taken.add(place)
+            _add_to(traces[place], left.pop(index), is_sure=gap <= _START_GAP)
+    return list(left.values())
+
+
+def _ending_near(line: Operation, traces: list[Operation]) -> Iterator[tuple[int, Operation]]:
+    first = bisect_left(traces, line.end_ns - _END_GAP, key=_end_of)
+    last = bisect_left(traces, line.end_ns + _END_GAP, key=_end_of)
+    return enumerate(traces[first:last], first)
+
+
+def _may_be_the_same(line: Operation, trace: Operation, inside: bool) -> bool:
+    early = trace.start_ns - line.start_ns
+    if not (early <= _START_GAP if inside else -_CUT <= early <= _START_GAP):
+        return False
+    if line.subject.name != trace.subject.name or line.writer.origin != trace.writer.origin:
+        return False
+    return len({_key_of(line), _key_of(trace)} - {""}) < 2
+
+
+def _add_to(trace: Operation, line: Operation, is_sure: bool) -> None:
+    """A transaction's trace names no key, and only a slow apply tells of an error."""
+    if is_sure or _key_of(trace):
+        own = trace.subject
+        fields = {
+            k: v for k, v in line.subject.fields.items() if v != own.fields.get("range_begin")
+        }
+        trace.subject = structs.replace(own, fields=fields | own.fields, access=line.subject.access)
+        trace.failure = trace.failure or line.failure
+
+
+def _key_of(operation: Operation) -> str:
+    fields = operation.subject.fields
+    return fields.get("range_begin") or fields.get("key", "")
+
+
+def _end_of(operation: Operation) -> int:
+    return operation.end_ns

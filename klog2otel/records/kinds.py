@@ -1,0 +1,45 @@
+"""The records that pass between the stages, by who makes them."""
+
+from klog2otel.records.facts import ErrorGroup, Fact
+from klog2otel.records.incidents import Incident
+from klog2otel.records.operations import Operation
+from klog2otel.records.provenance import Activity, FileRead, LogRead
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Progress, Start
+from klog2otel.records.traffic import Traffic
+from klog2otel.report import Notice
+
+# What the readers make of one log.
+Record = Operation | Fact | ErrorGroup | Progress | Traffic | Activity | FileRead | LogRead | Notice
+
+# What the diagnosis of one process gives.
+Diagnosed = Operation | Stall | Start
+
+# What a run gives: things that get a trace, and the background for the summary and the page.
+Traced = Operation | Stall | Start | Boot | Incident
+Background = Fact | ErrorGroup | Traffic | Activity | FileRead | LogRead
+Conclusion = Traced | Background
+
+# What is sorted by time, to be diagnosed across the logs of a control plane.
+Timed = Operation | Stall | Start | Fact | ErrorGroup | Traffic | Activity
+
+_USUAL_BYTES = 1000
+
+
+def time_of(record: Timed) -> int:
+    return record.time_ns if isinstance(record, Fact) else record.start_ns
+
+
+def period_of(record: Timed) -> tuple[int, int]:
+    return time_of(record), record.time_ns if isinstance(record, Fact) else record.end_ns
+
+
+def size_of(record: Record | Timed) -> int:
+    """About the bytes that it takes to hold."""
+    if isinstance(record, Operation):
+        return record.size
+    if isinstance(record, Stall):
+        return sum(request.size for request in record.requests)
+    if isinstance(record, Traffic):
+        return sum(200 + 10 * len(load.lengths_ms) for load in record.loads)
+    return _USUAL_BYTES * (1 + len(record.warnings) if isinstance(record, Start) else 1)

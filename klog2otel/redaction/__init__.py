@@ -1,0 +1,1 @@
+"""Stand-ins for the names in a trace, a summary or a page."""

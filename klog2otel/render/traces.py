@@ -1,0 +1,54 @@
+"""Any record's trace, at its true time or shifted."""
+
+from collections.abc import Mapping
+
+from klog2otel.model import Trace
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Start
+from klog2otel.render.ids import Ids
+from klog2otel.render.operations import operation_trace
+from klog2otel.render.resources import Resources
+from klog2otel.render.stalls import stall_trace
+from klog2otel.render.starts import boot_trace, startup_trace
+
+
+class Renderer:
+    def __init__(self, ids: Ids, given_resource: Mapping[str, str], shifts: bool) -> None:
+        self.ids, self._shifts = ids, shifts
+        self._resources = Resources(given_resource)
+
+    def trace(self, record: Traced) -> Trace:
+        ids, resources = self.ids, self._resources
+        if isinstance(record, Operation):
+            trace = operation_trace(record, ids, resources)
+        elif isinstance(record, Stall):
+            trace = stall_trace(record, ids, resources)
+        elif isinstance(record, Start):
+            trace = startup_trace(record, ids, resources)
+        else:
+            assert isinstance(record, Boot)
+            trace = boot_trace(record, ids, resources)
+        if self._shifts:
+            _shift(trace, ids.shift_ns)
+        return trace
+
+    def trace_id(self, record: Traced) -> str:
+        if isinstance(record, Operation):
+            return self.ids.of_operation(record)
+        if isinstance(record, Stall):
+            return self.ids.of_stall(record)
+        if isinstance(record, Start):
+            return self.ids.of_startup(record)
+        assert isinstance(record, Boot)
+        return self.ids.of_boot(record)
+
+
+def _shift(trace: Trace, by_ns: int) -> None:
+    for span in trace.spans:
+        span.start_ns += by_ns
+        span.end_ns += by_ns
+        for event in span.events:
+            event.time_ns += by_ns
+    trace.root.attributes["klog.shift_ns"] = by_ns

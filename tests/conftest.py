@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support.browser import CHROMIUM, chromium
+from support.incidents import incidents_in, written
 from support.jaeger import JAEGER, Jaeger
 from support.receivers import HttpReceiver
 
@@ -79,3 +80,9 @@ def browser():
 def receiver():
     with HttpReceiver() as server:
         yield server
+
+
+@pytest.fixture
+def find_incidents(tmp_path_factory):
+    """Takes the logs of one control plane by name, as `support.incidents.written` does."""
+    return lambda logs: incidents_in(written(tmp_path_factory.mktemp("plane"), logs), year=2024)

@@ -63,7 +63,7 @@ class Reading:
     def traces(self) -> Generator[Trace, None, None]:
         with closing(self.conclusions()) as conclusions:
             for record in conclusions:
-                if isinstance(record, Traced):
+                if isinstance(record, Traced) and record.end_ns:  # a paste may have no time at all
                     yield self.presenter.trace(record)
 
     def conclusions(self) -> Generator[Conclusion, None, None]:

@@ -8,10 +8,12 @@ from msgspec import structs
 
 from klog2otel.common.recent import Recent
 from klog2otel.common.scratch import SortedSpool
+from klog2otel.diagnosis.incidents.finder import IncidentFinder
 from klog2otel.diagnosis.plane.boots import Boots, judged_by_next_log
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.store_join import StoreJoin
 from klog2otel.options import Kind
+from klog2otel.readers.facts.failed_answers import fact_of_answer
 from klog2otel.records.facts import Fact
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Timed, size_of, time_of
 from klog2otel.records.operations import Operation
@@ -60,6 +62,7 @@ class Joining:
     def conclusions(self) -> Iterator[Conclusion]:
         for _, records in groupby(self._timeline.drain(), key=_control_plane):
             boots = Boots(self._servers)
+            incidents = IncidentFinder(self._servers, fact_of_answer)
             for record in self._joined(records):
                 if isinstance(record, Start):
                     record = judged_by_next_log(record, self._servers)
@@ -69,7 +72,10 @@ class Joining:
                         yield self._with_wanted_spans(record)
                 elif isinstance(record, Fact | Traffic):
                     yield record
+                if self._finds_incidents:
+                    yield from incidents.add(record)
             yield from boots.finish()
+            yield from incidents.finish()
 
     def _joined(self, records: Iterator[Timed]) -> Iterator[Timed]:
         join = StoreJoin() if self._has_store_operations else None

@@ -53,7 +53,7 @@ class Incident(Struct, kw_only=True):
     shown_by: FactKind | None = None
     start_ns: int
     end_ns: int
-    first_logged_ns: int = 0  # unlike the start, this stays the same when more log follows
+    first_logged_ns: int  # unlike the start, this stays the same when more log follows
     episodes: int
     writers: list[Writer]  # one for each server that it hit
     spared: list[Writer] = []  # one for each API server that had work and was not hit
@@ -73,7 +73,7 @@ class Incident(Struct, kw_only=True):
 
     @property
     def writer(self) -> Writer:
-        return self.writers[0] if self.writers else self.evidence[0].writer
+        return self.evidence[0].writer
 
     @property
     def duration_ns(self) -> int:

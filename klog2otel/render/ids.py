@@ -9,6 +9,7 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from klog2otel.model import Link
+from klog2otel.records.incidents import Incident
 from klog2otel.records.operations import Operation
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
@@ -43,6 +44,11 @@ class Ids:
 
     def of_boot(self, boot: Boot) -> str:
         return self.of_trace("boot", boot.start_ns, boot.starts[0].writer.component)
+
+    def of_incident(self, incident: Incident) -> str:
+        # A hash of the culprit would let someone guess it.
+        culprit = incident.evidence[0].quote.place.line if self.redacted else incident.culprit
+        return self.of_trace("incident", incident.first_logged_ns, f"{incident.cause}\n{culprit}")
 
     def opener(self, stall: Stall) -> Operation:
         """The request that began first."""

@@ -8,6 +8,7 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
 from klog2otel.render.ids import Ids
+from klog2otel.render.incidents import incident_trace
 from klog2otel.render.operations import operation_trace
 from klog2otel.render.resources import Resources
 from klog2otel.render.stalls import stall_trace
@@ -27,9 +28,10 @@ class Renderer:
             trace = stall_trace(record, ids, resources)
         elif isinstance(record, Start):
             trace = startup_trace(record, ids, resources)
-        else:
-            assert isinstance(record, Boot)
+        elif isinstance(record, Boot):
             trace = boot_trace(record, ids, resources)
+        else:
+            trace = incident_trace(record, ids, resources)
         if self._shifts:
             _shift(trace, ids.shift_ns)
         return trace
@@ -41,8 +43,9 @@ class Renderer:
             return self.ids.of_stall(record)
         if isinstance(record, Start):
             return self.ids.of_startup(record)
-        assert isinstance(record, Boot)
-        return self.ids.of_boot(record)
+        if isinstance(record, Boot):
+            return self.ids.of_boot(record)
+        return self.ids.of_incident(record)
 
 
 def _shift(trace: Trace, by_ns: int) -> None:

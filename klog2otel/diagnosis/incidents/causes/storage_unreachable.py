@@ -1,0 +1,59 @@
+"""Connections to the datastore fail, or it is closed, full, corrupt or cannot be decrypted."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from klog2otel.common.times import SECOND
+from klog2otel.diagnosis.incidents.bursts import Burst, bursts_of
+from klog2otel.diagnosis.incidents.case import Case
+from klog2otel.diagnosis.incidents.clues import Sign, count_of
+from klog2otel.diagnosis.incidents.periods import Run, length_ns, runs_of, widened
+from klog2otel.diagnosis.incidents.scene import Scene
+from klog2otel.records.facts import FactKind
+from klog2otel.records.provenance import ETCD
+
+_OUT_OF_USE = (FactKind.STORE_FULL, FactKind.STORE_CORRUPT, FactKind.STORE_CLOSED)
+_GAP_NS = 45 * SECOND  # gRPC waits longer and longer before it dials again
+_ONSET_NS = 10 * SECOND
+_MAX_ADDRESSES = 3
+
+
+def cases(scene: Scene) -> Iterator[Case]:
+    for kind in (*_OUT_OF_USE, FactKind.UNDECRYPTABLE):
+        for run in runs_of(scene.signs(kind), _GAP_NS):
+            yield _unusable(kind, run, scene)
+    runs = list(runs_of(scene.signs(FactKind.STORE_UNREACHABLE), _GAP_NS))
+    bursts = bursts_of(scene) if runs else []
+    for run in runs:
+        yield _unreachable(run, [b for b in bursts if b.goes_with(run)], scene)
+
+
+def _unusable(kind: FactKind, run: Run[Sign], scene: Scene) -> Case:
+    """Such a datastore answers at once, so only the requests with its error are its victims."""
+    key = min(sign.fact.subject for sign in run.items)
+    case = Case("storage_unreachable", key or None, stated=True, shown_by=kind)
+    case.stops_all_requests = kind is not FactKind.UNDECRYPTABLE
+    is_alarm = any(sign.server.component == ETCD for sign in run.items)
+    case.needs_count = 1 if is_alarm else scene.enough
+    case.rest_on(run.items)
+    case.hold(wait for wait in scene.waits(run) if wait.blame and wait.blame.kind is kind)
+    return case
+
+
+def _unreachable(run: Run[Sign], bursts: list[Burst], scene: Scene) -> Case:
+    addresses = Counter(sign.fact.subject for sign in run.items).most_common(_MAX_ADDRESSES)
+    culprit = ", ".join(sorted(address for address, _ in addresses))
+    case = Case("storage_unreachable", culprit, stated=True, shown_by=FactKind.STORE_UNREACHABLE)
+    case.needs_count = scene.enough
+    case.rest_on(run.items)
+    # One member of several may be away for days and do no harm, so it explains no later stall.
+    began_together = bool(bursts) and bursts[0].start_ns <= run.start_ns + _ONSET_NS
+    for burst in bursts:
+        failed = count_of(wait for wait in burst.waits if wait.failed)
+        if began_together or 2 * failed > count_of(burst.waits):
+            burst.give_to(case)
+    case.hold(w for w in scene.waits(run) if w.blame and w.blame.kind is case.shown_by)
+    case.cite(scene.signs(FactKind.LEADER_MISSED, during=widened(case)))
+    was_restarted = scene.etcd_was_stopped(widened(run)) and length_ns(run) < _GAP_NS
+    case.is_minor = was_restarted and not case.request_count
+    return case

@@ -10,7 +10,8 @@ from klog2otel.envelopes.structured import severity_of
 START = r"(?:time|ts|t|level)="
 
 # time="2024-06-11T08:30:35Z" level=info msg="Trace[1]: ..." subsys=klog
-_PAIR = re.compile(rf'([\w.]{{1,40}})=(?:"({QUOTED_TEXT})"|(\S*))(?: +|$)')
+# A pager cuts a long line short, and with it the closing quote.
+_PAIR = re.compile(rf'([\w.]{{1,40}})=(?:"({QUOTED_TEXT})(?:"|$)|(\S*))(?: +|$)')
 _START = re.compile(START)
 
 

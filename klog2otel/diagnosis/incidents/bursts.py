@@ -24,6 +24,7 @@ _GAP_NS = 2 * SECOND
 _ERROR_GAP_NS = 8 * SECOND  # an error is logged when a call gives up, seconds after it began
 _BLIP_NS = SECOND
 _LONG_NS = 3 * SECOND
+_MANY = 20  # requests that are a pattern even if none of them took a second
 _RELEASE_NS = 250 * MS
 STORE_SIGNS = (FactKind.SLOW_STORE_OPERATION, FactKind.STORE_CALL_FAILED)
 _MAY_BLAME_STORE = (FactKind.TIMEOUT_OF_UNNAMED, FactKind.NOT_READY)
@@ -56,16 +57,17 @@ class Burst:
         failed += count_of(sign for sign in self.signs if not sign.fact.took_ns)
         if failed >= scene.enough:
             return False
-        is_long = length_ns(self) >= _LONG_NS
         # A component that comes up always loads the others for a moment.
         is_settling = any(meet(self, widened(start, 0, SETTLING_NS)) for start in scene.starts)
-        if length_ns(self) < _BLIP_NS or (is_settling and not is_long):
+        if is_settling and length_ns(self) < _LONG_NS:
             return True
-        unrelated = count_of(self.waits) if self.stalls or are_unrelated(self.waits) else 0
-        if unrelated >= (2 if is_long or scene.is_excerpt else ENOUGH):
+        longest_sign_ns = max((sign.fact.took_ns for sign in self.signs), default=0)
+        if longest_sign_ns >= _BLIP_NS and count_of(self.signs) >= scene.enough:
             return False
-        longest_ns = max((sign.fact.took_ns for sign in self.signs), default=0)
-        return count_of(self.signs) < scene.enough or longest_ns < _BLIP_NS
+        if not (self.stalls or are_unrelated(self.waits)):
+            return True
+        held: list[Period] = [*self.stalls, *(wait for wait in self.waits if not wait.is_list)]
+        return count_of(self.waits) < _waits_needed(max(map(length_ns, held), default=0), scene)
 
     def goes_with(self, period: Period) -> bool:
         """Where no request shows when they began, its errors may have come well after it."""
@@ -112,6 +114,12 @@ def store_signs(scene: Scene) -> list[Sign]:
 def is_victim_during(wait: Wait, period: Period) -> bool:
     """Whether most of a request lay in the period, and it was not slow by its own size."""
     return wait.spent_on != "own size" and 2 * overlap_ns(wait, period) >= length_ns(wait)
+
+
+def _waits_needed(longest_ns: int, scene: Scene) -> int:
+    if longest_ns < _BLIP_NS:
+        return _MANY
+    return 2 if longest_ns >= _LONG_NS or scene.is_excerpt else ENOUGH
 
 
 def _suggests_storage(wait: Wait) -> bool:

@@ -43,7 +43,8 @@ def cases(scene: Scene) -> Iterator[Case]:
             burst.give_to(case)
         elections = scene.signs(*LEADER_SIGNS, during=widened(case, after_ns=_GAP_NS))
         case.cite([*elections, *scene.signs(*SIDE_EFFECTS, during=widened(case))])
-        if not elections and all(b.is_minor(scene) or not b.waits for b in explained):
+        cost_leader = case.cites(FactKind.LEADER_LOST, FactKind.QUORUM_LOST)
+        if not cost_leader and all(b.is_minor(scene) or not b.waits for b in explained):
             case.needs_count = scene.enough
         yield case
 

@@ -297,3 +297,23 @@ def test_a_nodes_heartbeat_is_no_leader_election():
     assert [row["lease"] for row in klog2otel.summarize(io.StringIO(log)).leases_at_risk] == [
         "shop/x"
     ]
+
+
+@pytest.mark.parametrize(("lines", "failed"), [(200, 200), (0, 0)])
+def test_a_busy_webhook_outage_marks_every_request(lines, failed):
+    cause = 'failing closed w.io: Post "https://w/x?timeout=10s": context deadline exceeded'
+    log = ""
+    for n in range(200):
+        start, end = n * 10, n * 10 + 10_000
+        call = f'["Call validating webhook" webhook:w.io 10000ms ({clock(start)})]'
+        log += line(end, f"Failed calling webhook, {cause}", "W") * (n < lines)
+        log += block(n, start, end, "Create", items=[call])
+    assert sum(map(bool, errors(log))) == failed
+
+
+def test_one_webhook_line_that_fits_two_calls_marks_neither():
+    call = f'["Call validating webhook" webhook:w.io 900ms ({clock(0)})]'
+    log = line(900, "Failed calling webhook, failing closed w.io: refused", "W")
+    assert errors(
+        log + block(1, 0, 900, "Create", items=[call]) + block(2, 0, 901, "Create", items=[call])
+    ) == [None, None]

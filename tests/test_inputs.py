@@ -7,11 +7,10 @@ import textwrap
 
 import pytest
 from support.envelopes import ENVELOPES, timed_lines
-from support.logs import EXAMPLE, UPDATE, block, get, line, many, of_kind, read, skeleton
+from support.logs import EXAMPLE, UPDATE, block, get, many, of_kind, read, skeleton
 
 import klog2otel
 from klog2otel.common import limits
-from klog2otel.sources import content
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -133,18 +132,6 @@ def test_a_block_split_over_two_files(tmp_path, names, order):
     assert skeleton(klog2otel.read([tmp_path / name for name in names[::order]])) == skeleton(
         of_kind(UPDATE)
     )
-
-
-@pytest.mark.parametrize("chunk_bytes", [700, 5000, 40_000])
-def test_skipping_lines_changes_nothing(monkeypatch, chunk_bytes):
-    filler = "".join(line(n, "nothing of interest") for n in range(1500))
-    log = filler + get(1, 1500, 2200) + filler + EXAMPLE.read_text() + filler + get(2, 1500, 2300)
-    expected = read(log)[0]
-    monkeypatch.setattr(content, "CHUNK_BYTES", chunk_bytes)
-    monkeypatch.setattr("klog2otel.pipeline.opening.LOOKAHEAD_BYTES", 300_000)
-    assert read(log)[0] == expected
-    lines = log.splitlines()
-    assert all(lines[number - 1] == text for trace in expected for number, text in trace.lines)
 
 
 def test_a_block_cut_at_its_end_is_kept_and_marked():

@@ -93,3 +93,18 @@ def test_the_audit_log_reveals_the_zone(shared):
     assert {
         t.trace_id for t in klog2otel.read([folder / "apiserver.log", folder / "audit.log"])
     } == expected
+
+
+RECORDINGS = """crash-loop etcd-freeze etcd-freeze-1.33 etcd-leader etcd-leader-etcd3.6 healthy
+noisy-client noisy-client-1.33 one-bad-server one-bad-server-1.33 slow-disk slow-disk-1.33
+slow-disk-etcd3.6 slow-disk-etcd3.7 webhook-down webhook-down-1.33""".split()
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_a_recording_gives_its_requests_etcd_spans_and_starts(shared, name):
+    score = [sys.executable, shared / "incidents" / "score.py", "--command", shlex.join(COMMAND)]
+    parts = ["--part", "requests", "--part", "etcd", "--part", "boot"]
+    done = subprocess.run(
+        [*score, *parts, shared / "incidents" / name], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout

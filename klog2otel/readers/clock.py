@@ -98,7 +98,7 @@ class Clock:
         offset = self._offset if self.zone_assumed and self._offset else None
         return Correction(self._true_ns, offset) if self._true_ns or offset else None
 
-    def on_current_day(self, time_of_day: str, milliseconds: int, line: Line) -> int:
+    def on_current_day(self, of_day_ns: int, line: Line) -> int:
         """The instant of a clock with no date, on the day of the lines around it; else 0."""
         if line.local_time:
             self.local_of_klog(line.local_time)
@@ -106,8 +106,7 @@ class Clock:
             self._near_ns, self._knows_day = parts[0], True
         if not self._knows_day:
             return 0
-        of_day = times.time_of_day_ns(time_of_day) + milliseconds * times.MS
-        local = self._near_ns + (of_day - self._near_ns + DAY // 2) % DAY - DAY // 2
+        local = self._near_ns + (of_day_ns - self._near_ns + DAY // 2) % DAY - DAY // 2
         return local - self.offset_at(local, line.stamp)
 
     def instant_of(self, line: Line) -> int | None:

@@ -20,6 +20,7 @@ from klog2otel.envelopes.line import Line
 from klog2otel.readers.audit.events import is_audit_event
 from klog2otel.readers.blocks import grammar
 from klog2otel.readers.blocks.assembler import Assembler
+from klog2otel.readers.blocks.draft import KlogHeader
 from klog2otel.readers.blocks.orphans import Orphans
 from klog2otel.readers.blocks.plain import plain_block
 from klog2otel.readers.blocks.repair import unquoted
@@ -177,8 +178,8 @@ def _weight(text: str) -> int:
     return 1 + (len(text) >> _LINE_WEIGHT)
 
 
-def _klog_of(opening: re.Match[str]) -> tuple[str, ...] | None:
-    return opening.groups() if opening[1] else None
+def _klog_of(opening: re.Match[str]) -> KlogHeader | None:
+    return KlogHeader(*opening.group(2, 3, 4, 5)) if opening[1] else None
 
 
 def _pieces(text: str) -> Iterator[tuple[str, bool]]:

@@ -10,7 +10,7 @@ from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_ENTRY_BYTES, MAX_ITEMS
 from klog2otel.common.times import duration_ns
 from klog2otel.envelopes.line import Line
 from klog2otel.readers.blocks import grammar, headers
-from klog2otel.readers.blocks.draft import Draft, OldStep, Row
+from klog2otel.readers.blocks.draft import Draft, KlogHeader, OldStep, Row
 from klog2otel.readers.blocks.orphans import Orphan, Orphans
 from klog2otel.readers.blocks.repair import repaired
 from klog2otel.readers.blocks.timed import Block
@@ -62,7 +62,7 @@ class Assembler:
         self._lingering = 0 if ordered else _SHUFFLE_GAP
 
     def add(
-        self, number: str | None, text: str, raw: str, line: Line, klog: tuple[str, ...] | None
+        self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
     ) -> None:
         """Take a line of a block: `text` follows its mark, and `raw` is all of it."""
         if self.unfinished and line.origin in self.unfinished:
@@ -148,7 +148,7 @@ class Assembler:
         return released
 
     def _add_header(
-        self, number: str | None, text: str, raw: str, line: Line, klog: tuple[str, ...] | None
+        self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
     ) -> None:
         expires = self.position + MAX_BLOCK_GAP
         draft = Draft(number, line, self.file, klog, [(line.number, raw)], expires)
@@ -223,8 +223,9 @@ class Assembler:
         if draft:
             self._append(draft, content, raw, line.number)
         else:
-            step = content if type(content) is tuple and content[1] == "---" else None
-            ended = self._clock.on_current_day(step[5], int(step[6]), line) if step else 0
+            ended = 0
+            if isinstance(content, Row):
+                ended = self._clock.on_current_day(content.time_of_day_ns, line)
             orphan = Orphan(content, self.file, line.number, raw, self._log, line.origin, ended)
             self._orphans.add(number, orphan)
 
@@ -264,7 +265,7 @@ class Assembler:
                     draft.lines[0] = (pending.number, pending.raw + rest)
                     return True
             elif item := grammar.ITEM.match(pending.text + rest):
-                self._append(draft, item.groups(""), pending.raw + rest, pending.number)
+                self._append(draft, Row(*item.groups("")), pending.raw + rest, pending.number)
                 return True
         return False
 
@@ -306,7 +307,7 @@ def _has_old_steps(draft: Draft) -> bool:
 
 def _content_of(text: str) -> Row | OldStep | int | None:
     if item := grammar.ITEM.match(text):
-        return item.groups("")
+        return Row(*item.groups(""))
     if timed := grammar.TIMED.match(text):
         _, elapsed, length, message = timed.groups()
         elapsed_ns = duration_ns(elapsed)

@@ -4,10 +4,44 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from klog2otel.common.times import MS, time_of_day_ns
 from klog2otel.envelopes.line import Line
 
-# indent, mark, name, fields, milliseconds, clock, the clock's milliseconds, closing brackets
-Row = tuple[str, ...]
+
+class Row(NamedTuple):
+    """A step's or a nested trace's line, as printed."""
+
+    indent: str
+    mark: str  # --- for a step, [ for a nested trace
+    name: str
+    fields: str
+    milliseconds: str
+    clock: str  # 16:58:58
+    clock_milliseconds: str
+    closers: str  # a bracket for each nested trace that ends here
+
+    @property
+    def is_nested(self) -> bool:
+        return self.mark == "["
+
+    @property
+    def length_ns(self) -> int:
+        return int(self.milliseconds) * MS
+
+    @property
+    def time_of_day_ns(self) -> int:
+        return time_of_day_ns(self.clock) + int(self.clock_milliseconds) * MS
+
+    @property
+    def shows_zero_seconds(self) -> bool:
+        return self.clock.endswith("00")
+
+
+class KlogHeader(NamedTuple):
+    day_and_time: str  # 0325 16:58:58
+    microseconds: str
+    pid: str
+    caller: str
 
 
 class OldStep(NamedTuple):
@@ -33,8 +67,7 @@ class Draft:
     number: str | None
     line: Line
     file: str
-    # severity, day and time, microseconds, pid, caller: those of the header's klog line
-    klog: tuple[str, ...] | None
+    klog: KlogHeader | None
     lines: list[tuple[int, str]]
     expires: int
     header: Header | None = None
@@ -48,7 +81,7 @@ class Draft:
 
     @property
     def caller(self) -> str:
-        return self.klog[4] if self.klog else self.line.caller or ""
+        return self.klog.caller if self.klog else self.line.caller or ""
 
     def ends_after(self, duration_ns: int) -> bool:
         """Whether an END line agrees with the header's total."""

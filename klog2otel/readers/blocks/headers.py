@@ -85,8 +85,8 @@ def midnight_of(date: str) -> int | None:
 
 
 def _klog_local_ns(draft: Draft, clock: Clock) -> int | None:
-    local = clock.local_of_klog(draft.klog[1], draft.line.stamp) if draft.klog else None
-    return local + int(draft.klog[2]) * 1000 if local and draft.klog else None
+    local = clock.local_of_klog(draft.klog.day_and_time, draft.line.stamp) if draft.klog else None
+    return local + int(draft.klog.microseconds) * 1000 if local and draft.klog else None
 
 
 def _logged_ns(draft: Draft, clock: Clock) -> int | None:

@@ -2,11 +2,10 @@
 file that was named later. Those that are never claimed are reported."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_WINDOW_BYTES
 from klog2otel.common.text import shortened
-from klog2otel.common.times import MS
 from klog2otel.readers.blocks.draft import OldStep, Row
 from klog2otel.readers.blocks.subjects import printed_subject
 from klog2otel.readers.entries import MAX_QUOTE_LENGTH
@@ -60,14 +59,13 @@ class Orphans:
             return
         message = f"Trace[{number}] has no header that this line fits"
         self._on_lost(Notice("skipped", message, orphan.file, orphan.line))
-        if type(orphan.content) is tuple and orphan.content[1] == "---":
-            self._on_lost(_as_fact(orphan))
+        if isinstance(orphan.content, Row) and not orphan.content.is_nested:
+            self._on_lost(_as_fact(orphan, orphan.content))
 
 
-def _as_fact(orphan: Orphan) -> Fact:
+def _as_fact(orphan: Orphan, step: Row) -> Fact:
     """A step gives no span without its header, but it still tells what was slow."""
-    _, _, name, fields, printed_ms, *_ = cast(Row, orphan.content)
-    subject = printed_subject("step", name, fields)
+    subject = printed_subject("step", step.name, step.fields)
     shown = None if subject.role is Role.OTHER else API_SERVER
     writer = Writer(*orphan.log, orphan.origin, None, component_of(orphan.origin, shown))
     text = shortened(orphan.text.strip(), MAX_QUOTE_LENGTH)
@@ -77,7 +75,7 @@ def _as_fact(orphan: Orphan) -> Fact:
         Quote(text, "I", orphan.ended_ns, Place(orphan.file, orphan.line)),
         subject.name,
         subject.failure.message if subject.failure else "",
-        max(int(printed_ms), 0) * MS,
+        max(step.length_ns, 0),
         failure=subject.failure,
         role=subject.role,
     )

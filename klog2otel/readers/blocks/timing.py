@@ -7,11 +7,10 @@ has to be inferred.
 
 import re
 from collections.abc import Sequence
-from typing import cast
 
 from klog2otel.common.escapes import unescaped
 from klog2otel.common.limits import MAX_DEPTH
-from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND, time_of_day_ns
+from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND
 from klog2otel.readers.blocks import grammar, nesting, zero_seconds
 from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
 from klog2otel.readers.blocks.names import WEBHOOK_CALLS
@@ -30,10 +29,8 @@ _AFTER_OLD_STEP = re.compile(
 def timed_block(draft: Draft) -> Block | None:
     """None if nothing tells when the block began or how long it took."""
     header = draft.header
-    rows = cast(list[Row], [row for row in draft.rows if type(row) is tuple])
-    old_steps = (
-        [] if len(rows) == len(draft.rows) else [r for r in draft.rows if type(r) is OldStep]
-    )
+    rows = [row for row in draft.rows if isinstance(row, Row)]
+    old_steps = [row for row in draft.rows if isinstance(row, OldStep)]
     root = _root(draft, header, rows, old_steps) if header else None
     if header is None or root is None:
         return None
@@ -48,7 +45,7 @@ def timed_block(draft: Draft) -> Block | None:
         draft.damage = draft.damage or "it has no END line"
     number = None if draft.number is None else grammar.block_number(draft.number)
     line = draft.line
-    pid = draft.klog[3] if draft.klog else None
+    pid = draft.klog.pid if draft.klog else None
     return Block(
         number, items, draft.damage, line.origin, pid, line.prefix, draft.file, draft.lines
     )
@@ -82,14 +79,14 @@ def _lag(rows: list[Row], local_start: int) -> int:
     """How late the klog line was, as far as items that begin before its estimate show."""
     lag = 0
     for row, at in zip(rows, _printed_moments(rows, local_start), strict=True):
-        early = (0 if row[1] == "[" else int(row[4]) * MS) - ((at + HOUR) % DAY - HOUR)
-        if early < _STRAY and not row[5].endswith("00"):
+        early = (0 if row.is_nested else row.length_ns) - ((at + HOUR) % DAY - HOUR)
+        if early < _STRAY and not row.shows_zero_seconds:
             lag = max(lag, early)
     return lag
 
 
 def _printed_moments(rows: Sequence[Row], local_start: int) -> list[int]:
-    return [(time_of_day_ns(row[5]) + int(row[6]) * MS - local_start) % DAY for row in rows]
+    return [(row.time_of_day_ns - local_start) % DAY for row in rows]
 
 
 def _structure(rows: list[Row], draft: Draft) -> tuple[list[Row], list[int], bool]:
@@ -116,16 +113,16 @@ def _add_rows(items: list[Item], rows: list[Row], draft: Draft, local_start: int
     rows, parents, sound = _structure(rows, draft)
     moments = _printed_moments(rows, local_start)
     guessed: set[int] = set()
-    if rows[0][5].endswith("00") and all(row[5].endswith("00") for row in rows):
+    if all(row.shows_zero_seconds for row in rows):
         if may_print_zero_seconds(draft.caller):
             moments, guessed = zero_seconds.restored(rows, parents, moments, total)
     places = [0]  # where each row went in `items`; a dropped row stands for its parent
     depths = [0]
-    for index, (_, mark, name, fields, printed, _, _, _) in enumerate(rows):
-        parent, printed_ms, at = places[parents[index]], int(printed), moments[index]
+    for index, row in enumerate(rows):
+        parent, printed_ms, at = places[parents[index]], int(row.milliseconds), moments[index]
         length = printed_ms * MS if printed_ms > 0 else 0
         if not 0 <= at <= total < DAY:
-            fitted = _fitted(at, total, total - length if mark == "[" else length)
+            fitted = _fitted(at, total, total - length if row.is_nested else length)
             if fitted is None:
                 draft.damage = "the clock of one of its items lies outside it"
                 places.append(parent)
@@ -139,13 +136,13 @@ def _add_rows(items: list[Item], rows: list[Row], draft: Draft, local_start: int
         depths.append(depths[parent] + 1)
         floor = items[parent].start_ns
         clock = max(start + at, floor)
-        if mark == "[":
+        if row.is_nested:
             item = Item(
-                "nested", unescaped(name), fields or "", parent, clock, clock + length, printed_ms
+                "nested", unescaped(row.name), row.fields, parent, clock, clock + length, printed_ms
             )
         else:
             begin = max(clock - length, floor)
-            item = Item("step", unescaped(name), fields or "", parent, begin, clock, printed_ms)
+            item = Item("step", unescaped(row.name), row.fields, parent, begin, clock, printed_ms)
             item.inferred = index in guessed
         items.append(item)
     end_nested_traces(items, sound)

@@ -26,8 +26,8 @@ def restored(
         low = floors[parent] + _step_length(row) - _SLACK
         high = total_ns - still_to_come[parent] + _SLACK
         fitting = [t for t in range(minute, minute + MINUTE, SECOND) if low <= t <= high]
-        if row[1] == "[":  # its milliseconds run to the block's end
-            near = total_ns - int(row[4]) * MS
+        if row.is_nested:  # its milliseconds run to the block's end
+            near = total_ns - row.length_ns
             moment = floors[index + 1] = min(fitting or [at], key=lambda t: abs(t - near))
         else:
             moment = floors[parent] = fitting[0] if fitting else at
@@ -38,4 +38,4 @@ def restored(
 
 
 def _step_length(row: Row) -> int:
-    return max(int(row[4]), 0) * MS if row[1] == "---" else 0
+    return max(row.length_ns, 0) if row.mark == "---" else 0

@@ -1,0 +1,165 @@
+"""Requests from audit events and `HTTP` lines."""
+
+import io
+
+import pytest
+from support.control_plane import CART, arrival, event, traces_of, written
+from support.logs import MS, block, clock, get, line, ns, of_kind, read, skeleton
+from test_diagnosis import split
+
+import klog2otel
+from klog2otel.readers.audit.reader import AuditReader
+
+
+def requests(log):
+    return of_kind(log, "api_request", only="all", year=2024)
+
+
+def http(end, latency, more="", verb="GET", code=200):
+    fields = f'verb="{verb}" URI="{CART}" latency="{latency}" userAgent="k/1" srcIP="[::1]:5"'
+    return line(end, f'"HTTP" {fields} {more}resp={code}', caller="httplog.go:134")
+
+
+def test_a_slow_event_is_named_and_attributed_like_a_block():
+    (trace,) = requests(
+        event("a", 0, 700, f"{CART}/status?timeout=5s", "patch") + event("b", 0, 499)
+    )
+    root = trace.root
+    assert (root.name, root.kind, root.start_ns, root.end_ns) == (
+        "Patch pods/status",
+        "server",
+        ns(0),
+        ns(700),
+    )
+    expected = {
+        "audit-id": "a",
+        "klog.evidence": "audit",
+        "http.request.method": "PATCH",
+        "http.response.status_code": 200,
+        "url.path": f"{CART}/status",
+        "user.name": "ann",
+        "client.address": "192.0.2.7",
+        "klog.client": "kubelet",
+        "klog.namespace": "shop",
+        "klog.time.unaccounted_ms": 700,
+        "klog.line": 1,
+    }
+    assert {key: root.attributes[key] for key in expected} == expected
+    assert trace.resource["service.name"] == "kube-apiserver"
+
+
+def test_read_gives_the_new_kinds_only_when_asked():
+    assert read(event("a", 0, 700))[0] == []
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"), [(200, None), (404, None), (429, "429"), (500, "500"), (504, "timeout")]
+)
+def test_a_request_fails_on_a_5xx_or_a_429(code, kind):
+    (trace,) = requests(event("a", 0, 700, code=code))
+    assert (trace.root.attributes.get("error.type"), bool(trace.root.error)) == (kind, bool(kind))
+
+
+def test_streams_are_left_out():
+    log = event("a", 0, 9000, "/api/v1/pods?watch=true", "watch")
+    log += event("b", 0, 9000, f"{CART}/exec", "create", objectRef={"subresource": "exec"})
+    log += event("c", 0, 9000, f"{CART}/log") + http(9000, "9s", verb="WATCH")
+    assert requests(log) == []
+
+
+def test_annotations_split_the_time_and_the_writing_counts_once():
+    lengths = {
+        "etcd": "1s",
+        "apf-queue-wait": "200ms",
+        "serialize-response-object": "300ms",
+        "response-write": "290ms",
+        "validating-webhook": "400ms",
+    }
+    assert split(requests(event("a", 0, 2000, latencies=lengths))[0]) == {
+        "storage_ms": 1000, "queue_ms": 200, "serialization_ms": 300, "webhook_ms": 400, "unaccounted_ms": 100,
+    }  # fmt: skip
+
+
+def test_annotations_tighten_a_blocks_split(tmp_path):
+    listing = block(
+        1, 0, 900, "List", "audit-id:a,url:/api/v1/pods", [f'["List etcd3" 900ms ({clock(0)})]']
+    )
+    told = event("a", 0, 901, latencies={"etcd": "100ms", "serialize-response-object": "700ms"})
+    (trace,) = traces_of(written(tmp_path, {"a": listing, "b": told}), "trace", "api_request")
+    assert split(trace) == {"storage_ms": 100, "serialization_ms": 700, "storage_inferred_ms": 100}
+
+
+@pytest.mark.parametrize("audit_id", ["audit-id:a,", ""], ids=["by id", "by path, before 1.23"])
+@pytest.mark.parametrize("together", [True, False])
+def test_one_request_is_one_trace_whichever_logs_tell_of_it(tmp_path, audit_id, together):
+    server = get(1, 1, 700, more=audit_id) + http(700, "700ms", 'audit-ID="a" ' * bool(audit_id))
+    server += http(5700, "700ms", 'audit-ID="b" ' * bool(audit_id)) + http(9700, "700ms")
+    audit = event("a", 0, 700) + event("b", 5000, 5700) * 2
+    files = {"all": server + audit} if together else {"server": server, "audit": audit}
+    traces = traces_of(written(tmp_path, files), "trace", "api_request")
+    assert [t.root.attributes.get("klog.evidence") for t in traces] == [None, "audit", "httplog"]
+
+
+def test_an_http_line_has_its_queue_wait_and_priority_level():
+    (trace,) = requests(http(2000, "2s", 'apf_pl="low" fl_priorityandfairness="1.5s" ', code=429))
+    root = trace.root.attributes
+    assert (root["klog.queue_ms"], root["klog.priority_level"], root["client.address"]) == (
+        1500,
+        "low",
+        "::1",
+    )
+    assert (trace.root.start_ns, root["error.type"]) == (ns(0), "429")
+
+
+def test_a_request_that_never_ended_lasts_until_its_server_fell_silent():
+    log = arrival("lost", 0) + arrival("b", 100) + event("b", 100, 110) + event("c", 900, 910)
+    log += "".join(event(f"later {n}", n, n + 1) for n in range(20_000, 90_000, 1000))
+    (trace,) = requests(log + arrival("still running", 89_100))
+    root = trace.root
+    assert (root.attributes["audit-id"], root.duration_ns, root.error) == ("lost", 910 * MS, None)
+    assert root.attributes["klog.incomplete"] and root.attributes["klog.inferred"]
+
+
+@pytest.mark.parametrize("cut", [None, -30])
+def test_a_body_reaches_no_output(cut):
+    body = {"data": "hunter2 " + get(1, 0, 900) + line(0, "hunter2", "E")}
+    log = event("a", 0, 700) + event("b", 0, 700, requestObject=body, responseObject=body)[:cut]
+    traces, report = read(log, only="all")
+    shown = repr(traces) + repr(report) + repr(klog2otel.summarize(io.StringIO(log)).as_dict())
+    assert "hunter2" not in shown and {trace.kind for trace in traces} <= {
+        "api_request",
+        "incident",
+    }
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        event("x", 0, 700)[:150] + "\n",
+        event("x", 0, 700)[150:],
+        event("x", 0, 700, stageTimestamp="soon"),
+        event("x", 0, 700, stageTimestamp="9999-01-01T00:00:00Z"),
+        event("x", 0, 700, user=3),
+    ],
+)
+def test_a_damaged_event_is_named_and_costs_no_other(damaged):
+    traces, report = read(event("a", 0, 700) + damaged + event("b", 0, 800), only="requests")
+    assert sorted(trace.root.attributes["audit-id"] for trace in traces) == ["a", "b"]
+    assert [(n.line, n.message[:25]) for n in report.notices] == [(2, "an audit event is damaged")]
+
+
+def test_reading_in_bulk_agrees_with_reading_one_by_one(monkeypatch):
+    log = arrival("lost", 0) + "".join(
+        arrival(f"{n}", n * 90)
+        + event(f"{n}", n * 90, n * 90 + n % 9 * 100, code=200 + n % 5 * 100)
+        for n in range(300)
+    )
+    in_bulk = []
+    read_in_bulk = AuditReader.read_in_bulk
+    monkeypatch.setattr(
+        AuditReader, "read_in_bulk", lambda *a: in_bulk.append(read_in_bulk(*a)) or in_bulk[-1]
+    )
+    fast = skeleton(requests(log)), klog2otel.summarize(io.StringIO(log))
+    assert in_bulk and all(in_bulk)
+    monkeypatch.setattr(AuditReader, "read_in_bulk", lambda *_: False)
+    assert (skeleton(requests(log)), klog2otel.summarize(io.StringIO(log))) == fast

@@ -1,0 +1,55 @@
+"""What a stage holds back is bounded in bytes, and what goes to disk comes back the same."""
+
+import io
+import random
+
+import pytest
+from support.logs import EXAMPLES, block, get, line, read, skeleton
+
+import klog2otel
+from klog2otel.common import limits, scratch
+from klog2otel.diagnosis.process import processes
+
+
+def test_results_are_the_same_from_disk(monkeypatch):
+    paths = sorted(EXAMPLES.glob("*.log"))
+    in_memory = list(klog2otel.read(paths, only="all"))
+    writes = []
+    write = scratch._Pages.write
+    monkeypatch.setattr(scratch._Pages, "write", lambda *a: writes.append(1) or write(*a))
+    monkeypatch.setattr(scratch, "_MEMORY_BYTES", 20_000)
+    monkeypatch.setattr(scratch, "_PAGE_BYTES", 5000)
+    assert list(klog2otel.read(paths, only="all")) == in_memory and len(writes) > 20
+
+
+def test_a_sorted_spool_is_stable(monkeypatch):
+    monkeypatch.setattr(scratch, "_MEMORY_BYTES", 50)
+    monkeypatch.setattr(scratch, "_PAGE_BYTES", 7)
+    chance = random.Random(1)
+    values = [(chance.randrange(100) + n // 10, n) for n in range(1000)]
+    spool = scratch.SortedSpool(lambda value: value[0], lambda _: 1)
+    for value in values:
+        spool.add(value)
+    assert list(spool.drain()) == sorted(values)
+
+
+@pytest.mark.parametrize("pids", [1, 20])
+def test_large_blocks_within_one_second_are_not_all_held(monkeypatch, pids):
+    monkeypatch.setattr(processes, "MAX_WINDOW_BYTES", 1 << 20)
+    monkeypatch.setattr(processes, "_WEIGH_EVERY_BYTES", 1 << 17)
+    log = "".join(
+        block(n, 0, 900, "List", "a:" + "x" * 50_000, pid=n % pids + 1) for n in range(200)
+    )
+    report = klog2otel.Report()
+    traces = klog2otel.read(io.StringIO(log), report=report)
+    next(traces)
+    assert report.bytes_read < len(log) / 4
+    assert len(list(traces)) == 199
+
+
+def test_an_oversized_entry_warns_once_and_costs_no_other():
+    huge = line(0, "x" * (3 * limits.MAX_ENTRY_BYTES))
+    traces, report = read(get(1, 0, 700) + huge + get(2, 5000, 5700))
+    assert [(n.line, n.level) for n in report.notices if n.line] == [(4, "warning")]
+    assert skeleton(traces) == skeleton(read(get(1, 0, 700) + get(2, 5000, 5700))[0])
+    assert traces[1].root.attributes["klog.line"] == 5

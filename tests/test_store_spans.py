@@ -1,0 +1,189 @@
+"""etcd's and kine's operations, and the requests that they hang beneath."""
+
+import json
+import tarfile
+
+import pytest
+from support.control_plane import (
+    CART,
+    CART_KEY,
+    etcd_line,
+    etcd_trace,
+    event,
+    request_stats,
+    stamp,
+    traces_of,
+    written,
+)
+from support.logs import MS, at, get, ns, of_kind, read
+
+RAFT = "process raft request"
+
+
+def operations(log):
+    return of_kind(log, "etcd", only="all")
+
+
+def parents(paths):
+    """For each of etcd's spans, by start: the audit id of the request above it."""
+    found = [
+        (span.start_ns, trace.root.attributes.get("audit-id"))
+        for trace in traces_of(paths, "trace", "api_request", "etcd")
+        for span in trace.spans
+        if span.attributes["klog.kind"] == "etcd"
+    ]
+    return [audit_id for _, audit_id in sorted(found, key=lambda pair: pair[0])]
+
+
+def test_three_lines_about_one_write_are_one_span_with_its_steps():
+    applied = f'header:<ID:1 > txn:<compare:<target:MOD key:"{CART_KEY}" > >'
+    log = etcd_line(899, "apply request took too long", level="warn", took="200ms", request=applied)
+    log += etcd_trace(7, 1, 900, "transaction", steps=[(RAFT, 690), ("compare", 200)])
+    (trace,) = operations(log + request_stats(0, 901))
+    assert [(s.name, s.start_ns, s.end_ns, s.attributes["klog.kind"]) for s in trace.spans] == [
+        ("etcd transaction", ns(1), ns(900), "etcd"),
+        (RAFT, ns(1), ns(691), "etcd_step"),
+        ("compare", ns(691), ns(891), "etcd_step"),
+    ]
+    assert (trace.root.attributes["key"], trace.resource["service.name"]) == (CART_KEY, "etcd")
+    assert trace.spans[1].attributes["klog.inferred"]
+
+
+def test_the_form_of_etcd_3_7():
+    told = json.loads(etcd_trace(7, 0, 900)) | {"msg": "trace", "trace_id": 7, "operation": "range"}
+    (trace,) = operations(json.dumps(told | {"steps": ["'agreement' {a:b; } (duration: 890ms)"]}))
+    assert [span.name for span in trace.spans] == ["etcd range", "agreement"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        request_stats(0, 900, "Range"),
+        etcd_line(900, "apply request took too long", took="900ms", request=f'key:"{CART_KEY}" '),
+        f'{at(900)} W | etcdserver: read-only range request "key:\\"{CART_KEY}\\" " with result "size:5" took too long (900ms) to execute\n',
+    ],
+)
+def test_a_line_without_a_trace_is_a_span_too(log):
+    (trace,) = operations(log)
+    root = trace.root
+    assert (root.name, root.start_ns, root.end_ns, root.attributes["key"]) == (
+        "etcd range",
+        ns(0),
+        ns(900),
+        CART_KEY,
+    )
+
+
+def test_a_damaged_trace_is_named():
+    traces, report = read(
+        etcd_trace(1, 0, 900).replace("900ms", "?") + etcd_trace(2, 0, 900), only="etcd"
+    )
+    assert len(traces) == 1 and "stream:1: etcd's trace has no start or no length" in map(
+        str, report.notices
+    )
+
+
+def test_a_read_hangs_beneath_the_step_of_its_block(tmp_path):
+    files = {"server": get(1, 0, 900), "etcd": etcd_trace(1, 1, 899, steps=[("agreement", 890)])}
+    (trace,) = traces_of(written(tmp_path, files), "trace", "etcd")
+    assert [span.parent_id for span in trace.spans[1:]] == [
+        span.span_id for span in trace.spans[:-1]
+    ]
+    assert [trace.resource_of(span)["service.name"] for span in trace.spans] == [
+        "kube-apiserver"
+    ] * 2 + ["etcd"] * 2
+
+
+@pytest.mark.parametrize(
+    ("uri", "verb", "key", "joins"),
+    [
+        ("/api/v1/nodes/a/status", "patch", "/registry/minions/a", True),
+        ("/api/v1/namespaces/shop/services/a", "update", "/registry/services/specs/shop/a", True),
+        ("/apis/x.io/v1/namespaces/shop/cats/a", "update", "/registry/x.io/cats/shop/a", True),
+        ("/api/v1/namespaces/shop/pods", "create", "/kubernetes.io/pods/shop/cart-x7", True),
+        ("/api/v1/namespaces/shop/pods", "create", "/registry/pods/other/cart-x7", False),
+        (CART, "update", "/registry/pods/other/cart", False),
+        (CART, "get", CART_KEY, False),
+    ],
+)
+def test_a_write_is_joined_by_its_key(tmp_path, uri, verb, key, joins):
+    files = {"audit": event("a", 0, 900, uri, verb), "etcd": request_stats(1, 899, key=key)}
+    assert parents(written(tmp_path, files)) == ["a" if joins else None]
+
+
+def test_where_two_requests_fit_neither_is_the_parent(tmp_path):
+    files = {"audit": event("a", 0, 900) + event("b", 0, 900), "etcd": etcd_trace(1, 1, 899)}
+    assert parents(written(tmp_path, files)) == [None]
+
+
+def test_two_readers_of_one_key_each_get_their_own(tmp_path):
+    files = {
+        "audit": event("a", 0, 2000) + event("b", 700, 2000),
+        "etcd": etcd_trace(2, 701, 1999) + etcd_trace(1, 1, 1999),
+    }
+    assert parents(written(tmp_path, files)) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "slow", [event("a", 0, 3000) + event("quick", 1000, 1200), get(1, 0, 3000, more="audit-id:a,")]
+)
+def test_the_read_of_a_quick_request_is_not_given_to_a_slow_one(tmp_path, slow):
+    assert parents(written(tmp_path, {"server": slow, "etcd": etcd_trace(1, 1001, 1199)})) == [None]
+
+
+@pytest.mark.parametrize("skew", [-200, 0, 200])
+def test_members_whose_clocks_differ(tmp_path, skew):
+    """Reads of one key follow each other closely, so a clock that is off puts each across two."""
+    starts = range(0, 6000, 610)
+    audit = "".join(event(f"r{n}", start, start + 600 + n) for n, start in enumerate(starts))
+    members = {"one": "", "two": ""}
+    for n, start in enumerate(starts):
+        own = skew if n % 2 else 0
+        members["one" if n % 2 else "two"] += etcd_trace(n, start + 1 + own, start + 599 + n + own)
+    paths = written(tmp_path, {"audit": audit, **members})
+    assert parents(paths) == [f"r{n}" for n in range(len(starts))]
+    for n, trace in enumerate(traces_of(paths, "api_request")):
+        root, inner = trace.spans
+        assert root.start_ns <= inner.start_ns and inner.duration_ns == root.duration_ns - 2 * MS
+        assert inner.attributes.get("klog.skew_ms", 0) == (skew if n % 2 else 0)
+
+
+def test_two_clusters_with_the_same_leases_are_not_mixed(tmp_path):
+    def bundle(name, files):
+        with tarfile.open(tmp_path / name, "w") as archive:
+            for path in written(tmp_path / f"{name}.d", files):
+                archive.add(path, path.name)
+        return tmp_path / name
+
+    one = bundle("one.tar", {"audit": event("a", 0, 900), "etcd": etcd_trace(1, 1, 899)})
+    two = bundle(
+        "two.tar",
+        {"audit": event("b", 0, 900) + event("c", 5000, 5900), "etcd": etcd_trace(2, 2, 899)},
+    )
+    three = bundle("three.tar", {"etcd": etcd_trace(3, 5001, 5899)})
+    assert parents([one, two, three]) == ["a", "b", None]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        'msg="Slow SQL (started: {day} +0000 UTC m=+7.2) (total time: 898ms):  INSERT INTO kine(name) values(?) : [[{key} hunter2]]"',
+        'msg="Slow SQL: INSERT INTO kine(name) values(?) : [{key} hunter2]" duration=898ms started="{stamp}"',
+    ],
+)
+def test_a_statement_of_kine_is_kept_without_its_arguments(tmp_path, message):
+    told = message.format(day=at(1), stamp=stamp(1), key=CART_KEY)
+    files = {
+        "audit": event("a", 0, 900, verb="update"),
+        "k3s": f'time="{stamp(899)}" level=info {told}\n',
+    }
+    traces = traces_of(written(tmp_path, files), "api_request", "sql", "incident")
+    (trace,) = [trace for trace in traces if trace.kind != "incident"]
+    statement = trace.spans[1]
+    assert (statement.name, statement.start_ns, statement.attributes["klog.kind"]) == (
+        "SQL INSERT",
+        ns(1),
+        "sql",
+    )
+    assert statement.attributes["db.query.text"] == "INSERT INTO kine(name) values(?)"
+    assert "hunter2" not in repr(traces)

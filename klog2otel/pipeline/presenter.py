@@ -52,6 +52,10 @@ class Presenter:
             server.name
         )
 
+    def component(self, server: Server) -> str:
+        name = server.component
+        return self._redactor.resource_value("service.name", name) if self._redactor else name
+
     def service(self, writer: Writer) -> str:
         """Its `service.name`, with its version if that is known."""
         name, version = self.settings.resource.get("service.name", writer.component), writer.version

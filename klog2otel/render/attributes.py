@@ -58,6 +58,10 @@ def mark_failed(span: Span, message: str, error_type: str) -> None:
     span.attributes["klog.failed"] = True
 
 
+def is_inferred(span: Span) -> bool:
+    return "klog.inferred" in span.attributes
+
+
 def error_message(failure: Failure) -> str:
     return f"probable: {failure.message}" if failure.probable else failure.message
 

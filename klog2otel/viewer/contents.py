@@ -3,7 +3,7 @@
 import base64
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from typing import IO, NamedTuple
@@ -63,12 +63,16 @@ class Contents:
     def left_out(self) -> int:
         return self._operations.left_out + self._events.left_out
 
-    def add(self, item: Item, details: Details) -> None:
+    def extend(self, items: Iterable[tuple[Item, Details | None]]) -> None:
+        for item, details in items:
+            self._add(item, details)
+
+    def _add(self, item: Item, details: Details | None) -> None:
         worst = self._operations if item.kind in ("request", "datastore") else self._events
         if worst.would_drop(item):
             worst.left_out += 1
             return
-        parts = item, _search_words(item, details), details
+        parts = item, _search_words(item, details) if details else "", details
         offset = self._spool.seek(0, os.SEEK_END)
         size = self._spool.write(b"\n".join(map(msgspec.json.encode, parts)))
         worst.add(_Kept(item.failed, item.length, item.start, offset, size))
@@ -94,12 +98,14 @@ def _search_words(item: Item, details: Details) -> str:
     texts = [item.id, item.name, item.client, item.path, details.error]
     texts += [value for _, value in details.facts]
     texts += [text for span in details.spans for text in (span.error, span.name)]
-    texts += [line.text for span in details.spans for line in span.lines or ()]
+    texts += [
+        line.text for line in details.lines if line.time
+    ]  # a block's own lines repeat its spans
     # A short number among the attributes is a length or a count, and would pass for a status.
     texts += [
         value
         for span in details.spans
-        for _, value in span.attributes
+        for value in span.attributes.values()
         if len(value) > 5 or not value.isdigit()
     ]
     return " ".join(filter(None, dict.fromkeys(texts)))[:_MAX_SEARCHED_CHARACTERS].lower()

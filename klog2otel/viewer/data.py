@@ -16,13 +16,14 @@ class _Data(Struct, rename="camel", omit_defaults=True):
 
 class Server(_Data):
     service: str
-    server: str
+    name: str
 
 
-class Item(Server):
+class Item(_Data):
     id: str
     kind: Kind
     name: str
+    server: int | None
     start: float
     length: float
     failed: bool
@@ -32,6 +33,7 @@ class Item(Server):
     status: int | None = None
     split: dict[str, int] | None = None
     holds: list[str] | None = None
+    count: int = 1
 
 
 class LogLine(_Data):
@@ -48,13 +50,12 @@ class Span(_Data):
     start: float
     end: float
     service: str
-    attributes: list[tuple[str, str]]
+    attributes: dict[str, str]
     who: str | None = None
     colour: str | None = None
     inferred: bool = False
     has_gaps: bool = False
     error: str | None = None
-    lines: list[LogLine] | None = None
     links: list[str] | None = None
 
 
@@ -65,6 +66,7 @@ class Details(_Data):
     citation: str
     error: str | None = None
     incomplete: bool = False
+    link: str | None = None
 
 
 class Finding(_Data):
@@ -95,21 +97,18 @@ class Incident(_Data):
     consequences: ChainLink
 
 
-class RepeatedError(Server):
+class RepeatedError(_Data):
+    server: str
     count: int
     first: float
     last: float
     example: LogLine
 
 
-class ClientTraffic(_Data):
-    name: str
-    bins: list[tuple[int, int, int]]
-
-
-class Traffic(Server):
-    step: int
-    clients: list[ClientTraffic]
+class Rates(_Data):
+    server: int
+    client: str
+    bins: list[tuple[float, int, int]]
 
 
 class Verdict(_Data):
@@ -124,15 +123,14 @@ class Page(_Data):
     incidents: list[Incident]
     findings: list[Finding]
     errors: list[RepeatedError]
-    traffic: list[Traffic]
+    rates: list[Rates]
+    rate_step: int
     servers: list[Server]
     caveat: str
-    causes: dict[str, str]
-    start: float | None
-    end: float | None
+    start: float
+    end: float
     zone: str
     zone_offsets: list[tuple[int, int]]
-    ui: str | None
     chunk_size: int
 
 

@@ -1,86 +1,138 @@
-"""A trace as an item of the page, with the details that selecting it shows."""
+"""A record that has a trace, as items of the timeline with the details that each one opens."""
+
+from collections.abc import Iterator
 
 from klog2otel.common.text import shortened
+from klog2otel.delivery.user_interfaces import Grafana, Jaeger
 from klog2otel.model import Trace
+from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
-from klog2otel.viewer.data import Details, Item, Kind, LogLine, Span, milliseconds
+from klog2otel.records.provenance import Place, Quote
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Start
+from klog2otel.viewer.citing import Citing
+from klog2otel.viewer.data import Details, Item, Kind, LogLine, milliseconds
+from klog2otel.viewer.waterfall import waterfall_of
 
-_KINDS: dict[str, Kind] = {"trace": "request", "stall": "stall", "startup": "startup"}
-_COLOURS = {"startup": "startup", "phase": "startup", "stall": "stall"}
-
-
-def item_of(record: Traced, trace: Trace) -> tuple[Item, Details]:
-    root, resource, fields = trace.root, trace.resource, trace.root.attributes
-    kind, file = _KINDS.get(trace.kind, "request"), str(fields.get("log.file.name", ""))
-    split = record.split.by_cause() if isinstance(record, Operation) and record.split else {}
-    held = [link.trace_id for span in trace.spans for link in span.links]
-    item = Item(
-        service=resource["service.name"],
-        server=resource.get("k8s.pod.name") or resource.get("host.name", ""),
-        id=trace.trace_id,
-        kind=kind,
-        name=root.name,
-        start=milliseconds(root.start_ns),
-        length=milliseconds(root.duration_ns),
-        failed=root.error is not None,
-        client=str(fields.get("klog.client", "")) or None,
-        path=shortened(str(fields.get("url.path") or fields.get("key") or ""), 300) or None,
-        split=split if kind == "request" else None,
-        holds=held if kind == "stall" else None,
-    )
-    facts = [
-        ("status", str(fields.get("http.response.status_code", ""))),
-        ("user", str(fields.get("user.name", ""))),
-        ("client", item.client or ""),
-        ("server", item.server),
-    ]
-    return item, Details(
-        spans=_spans_of(record, trace),
-        lines=[LogLine(file, number, text) for number, text in trace.lines],
-        facts=[fact for fact in facts if fact[1]],
-        citation=f"{file}:{fields['klog.line']}",
-        error=root.error,
-        incomplete=bool(fields.get("klog.incomplete")),
-    )
+_KINDS: dict[type, Kind] = {Stall: "stall", Start: "startup", Boot: "boot", Incident: "incident"}
+_MAX_PATH = 300
 
 
-def _spans_of(record: Traced, trace: Trace) -> list[Span]:
-    steps = (record, *record.steps) if isinstance(record, Operation) else ()
-    causes = {place: step.subject.role.cause for place, step in enumerate(steps)}
-    places = {span.span_id: place for place, span in enumerate(trace.spans)}
-    parents = {span.parent_id for span in trace.spans}
-    spans = []
-    for span in trace.spans:
-        kind, cause = span.attributes["klog.kind"], causes.get(places[span.span_id])
-        attributes = {**span.attributes, **(trace.resource if span is trace.root else {})}
-        lines = [
-            LogLine(
-                str(event.attributes["log.file.name"]),
-                int(event.attributes["klog.line"]),
-                str(event.attributes["klog.message"]),
-                milliseconds(event.time_ns),
-            )
-            for event in span.events
-        ]
-        has_steps = kind == "trace" or (kind == "nested" and span.span_id in parents)
-        spans.append(
-            Span(
-                name=span.name,
-                parent=places.get(span.parent_id or "", -1),
-                start=milliseconds(span.start_ns - trace.root.start_ns),
-                end=milliseconds(span.end_ns - trace.root.start_ns),
-                service=trace.resource_of(span)["service.name"],
-                attributes=[(key, str(value)) for key, value in attributes.items()],
-                who=str(span.attributes.get("klog.client", "")) or None
-                if kind == "request"
-                else None,
-                colour=_COLOURS.get(str(kind)) if cause is None else cause,
-                inferred=bool(span.attributes.get("klog.inferred")),
-                has_gaps=has_steps and cause is None,
-                error=span.error,
-                lines=lines or None,
-                links=[link.trace_id for link in span.links] or None,
-            )
+def items_of(
+    record: Traced, citing: Citing, ui: Jaeger | Grafana | None
+) -> Iterator[tuple[Item, Details | None]]:
+    """The record's own item, and then those of its parts that lie in other servers' lanes."""
+    trace = citing.presenter.trace(record)
+    root = trace.root
+    if isinstance(record, Operation):
+        item = _operation_item(record, trace.trace_id, root.name, citing)
+    else:
+        item = Item(
+            id=trace.trace_id,
+            kind=_KINDS[type(record)],
+            name=root.name,
+            server=None if isinstance(record, Boot | Incident) else citing.number(record.writer),
+            start=milliseconds(root.start_ns),
+            length=milliseconds(root.duration_ns),
+            failed=root.error is not None,
         )
-    return spans
+    if isinstance(record, Stall | Incident):
+        item.holds = [citing.presenter.trace_id(request) for request in record.requests]
+    details = Details(
+        spans=waterfall_of(record, trace, citing.presenter),
+        lines=_lines_of(record, trace, citing),
+        facts=_facts_of(record, citing),
+        citation=citing.citation(_place_of(record)),
+        error=root.error,
+        incomplete=isinstance(record, Operation) and record.damage is not None,
+        link=ui.trace_url(trace.trace_id, root.start_ns, root.end_ns) if ui else None,
+    )
+    yield item, details
+    for number, part in enumerate(_parts_of(record, citing)):
+        part.id, part.part_of = f"{item.id}-{number}", item.id
+        yield part, None
+
+
+def _operation_item(operation: Operation, own_id: str, name: str, citing: Citing) -> Item:
+    presenter, subject, client = citing.presenter, operation.subject, operation.client
+    is_request = not operation.is_store_operation
+    path = shortened(presenter.path(subject.request.path), _MAX_PATH) if subject.request else ""
+    has_no_resource = subject.request is not None and not subject.request.resource
+    return Item(
+        id=own_id,
+        kind="request" if is_request else "datastore",
+        name=f"{name} {shortened(path, 40)}".strip() if has_no_resource else name,
+        server=citing.number(operation.writer),
+        start=citing.time(operation.start_ns - operation.skew_ns),
+        length=milliseconds(operation.duration_ns),
+        failed=operation.failure is not None,
+        client=client and presenter.client(client),
+        path=path or None,
+        status=operation.answer.status if operation.answer else None,
+        split=operation.split.by_cause() if is_request and operation.split else None,
+    )
+
+
+def _parts_of(record: Traced, citing: Citing) -> list[Item]:
+    if isinstance(record, Operation):
+        return [
+            _operation_item(inner, "", citing.presenter.text(inner.subject.name), citing)
+            for inner in record.store_operations
+        ]
+    # An API server's start has a trace of its own, and so an item.
+    starts = [s for s in record.starts if not s.is_api_server] if isinstance(record, Boot) else []
+    return [
+        Item(
+            id="",
+            kind="startup",
+            name="start",
+            server=citing.number(start.writer),
+            start=citing.time(start.start_ns),
+            length=milliseconds(start.duration_ns),
+            failed=start.error is not None,
+        )
+        for start in starts
+    ]
+
+
+def _facts_of(record: Traced, citing: Citing) -> list[tuple[str, str]]:
+    if isinstance(record, Start):
+        return [("outcome", record.outcome)]
+    if not isinstance(record, Operation):
+        return []
+    presenter, answer, request = citing.presenter, record.answer, record.subject.request
+    facts = {
+        "status": answer and answer.status,
+        "user": answer and answer.user and presenter.user(answer.user),
+        "client": request and request.client and presenter.client(request.client),
+    }
+    return [(label, str(value)) for label, value in facts.items() if value]
+
+
+def _place_of(record: Traced) -> Place:
+    if isinstance(record, Operation):
+        return record.place
+    if isinstance(record, Stall):
+        return record.requests[0].place
+    if isinstance(record, Incident):
+        return record.evidence[0].quote.place
+    return (record if isinstance(record, Start) else record.starts[0]).first.place
+
+
+def _lines_of(record: Traced, trace: Trace, citing: Citing) -> list[LogLine]:
+    if isinstance(record, Incident):
+        return [citing.line(citation.quote, citation.count) for citation in record.evidence]
+    file = citing.presenter.file_label(_place_of(record).file)
+    own = [LogLine(file, number, text) for number, text in trace.lines]
+    return own + [citing.line(quote) for quote in dict.fromkeys(_quotes_of(record))]
+
+
+def _quotes_of(record: Operation | Stall | Start | Boot) -> list[Quote]:
+    if isinstance(record, Operation):
+        return [quote for step in (record, *record.steps) for quote in step.quotes]
+    if isinstance(record, Stall):
+        return [fact.quote for fact in record.evidence]
+    if isinstance(record, Start):
+        return [*filter(None, [record.death]), *record.warnings]
+    return [quote for start in record.starts for quote in (start.first, start.death) if quote]

@@ -2,21 +2,29 @@
 
 import io
 import tempfile
+from itertools import chain, islice
 from typing import IO, Unpack
 
-from klog2otel.common.safe_to_show import safe_url
 from klog2otel.delivery.receiver import checked_url
+from klog2otel.delivery.user_interfaces import Grafana, Jaeger, ui_at
 from klog2otel.errors import OutputError, cause_of
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.records.kinds import Traced
+from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
+from klog2otel.summary.screen import heading
 from klog2otel.summary.tally import Tally
-from klog2otel.viewer.contents import Contents
+from klog2otel.viewer import story
+from klog2otel.viewer.citing import Citing
+from klog2otel.viewer.contents import CHUNK_SIZE, Contents
+from klog2otel.viewer.data import Page
 from klog2otel.viewer.document import document
-from klog2otel.viewer.items import item_of
-from klog2otel.viewer.story import page_of
+from klog2otel.viewer.items import items_of
+from klog2otel.viewer.marks import Marks
+from klog2otel.viewer.rates import RateTally
+from klog2otel.viewer.zones import zone_offsets
 
 
 def write_page(
@@ -29,20 +37,14 @@ def write_page(
 ) -> None:
     """Write the page to a binary file, without holding it in memory.
 
-    With `ui`, the URL of a Jaeger, each trace links to it.
+    With `ui`, the URL of a Jaeger or a Grafana, each trace links to it.
     """
-    jaeger = ui and safe_url(checked_url("--ui", ui)).rstrip("/")
-    reading, tally = Reading(source, settle(options), report), Tally()
+    backend = ui_at(checked_url("--ui", ui)) if ui else None
+    reading = Reading(source, settle(options), report)
     try:
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)
-            for record in reading.conclusions():
-                tally.add(record)
-                if isinstance(record, Traced):
-                    contents.add(*item_of(record, reading.presenter.trace(record)))
-            summary = tally.summary(reading.presenter, reading.report)
-            zone = tally.coverage.zone(reading.presenter.settings)
-            page = page_of(summary, reading.report, zone, contents.left_out, jaeger)
+            page = _read(reading, contents, backend)
             file.writelines(document(page, contents.chunks()))
     except OSError as error:
         raise OutputError(f"cannot write the page: {cause_of(error)}") from error
@@ -59,3 +61,39 @@ def render_page(
     file = io.BytesIO()
     write_page(source, file, ui=ui, report=report, **options)
     return file.getvalue().decode()
+
+
+def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> Page:
+    """Put the items into `contents`, and return the rest of the page."""
+    conclusions = reading.conclusions()
+    first = list(islice(conclusions, 1))  # only after this does the presenter know its shift
+    presenter = reading.presenter
+    citing, tally = Citing(presenter), Tally()
+    marks, rates = Marks(citing), RateTally(citing)
+    for record in chain(first, conclusions):
+        tally.add(record)
+        if isinstance(record, Traffic):
+            rates.add(record)
+        contents.extend(items_of(record, citing, ui) if isinstance(record, Traced) else ())
+        contents.extend(marks.add(record))
+    contents.extend(marks.finish())
+    summary = tally.summary(presenter, reading.report)
+    start, end = story.time_of(summary.start), story.time_of(summary.end)
+    zone = tally.coverage.zone(presenter.settings)
+    return Page(
+        heading=heading(summary),
+        notes=story.notes_of(summary, reading.report, contents.left_out),
+        verdict=story.verdict_of(summary, reading.report),
+        incidents=[],
+        findings=story.findings_of(summary),
+        errors=[],
+        rates=rates.rates(),
+        rate_step=rates.step_ms,
+        servers=citing.servers(),
+        caveat=summary.caveat,
+        start=start,
+        end=end,
+        zone=summary.zone + " (assumed)" * summary.zone_assumed,
+        zone_offsets=zone_offsets(zone, start, end),
+        chunk_size=CHUNK_SIZE,
+    )

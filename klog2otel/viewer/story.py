@@ -1,26 +1,19 @@
-"""What the page says in words: its heading, its notes and its findings."""
+"""What the page says in words, all of it taken from the summary."""
 
-from datetime import datetime, tzinfo
+from datetime import datetime
 
 from klog2otel.common.text import NO_BLOCKS
 from klog2otel.report import Report
 from klog2otel.summary.result import Summary
-from klog2otel.summary.screen import heading
-from klog2otel.viewer.contents import CHUNK_SIZE
-from klog2otel.viewer.data import Finding, Page, Verdict
-from klog2otel.viewer.zones import zone_offsets
-
-_CAUSES = {
-    "storage": "storage",
-    "storage_inferred": "storage, inferred",
-    "webhook": "webhook",
-    "serialization": "serialization and client",
-    "unaccounted": "unaccounted",
-}
+from klog2otel.viewer.data import Finding, Verdict
 
 
-def page_of(summary: Summary, report: Report, zone: tzinfo, left_out: int, ui: str | None) -> Page:
-    start, end = (_time(text) if text else None for text in (summary.start, summary.end))
+def time_of(text: str | None) -> float:
+    """0 where the logs tell no time."""
+    return datetime.fromisoformat(text).timestamp() * 1000 if text else 0
+
+
+def notes_of(summary: Summary, report: Report, left_out: int) -> list[str]:
     notes = []
     if report.filtered_traces:
         notes.append(f"The filters of this page hide {report.filtered_traces:,} traces.")
@@ -29,37 +22,24 @@ def page_of(summary: Summary, report: Report, zone: tzinfo, left_out: int, ui: s
             f"The page is full. It keeps the failed and the slowest, and {left_out:,} others are"
             " left out. The findings cover them all."
         )
+    return notes
+
+
+def verdict_of(summary: Summary, report: Report) -> Verdict | None:
     is_empty = not summary.findings and not report.blocks
-    return Page(
-        heading=heading(summary),
-        notes=notes,
-        verdict=Verdict(f"There is {NO_BLOCKS}.", []) if is_empty else None,
-        incidents=[],
-        findings=[
-            Finding(
-                f.kind,
-                f.text,
-                f.next,
-                f"{f.file}:{f.line}",
-                _time(f.start),
-                _time(f.end),
-                f.trace_id,
-            )
-            for f in summary.findings
-        ],
-        errors=[],
-        traffic=[],
-        servers=[],
-        caveat=summary.caveat,
-        causes=_CAUSES,
-        start=start,
-        end=end,
-        zone=summary.zone + " (assumed)" * summary.zone_assumed,
-        zone_offsets=zone_offsets(zone, start or 0, end or 0),
-        ui=ui,
-        chunk_size=CHUNK_SIZE,
-    )
+    return Verdict(f"There is {NO_BLOCKS}.", []) if is_empty else None
 
 
-def _time(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp() * 1000
+def findings_of(summary: Summary) -> list[Finding]:
+    return [
+        Finding(
+            kind=finding.kind,
+            text=finding.text,
+            next=finding.next,
+            citation=f"{finding.file}:{finding.line}",
+            start=time_of(finding.start),
+            end=time_of(finding.end),
+            id=finding.trace_id,
+        )
+        for finding in summary.findings
+    ]

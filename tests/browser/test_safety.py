@@ -13,7 +13,7 @@ def test_log_text_stays_text(show):
     page.rows.click()
     expect(page.locator("#detail .raw dd").first).to_contain_text(agent)
     expect(page.locator("img, u")).to_have_count(0)
-    assert page.title().startswith(agent[:70])
+    expect(page.rows).to_contain_text("<script>alert(1)<\\script><")
 
 
 def test_the_policy_forbids_requests_and_other_scripts(show, receiver):

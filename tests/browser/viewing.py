@@ -8,7 +8,8 @@ expect.set_options(timeout=20_000)
 _DRAWN = """async () => {
   await new Promise(requestAnimationFrame);
   const { canvas } = await import("page/timeline.js");
-  return canvas.targets.map(({ role, box, item, text }) => ({ role, box, text, ...item }));
+  const { serverOf } = await import("page/data.js");
+  return canvas.targets.map(({ item, ...drawn }) => ({ ...drawn, ...item, server: serverOf(item)?.name }));
 }"""
 
 

@@ -27,6 +27,15 @@ items.forEach((item, place) => (item.place = place));
 
 export const itemWithId = new Map(items.map((item) => [item.id, item]));
 
+// On the timeline, an incident goes by the words of its cause.
+for (const { id, cause } of page.incidents) {
+  const item = itemWithId.get(id);
+  if (item) item.name = cause.title;
+}
+
+/** @param {{server: number | null}} owner */
+export const serverOf = ({ server }) => (server === null ? undefined : page.servers[server]);
+
 /** @param {Item} item */
 export const endOf = (item) => item.start + item.length;
 
@@ -61,8 +70,8 @@ export async function detailsOf(item) {
 
 /** @type {TimeRange} All that the logs cover, with a margin. */
 export const wholeRange = (() => {
-  const from = Math.min(page.start ?? Infinity, items[0]?.start ?? Infinity);
-  const to = items.reduce((end, item) => Math.max(end, endOf(item)), page.end ?? -Infinity);
+  const from = Math.min(page.start || Infinity, items[0]?.start ?? Infinity);
+  const to = items.reduce((end, item) => Math.max(end, endOf(item)), page.end || -Infinity);
   if (from > to) return [0, 1];
   const margin = Math.max((to - from) * 0.015, 50);
   return [Math.floor(from - margin), Math.ceil(to + margin)];

@@ -1,6 +1,6 @@
 // The selected item: who and where, what held it, its waterfall, its log lines and its attributes.
 
-import { detailsOf, endOf, itemWithId, items, page } from "page/data.js";
+import { detailsOf, endOf, itemWithId, items, page, serverOf } from "page/data.js";
 import { button, byId, element, fill } from "page/dom.js";
 import { clockText, joined, lengthText, stamp, statusText } from "page/format.js";
 import { logLines } from "page/lines.js";
@@ -78,10 +78,12 @@ async function showDetail() {
   const spanPart = element("div", "");
   /** @param {Span} span */
   const inspect = (span) => fill(spanPart, ...spanDetails(span));
+  const server = serverOf(item);
+  const facts = [...details.facts, ...(server ? [["server", server.name]] : [])];
   const hasSpans = details.spans.length > 0;
   fill(
     pane,
-    element("div", "bar", element("h2", "", item.name), tools(item, hasSpans)),
+    element("div", "bar", element("h2", "", item.name), tools(item, details.link)),
     element(
       "p",
       "muted",
@@ -90,7 +92,7 @@ async function showDetail() {
     element(
       "dl",
       "chips",
-      ...details.facts.map(([label, value]) =>
+      ...facts.map(([label, value]) =>
         element("div", "", element("dt", "", label), element("dd", "", value)),
       ),
     ),
@@ -110,17 +112,13 @@ async function showDetail() {
 
 /**
  * @param {Item} item
- * @param {boolean} isTrace
+ * @param {string} [link]
  */
-function tools(item, isTrace) {
+function tools(item, link) {
   const zoom = button("", () => reveal(item.start, endOf(item), { trace: item.id }), "Zoom to it");
-  const jaeger = element("a", "", "Open in Jaeger");
-  Object.assign(jaeger, {
-    href: `${page.ui}/trace/${item.id}`,
-    target: "_blank",
-    rel: "noreferrer",
-  });
-  return element("div", "tools", Boolean(page.ui) && isTrace && jaeger, zoom);
+  const backend = element("a", "", "Open the trace");
+  Object.assign(backend, { href: link, target: "_blank", rel: "noreferrer" });
+  return element("div", "tools", link && backend, zoom);
 }
 
 /**
@@ -137,7 +135,7 @@ function links(others, verb) {
 
 /** @param {Span} span */
 function spanDetails(span) {
-  const rows = span.attributes.flatMap(([key, value]) => [
+  const rows = Object.entries(span.attributes).flatMap(([key, value]) => [
     element("dt", "", key),
     element("dd", "", value),
   ]);
@@ -146,13 +144,6 @@ function spanDetails(span) {
       (span.links ?? []).flatMap((id) => itemWithId.get(id) ?? []),
       "Open",
     ),
-    span.lines &&
-      element(
-        "div",
-        "",
-        element("h3", "", `Lines that belong to ${span.name}`),
-        logLines(span.lines),
-      ),
     element("h3", "", `Attributes of ${span.name}`),
     span.parent >= 0 && span.error && element("p", "error", `✕ ${span.error}`),
     element("dl", "facts", ...rows),

@@ -11,13 +11,13 @@ export function showErrors() {
 }
 
 /** @param {RepeatedError} error */
-function rowOf({ count, service, server, first, last, example }) {
+function rowOf({ count, server, first, last, example }) {
   const when = [...new Set([clockText(first), clockText(last)])].join(" to ");
   return element(
     "tr",
     "",
     element("td", "", numberText(count)),
-    element("td", "", service, server && element("small", "", server)),
+    element("td", "", server),
     element(
       "td",
       "",

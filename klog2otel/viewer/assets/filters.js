@@ -1,8 +1,8 @@
 // The filter controls, and the operations that pass them.
 
-import { isOperation, items, requests, searchWords } from "page/data.js";
+import { isOperation, items, requests, searchWords, serverOf } from "page/data.js";
 import { byId } from "page/dom.js";
-import { compareNames, serverText } from "page/format.js";
+import { compareNames } from "page/format.js";
 import { FILTERS, NO_FILTERS, navigate, onChange, state } from "page/state.js";
 
 const MAX_CHOICES = 2000;
@@ -11,7 +11,7 @@ const MAX_CHOICES = 2000;
 const CHOICES = {
   operation: (item) => item.name,
   client: (item) => item.client ?? "",
-  server: serverText,
+  server: (item) => serverOf(item)?.name ?? "",
 };
 
 /** @type {Item[]} The operations that pass, in the order of their starts. */

@@ -1,8 +1,18 @@
 // Times, lengths and names as text.
 
-import { page, wholeRange } from "page/data.js";
+import { page } from "page/data.js";
 
 export const DAY = 86_400_000;
+
+/** The label of each cause of slowness. Its key names its colour in page.css. */
+export const CAUSES = {
+  queue: "queue",
+  webhook: "webhook",
+  storage: "storage",
+  storage_inferred: "storage, inferred",
+  serialization: "serialization and client",
+  unaccounted: "unaccounted",
+};
 
 /**
  * @param {number} value
@@ -27,7 +37,7 @@ export function stamp(time) {
 /** @param {number} time */
 export const dateOf = (time) => stamp(time).slice(0, 10);
 
-export const coversSeveralDays = dateOf(wholeRange[0]) !== dateOf(wholeRange[1]);
+export const coversSeveralDays = dateOf(page.start) !== dateOf(page.end);
 
 /**
  * The time of day, after the month and day if the page covers several days.
@@ -55,9 +65,6 @@ export const numberText = (number) => number.toLocaleString("en");
 
 /** @param {...(string | false | undefined)} parts */
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
-
-/** @param {Server} where */
-export const serverText = ({ service, server }) => joined(service, server);
 
 /** @param {Item} item */
 export function statusText({ failed, status }) {

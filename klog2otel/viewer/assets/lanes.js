@@ -2,7 +2,7 @@
 // marks, and beneath them lanes for its operations. A folded group has all its bars in one lane.
 
 import { endOf, isOperation, items, overlaps, page } from "page/data.js";
-import { compareNames, serverText } from "page/format.js";
+import { compareNames, joined } from "page/format.js";
 import { selectedItem, state } from "page/state.js";
 
 export const AXIS_HEIGHT = 24;
@@ -15,17 +15,17 @@ const TRAFFIC_ROOM = 34;
 const MAX_STRIPS = 4;
 const MAX_LANES = 96;
 const MAX_GROUPS = 60;
-const ROOM_FOR_BARS = 480;
+const ROOM_FOR_BARS = 420;
 const QUIET_SHARE = 0.1; // of the busiest group's slow time
 const FEW_BARS = 500; // up to here, bars keep a gap between them
 
 /**
  * @typedef {object} Group
  * @property {string} key
- * @property {string} service
- * @property {string} server
+ * @property {string} title
+ * @property {string} subtitle
  * @property {Item[]} events Its starts, stalls, incidents and marks.
- * @property {Traffic} [traffic]
+ * @property {Rates[]} rates
  */
 /**
  * @typedef {object} Geometry
@@ -45,37 +45,41 @@ const FEW_BARS = 500; // up to here, bars keep a gap between them
 /** The strip or the lane of each item, by its place. */
 export const laneOf = new Uint8Array(items.length);
 
-const { groups, groupNumberOf } = grouped();
+/** @type {Group} */
+const controlPlane = { key: "", title: "control plane", subtitle: "", events: [], rates: [] };
+const groupOfServer = groupsOfServers();
+const groups = [...new Set(groupOfServer)].sort((a, b) => compareNames(a.key, b.key));
 
-function grouped() {
-  /** @type {Map<string, Server & {weight: number}>} */
-  const servers = new Map();
-  const keys = [...page.servers, ...page.traffic, ...items].map((where) => {
-    const key = serverText(where);
-    const known = servers.get(key) ?? { service: where.service, server: where.server, weight: 0 };
-    known.weight += key ? 1 : Infinity;
-    servers.set(key, known);
-    return key;
+/** @param {{server: number | null}} owner */
+const groupOf = ({ server }) => (server === null ? controlPlane : groupOfServer[server]);
+
+for (const item of items) if (!isOperation(item)) groupOf(item).events.push(item);
+for (const rates of page.rates) groupOf(rates).rates.push(rates);
+if (controlPlane.events.length) groups.unshift(controlPlane);
+
+/** The group of each of `page.servers`. Past the limit, those with the fewest items share one. */
+function groupsOfServers() {
+  const keys = page.servers.map(({ service, name }) => joined(service, name));
+  const counts = new Map(keys.map((key) => [key, 0]));
+  for (const { server } of items) {
+    if (server !== null) counts.set(keys[server], (counts.get(keys[server]) ?? 0) + 1);
+  }
+  const busiest = [...counts].sort((a, b) => b[1] - a[1]).slice(0, MAX_GROUPS);
+  /** @type {(key: string, server: Server) => Group} */
+  const newGroup = (key, { service, name }) => {
+    const label = name.startsWith(service)
+      ? { title: name, subtitle: "" }
+      : { title: service, subtitle: name };
+    return { key, ...label, events: [], rates: [] };
+  };
+  const own = new Map(
+    busiest.map(([key]) => [key, newGroup(key, page.servers[keys.indexOf(key)])]),
+  );
+  const rest = newGroup("the rest", {
+    service: `${counts.size - MAX_GROUPS} more servers`,
+    name: "",
   });
-  const busiest = [...servers].sort(([, a], [, b]) => b.weight - a.weight).slice(0, MAX_GROUPS);
-  /** @type {Group[]} */
-  const groups = busiest
-    .sort(([, a], [, b]) => compareNames(a.service, b.service) || compareNames(a.server, b.server))
-    .map(([key, { service, server }]) => {
-      const traffic = page.traffic.find((each) => serverText(each) === key);
-      return { key, service: service || "control plane", server, events: [], traffic };
-    });
-  const numbers = new Map(groups.map(({ key }, number) => [key, number]));
-  if (servers.size > MAX_GROUPS) {
-    const service = `${servers.size - MAX_GROUPS} more`;
-    groups.push({ key: service, service, server: "", events: [] });
-  }
-  const itemKeys = keys.slice(keys.length - items.length);
-  const groupNumberOf = Uint8Array.from(itemKeys, (key) => numbers.get(key) ?? MAX_GROUPS);
-  for (const item of items) {
-    if (!isOperation(item)) groups[groupNumberOf[item.place]].events.push(item);
-  }
-  return { groups, groupNumberOf };
+  return keys.map((key) => own.get(key) ?? rest);
 }
 
 /**
@@ -86,10 +90,9 @@ function grouped() {
  */
 export function layOut(operations, range, width, labelsAbove) {
   const pixel = (range[1] - range[0]) / width;
-  /** @type {Item[][]} */
-  const barsOf = groups.map(() => []);
-  for (const item of operations) barsOf[groupNumberOf[item.place]].push(item);
-  const placed = groups.map((group, number) => stacked(group, barsOf[number], range, pixel));
+  const barsOf = new Map(groups.map((group) => [group, /** @type {Item[]} */ ([])]));
+  for (const item of operations) barsOf.get(groupOf(item))?.push(item);
+  const placed = [...barsOf].map(([group, bars]) => stacked(group, bars, range, pixel));
   chooseOpen(placed);
   let top = AXIS_HEIGHT;
   for (const group of placed) {
@@ -98,9 +101,9 @@ export function layOut(operations, range, width, labelsAbove) {
     group.top = top;
     group.stripsTop = top + (labelsAbove ? LABEL_HEIGHT : PADDING);
     group.barsTop = group.stripsTop + group.strips * STRIP_HEIGHT;
-    const trafficRoom = group.traffic ? (group.open ? TRAFFIC_ROOM : FOLDED_PITCH) : 0;
+    const trafficRoom = group.rates.length ? (group.open ? TRAFFIC_ROOM : FOLDED_PITCH) : 0;
     const bottom = group.barsTop + group.lanes * group.pitch + trafficRoom + PADDING;
-    const labelRows = labelsAbove ? 1 : 1 + Number(group.server !== "") + Number(group.lanes > 0);
+    const labelRows = labelsAbove ? 1 : 1 + Number(group.subtitle !== "") + Number(group.lanes > 0);
     top = group.bottom = Math.max(bottom, top + labelRows * 15 + 13);
   }
   return { groups: placed, height: top };
@@ -154,15 +157,21 @@ function stack(sorted, maxLanes, fits) {
 }
 
 /**
- * Opens the busiest groups for as long as their bars keep room for a label. The group of the
+ * Opens the busiest groups for as long as their bars keep room for a label. A datastore's work
+ * repeats the requests that wait on it, so it counts only where there are none. The group of the
  * selected operation is open too, and what the reader opened or folded stays so.
  * @param {PlacedGroup[]} placed
  */
 function chooseOpen(placed) {
   const [opened, folded] = [state.opened, state.folded].map((keys) => keys.split("\n"));
   const selected = selectedItem();
+  const hasRequests = placed.some((group) =>
+    group.barsInRange.some((bar) => bar.kind === "request"),
+  );
+  /** @param {Item} bar */
+  const weight = (bar) => (hasRequests && bar.kind === "datastore" ? 0 : bar.length);
   const ranked = placed
-    .map((group) => ({ group, slow: group.barsInRange.reduce((sum, bar) => sum + bar.length, 0) }))
+    .map((group) => ({ group, slow: group.barsInRange.reduce((sum, bar) => sum + weight(bar), 0) }))
     .filter(({ group }) => !folded.includes(group.key))
     .sort((a, b) => b.slow - a.slow);
   let room = ROOM_FOR_BARS;

@@ -1,9 +1,9 @@
 // The timeline's legend: the colours in view, and each cause's share of the slow time there.
 
-import { overlaps, page } from "page/data.js";
+import { overlaps } from "page/data.js";
 import { byId, element, fill, swatch } from "page/dom.js";
 import { passing } from "page/filters.js";
-import { numberText } from "page/format.js";
+import { CAUSES, numberText } from "page/format.js";
 import { shownRange } from "page/state.js";
 import { trafficLayers } from "page/traffic.js";
 
@@ -11,7 +11,7 @@ import { trafficLayers } from "page/traffic.js";
 export function showLegend(peakRate) {
   const range = shownRange();
   const inView = passing.filter((item) => overlaps(item, range));
-  const causes = Object.entries(page.causes).map(([cause, label]) => {
+  const causes = Object.entries(CAUSES).map(([cause, label]) => {
     return {
       cause,
       label,

@@ -12,7 +12,7 @@ import { startTable } from "page/table.js";
 import { redraw, startTimeline } from "page/timeline.js";
 import { startTooltip } from "page/tooltip.js";
 
-const LEGIBLE_SHARE = 0.1; // of the timeline's width
+const LEGIBLE_SHARE = 0.5; // of the timeline's width
 
 function startTheme() {
   const darkSystem = matchMedia("(prefers-color-scheme: dark)");
@@ -28,7 +28,7 @@ function startTheme() {
   show();
 }
 
-/** In a long log, the worst incident would be a sliver. The page then opens zoomed to it. */
+/** The page opens zoomed to the worst incident, unless that fills most of the logs anyway. */
 function zoomToShortIncident() {
   const worst = page.incidents.at(0);
   if (!worst || location.hash) return;
@@ -41,7 +41,7 @@ byId("heading").textContent = page.heading;
 byId("caveat").textContent = page.caveat;
 fill(byId("notes"), ...page.notes.map((note) => element("li", "", note)));
 byId("notes").hidden = !page.notes.length;
-byId("timeline-card").hidden = !items.length && !page.traffic.length;
+byId("timeline-card").hidden = !items.length && !page.rates.length;
 byId("columns").hidden = !items.length;
 byId("table-card").hidden = !requests.length;
 

@@ -1,7 +1,7 @@
 // Draws one group: its events in strips, its operations as bars, and their labels.
 
 import { endOf, overlaps } from "page/data.js";
-import { joined, lengthText } from "page/format.js";
+import { joined, lengthText, numberText } from "page/format.js";
 import { STRIP_HEIGHT, laneOf } from "page/lanes.js";
 import { state } from "page/state.js";
 
@@ -106,8 +106,9 @@ export function drawEvents(canvas, group) {
 
 /** @param {Item} item */
 function eventLabels(item) {
-  if (item.kind === "mark") return [item.name];
-  const name = `${item.failed ? "✕ " : ""}${item.name}`;
+  if (item.kind === "mark")
+    return [item.count ? `${item.name} · ${numberText(item.count)} lines` : item.name, item.name];
+  const name = `${item.failed ? "✕ " : ""}${item.kind === "startup" ? "start" : item.name}`;
   return [joined(name, lengthText(item.length)), name, item.kind];
 }
 

@@ -1,6 +1,6 @@
 // The top of the page: an incident as a chain from cause to consequences, then other findings.
 
-import { detailsOf, itemWithId, page } from "page/data.js";
+import { detailsOf, itemWithId, items, page } from "page/data.js";
 import { open } from "page/detail.js";
 import { button, byId, element, fill, keepingFocus } from "page/dom.js";
 import { clockText, joined, lengthText, numberText, rangeText, statusText } from "page/format.js";
@@ -155,9 +155,20 @@ function incidentRow(incident, isShown) {
 function findingCard(finding, leads) {
   return button(
     `finding ${finding.kind}${leads ? " lead" : ""}`,
-    () => reveal(finding.start, finding.end, { trace: finding.id ?? "" }),
+    () => reveal(finding.start, finding.end, { trace: subjectOf(finding)?.id ?? "" }),
     element("span", "kind", finding.kind, element("span", "", finding.citation)),
     element("strong", "", finding.text),
     element("span", "muted", `Next: ${finding.next}`),
+  );
+}
+
+/**
+ * A finding with no trace of its own, such as a webhook's, begins with the item that it cites.
+ * @param {Finding} finding
+ */
+function subjectOf({ id, start }) {
+  return (
+    itemWithId.get(id ?? "") ??
+    items.find((item) => !item.partOf && Math.abs(item.start - start) < 1)
   );
 }

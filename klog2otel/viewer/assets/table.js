@@ -1,15 +1,15 @@
 // The table of slow requests: those that pass the filters and lie in the range shown.
 
-import { itemWithId, overlaps, page, requests } from "page/data.js";
+import { itemWithId, overlaps, requests, serverOf } from "page/data.js";
 import { byId, element, swatch } from "page/dom.js";
 import { isFiltered, onFiltered, passing } from "page/filters.js";
 import {
+  CAUSES,
   clockText,
   coversSeveralDays,
   joined,
   lengthText,
   numberText,
-  serverText,
   statusText,
 } from "page/format.js";
 import {
@@ -36,7 +36,7 @@ const SORT_KEYS = {
 const table = /** @type {HTMLTableElement} */ (byId("requests"));
 const body = table.tBodies[0];
 const headings = [...table.querySelectorAll("th")];
-const namesServers = new Set(requests.map(serverText)).size > 1;
+const namesServers = new Set(requests.map((item) => serverOf(item)?.name)).size > 1;
 
 /** @type {Item[]} */
 let listed = [];
@@ -44,6 +44,9 @@ let listed = [];
 let [first, last] = [0, 0];
 
 export function startTable() {
+  if (requests.some((item) => item.kind === "datastore")) {
+    byId("table-title").textContent = "Slow requests and datastore operations";
+  }
   table.classList.toggle("dated", coversSeveralDays);
   body.addEventListener("click", ({ target }) => {
     if (target instanceof Element) choose(target.closest("tr"), "");
@@ -63,6 +66,7 @@ export function startTable() {
   onChange(["trace"], showSelection);
   list();
   showSelection();
+  body.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
 }
 
 /** Lists the requests afresh, from the top. */
@@ -109,11 +113,11 @@ function showRows(from, to) {
 function rowOf(item, longest) {
   const split = element("span", "split");
   split.style.width = `${(item.length / longest) * 100}%`;
-  const parts = item.split ?? { datastore: 1 };
-  for (const cause of [...Object.keys(page.causes), "datastore"].filter((each) => parts[each])) {
+  const parts = item.split ?? { [item.kind === "datastore" ? "datastore" : "unaccounted"]: 1 };
+  for (const cause of [...Object.keys(CAUSES), "datastore"].filter((each) => parts[each])) {
     split.appendChild(swatch(cause)).style.flexGrow = String(parts[cause]);
   }
-  const server = namesServers && element("small", "", item.server || item.service);
+  const server = namesServers && element("small", "", serverOf(item)?.name);
   const row = element(
     "tr",
     "",

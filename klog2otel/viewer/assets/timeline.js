@@ -73,8 +73,8 @@ function groupLabel(group) {
   const slow = group.barsInRange.length;
   const failed = group.barsInRange.filter((item) => item.failed).length;
   const parts = [
-    element("b", "", group.service),
-    group.server && element("span", "", group.server),
+    element("b", "", group.title),
+    group.subtitle && element("span", "", group.subtitle),
     slow > 0 &&
       element(
         "span",
@@ -83,7 +83,7 @@ function groupLabel(group) {
         failed > 0 && `, ${numberText(failed)} failed`,
       ),
   ];
-  const canFold = slow > 0 || group.traffic;
+  const canFold = slow > 0 || group.rates.length > 0;
   const label = canFold
     ? button("", () => navigate(toggled(group)), ...parts)
     : element("div", "", ...parts);

@@ -30,6 +30,6 @@ function itemText(item) {
  * @param {number} y
  */
 function backgroundText(x, y) {
-  const traffic = groups.find(({ barsTop, bottom }) => barsTop <= y && y < bottom)?.traffic;
-  return traffic ? trafficText(canvas, traffic, x) : "";
+  const group = groups.find(({ barsTop, bottom }) => barsTop <= y && y < bottom);
+  return group ? trafficText(canvas, group.rates, x) : "";
 }

@@ -17,7 +17,7 @@ const CLIENTS_IN_TOOLTIP = 6;
 const busiest = (() => {
   /** @type {Map<string, number>} */
   const totals = new Map();
-  for (const { name, bins } of page.traffic.flatMap((traffic) => traffic.clients)) {
+  for (const { client: name, bins } of page.rates) {
     totals.set(
       name,
       bins.reduce((sum, bin) => sum + bin[1], totals.get(name) ?? 0),
@@ -35,20 +35,29 @@ export function trafficLayers() {
   return [...named, ["other clients", "traffic-other"]];
 }
 
+/** A shift to now moves the bins off the round times, so columns count from one of them. */
+const origin = page.rates[0]?.bins[0][0] ?? 0;
+
+/**
+ * @param {number} time
+ * @param {number} step
+ */
+const columnStart = (time, step) => origin + Math.floor((time - origin) / step) * step;
+
 /**
  * The bins in view, merged until they are wide enough to see, by their start.
  * @param {TimeCanvas} canvas
- * @param {Traffic} traffic
+ * @param {Rates[]} rates
  */
-function columnsOf(canvas, traffic) {
+function columnsOf(canvas, rates) {
   const [from, to] = canvas.range;
-  const step = traffic.step * Math.ceil((canvas.timeAt(THINNEST_COLUMN) - from) / traffic.step);
+  const step = page.rateStep * Math.ceil((canvas.timeAt(THINNEST_COLUMN) - from) / page.rateStep);
   /** @type {Map<number, Column>} */
   const columns = new Map();
-  for (const { name, bins } of traffic.clients) {
+  for (const { client: name, bins } of rates) {
     if (state.client && name !== state.client) continue;
     for (const [time, requests, errors] of bins) {
-      const start = time - (time % step);
+      const start = columnStart(time, step);
       if (start + step < from || start > to) continue;
       const column = columns.get(start) ?? { requests: 0, errors: 0, byClient: new Map() };
       const before = column.byClient.get(name) ?? [0, 0];
@@ -68,9 +77,7 @@ function columnsOf(canvas, traffic) {
  * @returns {number} The rate at the top of the scale, in requests a second.
  */
 export function drawTraffic(canvas, groups) {
-  const charts = groups.flatMap((group) =>
-    group.traffic ? [{ group, ...columnsOf(canvas, group.traffic) }] : [],
-  );
+  const charts = groups.map((group) => ({ group, ...columnsOf(canvas, group.rates) }));
   const rates = charts.flatMap(({ step, columns }) =>
     [...columns.values()].map((c) => c.requests / step),
   );
@@ -98,12 +105,12 @@ export function drawTraffic(canvas, groups) {
 /**
  * What a tooltip says of the column at `x`.
  * @param {TimeCanvas} canvas
- * @param {Traffic} traffic
+ * @param {Rates[]} rates
  * @param {number} x
  */
-export function trafficText(canvas, traffic, x) {
-  const { step, columns } = columnsOf(canvas, traffic);
-  const start = Math.floor(canvas.timeAt(x) / step) * step;
+export function trafficText(canvas, rates, x) {
+  const { step, columns } = columnsOf(canvas, rates);
+  const start = columnStart(canvas.timeAt(x), step);
   const column = columns.get(start);
   if (!column) return "";
   /** @param {[string, [number, number]]} row */

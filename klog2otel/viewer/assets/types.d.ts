@@ -1,17 +1,19 @@
 // The data that the Python modules beside this folder write into the page.
 // Times are milliseconds since the epoch, and lengths are milliseconds.
 
-/** One component on one machine. Both names are empty for the control plane as a whole. */
+/** One component on one machine. */
 interface Server {
   service: string;
-  server: string;
+  name: string;
 }
 
 /** Something that the timeline draws and that can be selected. */
-interface Item extends Server {
+interface Item {
   id: string;
   kind: "request" | "datastore" | "stall" | "startup" | "boot" | "incident" | "mark";
   name: string;
+  /** Its position in `Page.servers`, or null if it belongs to the whole control plane. */
+  server: number | null;
   start: number;
   length: number;
   failed: boolean;
@@ -20,10 +22,12 @@ interface Item extends Server {
   client?: string;
   path?: string;
   status?: number;
-  /** Its time by cause. The keys are those of `Page.causes`. */
+  /** Its time by cause. The keys are those of `CAUSES` in format.js. */
   split?: Record<string, number>;
   /** The ids of the requests that a stall or an incident held. */
   holds?: string[];
+  /** The log lines that a mark stands for, if there are several. */
+  count?: number;
   /** Its position among the items, which locates its details. Set when the page loads. */
   place: number;
 }
@@ -44,7 +48,7 @@ interface Span {
   start: number;
   end: number;
   service: string;
-  attributes: [string, string][];
+  attributes: Record<string, string>;
   /** Its client or its server, where the name alone would not tell it from its neighbours. */
   who?: string;
   colour?: string;
@@ -52,7 +56,6 @@ interface Span {
   /** Whether the time that none of its children covers is unaccounted for. */
   hasGaps?: boolean;
   error?: string;
-  lines?: LogLine[];
   links?: string[];
 }
 
@@ -65,6 +68,8 @@ interface Details {
   citation: string;
   error?: string;
   incomplete?: boolean;
+  /** The URL of this trace in Jaeger or Grafana. */
+  link?: string;
 }
 
 interface Finding {
@@ -97,17 +102,20 @@ interface Incident {
   consequences: ChainLink;
 }
 
-interface RepeatedError extends Server {
+interface RepeatedError {
+  server: string;
   count: number;
   first: number;
   last: number;
   example: LogLine;
 }
 
-/** Every request that one server's audit log holds, counted by client in bins of `step`. */
-interface Traffic extends Server {
-  step: number;
-  clients: { name: string; bins: [start: number, requests: number, errors: number][] }[];
+/** All the requests that one client sent to one server, in bins of `Page.rateStep`. */
+interface Rates {
+  server: number;
+  /** Empty for the clients that have no name, or that were too many to name. */
+  client: string;
+  bins: [start: number, requests: number, errors: number][];
 }
 
 interface Page {
@@ -119,18 +127,17 @@ interface Page {
   incidents: Incident[];
   findings: Finding[];
   errors: RepeatedError[];
-  traffic: Traffic[];
+  rates: Rates[];
+  rateStep: number;
+  /** A server may be listed several times. */
   servers: Server[];
   caveat: string;
-  /** The label of each cause of slowness. Its key names its colour in page.css. */
-  causes: Record<string, string>;
-  start: number | null;
-  end: number | null;
+  /** Both are 0 if the logs tell no time. */
+  start: number;
+  end: number;
   zone: string;
   /** Each offset from UTC, with the time at which it comes into force. */
   zoneOffsets: [from: number, offset: number][];
-  /** The address of a Jaeger. */
-  ui: string | null;
   chunkSize: number;
 }
 

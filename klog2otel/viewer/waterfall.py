@@ -1,0 +1,65 @@
+"""A trace's spans as the rows of a waterfall. Its record says what each row stands for."""
+
+from klog2otel.model import Trace
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records.incidents import Incident
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Start
+from klog2otel.render.attributes import is_inferred
+from klog2otel.viewer.data import Span, milliseconds
+
+_COLOURS = {Stall: "stall", Start: "startup", Boot: "startup", Incident: "incident"}
+
+
+def waterfall_of(record: Traced, trace: Trace, presenter: Presenter) -> list[Span]:
+    places = {span.span_id: place for place, span in enumerate(trace.spans)}
+    origin_ns = trace.root.start_ns
+    rows = [
+        Span(
+            name=span.name,
+            parent=places.get(span.parent_id or "", -1),
+            start=milliseconds(span.start_ns - origin_ns),
+            end=milliseconds(span.end_ns - origin_ns),
+            service=trace.resource_of(span)["service.name"],
+            # As text, since JavaScript would round a number of 63 bits.
+            attributes={key: str(value) for key, value in span.attributes.items()},
+            inferred=is_inferred(span),
+            error=span.error,
+            links=[link.trace_id for link in span.links] if span.links else None,
+        )
+        for span in trace.spans
+    ]
+    rows[0].attributes.update(trace.resource)
+    if isinstance(record, Operation):
+        _show_causes(rows, record)
+        return rows
+    for row in rows:
+        row.colour = _COLOURS[type(record)]
+    if isinstance(record, Boot):
+        processes = (row for row in rows if row.parent == 0)
+        for row, start in zip(processes, record.starts, strict=True):
+            row.who = presenter.server(start.writer)
+    else:
+        _show_requests(rows, record.requests, presenter)
+    return rows
+
+
+def _show_causes(rows: list[Span], operation: Operation) -> None:
+    """An operation's trace begins with one span for itself and one for each of its steps."""
+    parents = {step.parent for step in operation.steps}
+    for place, step in enumerate((operation, *operation.steps)):
+        cause = step.subject.role.cause
+        rows[place].colour = "datastore" if operation.is_store_operation else cause
+        is_holder = place in parents or place == 0
+        rows[place].has_gaps = operation.evidence == "block" and is_holder and cause is None
+
+
+def _show_requests(rows: list[Span], requests: list[Operation], presenter: Presenter) -> None:
+    linked = {row.links[0]: row for row in rows if row.links}
+    for request in requests:
+        if row := linked.get(presenter.trace_id(request)):
+            split = request.split.by_cause() if request.split else {}
+            row.colour = max(split, key=split.__getitem__, default=None)
+            row.who = request.client and presenter.client(request.client)

@@ -18,6 +18,10 @@ class JaegerUi:
         def forward(route):
             route.fulfill(response=route.fetch(url=route.request.url.replace(url, jaeger.query)))
 
+        # The UI asks a CDN for its icon font, and a test must reach nothing but loopback.
+        context.route(
+            lambda asked: not asked.startswith((url, "file:")), lambda route: route.abort()
+        )
         context.route(f"{url}/api/**", forward)
 
     def open(self, url):

@@ -1,7 +1,7 @@
 """Deaths, restarts and lost leases: when they are an incident, a consequence, or nothing."""
 
 import pytest
-from support.incidents import consequences, incidents_in
+from support.incidents import causes, consequences, incidents_in, written
 from support.troubles import (
     held_up,
     klog,
@@ -110,3 +110,38 @@ def test_systemds_line_adds_to_a_death_and_other_programs_do_not_count(tmp_path)
     [incident] = incidents_in([log])
     assert (incident.culprit, incident.deaths) == ("k3s", 1)
     assert [citation.kind.name for citation in incident.evidence] == ["FATAL", "EXITED"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Stopping Lightweight Kubernetes...",
+        "Stopping k3s.service - Lightweight Kubernetes...",
+        "k3s.service: Deactivated successfully.",
+        "k3s-backup.service: Deactivated successfully.",
+    ],
+)
+def test_systemd_shows_that_a_restart_was_orderly(tmp_path, line):
+    log = tmp_path / "journal.log"
+    stopping = f"Mar  5 12:00:40 node-a systemd[1]: {line}\n"
+    log.write_text(
+        journal("k3s[7]", server_start(0)) + stopping + journal("k3s[8]", server_start(35))
+    )
+    assert causes(incidents_in([log])) == [("crash", "k3s")] * ("backup" in line)
+
+
+def test_the_kernel_says_why_a_server_vanished(tmp_path):
+    killed = "Mar  5 12:00:40 a kernel: Out of memory: Killed process 42 (kube-apiserver)\n"
+    (tmp_path / "kernel.log").write_text(killed)
+    written(tmp_path, {API: server_start(0), f"{API}/1": server_start(35)})
+    [incident] = incidents_in([tmp_path], year=2024)
+    assert (incident.reasons, consequences(incident)) == (["Out of memory"], [("restart", API)])
+
+
+def test_a_program_that_prints_an_error_and_goes_on_has_not_died(find_incidents):
+    assert find_incidents({"shop": quiet() + "Error: no such cart\n" + quiet(0, 100)}) == []
+
+
+def test_crashes_on_two_machines_are_two_incidents(find_incidents):
+    logs = {f"kube-scheduler-{node}": klog(0, f"no config on {node}", "F") for node in "ab"}
+    assert sorted(causes(find_incidents(logs))) == [("crash", name) for name in logs]

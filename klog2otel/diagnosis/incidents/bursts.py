@@ -1,5 +1,6 @@
 """Bursts: times in which requests waited on something that all of them need, such as storage."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from klog2otel.common.times import MS, SECOND
@@ -136,14 +137,14 @@ def _suggests_storage(wait: Wait) -> bool:
 
 def _were_released_together(waits: list[Wait]) -> bool:
     """Requests that arrive one by one and end at once have waited for one thing."""
-    ended = sorted((w for w in waits if w.is_slow and not w.failed), key=lambda w: w.end_ns)
-    for index in range(len(ended) - ENOUGH + 1):
-        group = ended[index : index + ENOUGH]
+    answered = (wait for wait in waits if wait.is_slow and not wait.failed)
+    ended = sorted(answered, key=lambda wait: wait.end_ns)
+    first = 0
+    while first < len(ended):
+        after = bisect_right(ended, ended[first].end_ns + _RELEASE_NS, key=lambda w: w.end_ns)
+        group, first = ended[first:after], after
         starts = [wait.start_ns for wait in group]
-        if (
-            group[-1].end_ns - group[0].end_ns <= _RELEASE_NS
-            and max(starts) - min(starts) > 2 * _RELEASE_NS
-            and are_unrelated(group)
-        ):
+        arrived_apart = max(starts) - min(starts) > 2 * _RELEASE_NS
+        if count_of(group) >= ENOUGH and arrived_apart and are_unrelated(group):
             return True
     return False

@@ -39,7 +39,8 @@ class Case:
     end_ns: int = 0
     first_logged_ns: int = END_OF_TIME
     episodes: int = 1
-    hit: dict[Server, Writer] = field(default_factory=dict)
+    hit: dict[Server, Writer] = field(default_factory=dict)  # it held up their requests
+    witnesses: dict[Server, Writer] = field(default_factory=dict)  # they logged its cause
     spared: dict[Server, Writer] = field(default_factory=dict)
     request_count: int = 0
     failed_count: int = 0
@@ -69,7 +70,7 @@ class Case:
             self.cover(sign)
             self.cite([sign])
             self.add_reason(sign.fact.reason)
-            self.hit.setdefault(sign.server, sign.fact.writer)
+            self.witnesses.setdefault(sign.server, sign.fact.writer)
             self.first_logged_ns = min(self.first_logged_ns, sign.first_logged_ns)
 
     def cite(self, signs: Iterable[Sign]) -> None:
@@ -110,12 +111,13 @@ class Case:
         self.episodes += later.start_ns > self.end_ns
         self.cover(later)
         self.first_logged_ns = min(self.first_logged_ns, later.first_logged_ns)
-        if later.stated and not self.stated:
+        if later.stated and not self.stated and later.cause == self.cause:
             self.stated, self.shown_by = True, later.shown_by
         self.needs_count = min(self.needs_count, later.needs_count)
         self.needs_ns = min(self.needs_ns, later.needs_ns)
-        self.hit = later.hit | self.hit
-        self.spared = later.spared | self.spared
+        self.hit |= later.hit
+        self.witnesses |= later.witnesses
+        self.spared |= later.spared
         self.request_count += later.request_count
         self.failed_count += later.failed_count
         self.throttled_count += later.throttled_count

@@ -129,7 +129,8 @@ def _add_ending(case: Case, ending: Ending) -> None:
 
 
 def _add_symptoms(case: Case, scene: Scene) -> None:
-    window = widened(case, _AFTERMATH_NS, _AFTERMATH_NS)
+    # In a paste, the few lines before the one with the cause were chosen to go with it.
+    window = widened(case, _AFTERMATH_NS if scene.is_excerpt else SKEW_NS, _AFTERMATH_NS)
     symptoms: dict[FactKind, ConsequenceKind] = {
         FactKind.NOT_READY: "not_ready",
         FactKind.THROTTLED: "throttled",

@@ -69,8 +69,11 @@ class Docket:
 
 
 def _key(case: Case) -> tuple[object, ...]:
-    # With no culprit, a datastore that is full is still another matter than one that is closed.
-    return case.cause, case.culprit, case.cause == "storage_unreachable" and case.shown_by
+    if case.cause == "crash":  # programs on two machines may have one name
+        return case.cause, case.endings[0].program
+    if case.cause == "storage_unreachable":  # neither a full nor a closed one has a culprit
+        return case.cause, case.culprit, case.shown_by
+    return case.cause, case.culprit
 
 
 def _continues(earlier: Case, later: Case) -> bool:
@@ -93,6 +96,7 @@ def _incident(case: Case) -> Incident:
         if ending.restart
     ]
     consequences = [*case.consequences.values(), *restarts][:MAX_INCIDENT_ROWS]
+    hit = case.hit or case.witnesses
     return Incident(
         cause=case.cause,
         culprit=case.culprit,
@@ -102,8 +106,8 @@ def _incident(case: Case) -> Incident:
         end_ns=case.end_ns,
         first_logged_ns=case.first_logged_ns,
         episodes=case.episodes,
-        writers=list(case.hit.values()),
-        spared=[writer for server, writer in case.spared.items() if server not in case.hit],
+        writers=list(hit.values()),
+        spared=[writer for server, writer in case.spared.items() if server not in hit],
         request_count=case.request_count,
         failed_request_count=case.failed_count,
         throttled_count=case.throttled_count,

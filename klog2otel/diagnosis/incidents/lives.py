@@ -106,6 +106,8 @@ class Lives:
         life = self._lives.setdefault(program, _Life(fact.writer))
         if fact.kind is FactKind.STOPPING and 0 < fact.time_ns - life.lost_lease_ns < EXIT_NS:
             return None  # it stops because of that, and its exit line follows
+        if _carried_on(life, fact):
+            return None
         sign = Sign.of(fact, server)
         if life.ending and _belongs_to(life.ending, fact):
             signs = life.ending.signs
@@ -142,12 +144,27 @@ class Lives:
         """systemd and the kernel speak of another program on their machine."""
         if not fact.subject or fact.kind is FactKind.QUIT_AS_LEADER:
             return None
-        for program, life in self._lives.items():
-            origin = life.writer.origin
-            if origin.host == fact.writer.origin.host and origin.unit:
-                if origin.unit.removesuffix(".service") in fact.subject:
-                    return program
-        return fact.writer.origin.host, fact.subject
+        host = fact.writer.origin.host
+        meant = (
+            p for p, life in self._lives.items() if _is_called(life.writer, host, fact.subject)
+        )
+        return next(meant, (host, fact.subject))
+
+
+def _is_called(writer: Writer, host: str | None, name: str) -> bool:
+    """A unit's name holds its syslog tag, and the kernel cuts a program's name short."""
+    origin = writer.origin
+    if origin.unit:
+        return origin.host == host and origin.unit.removesuffix(".service") in name
+    is_there = host is not None and (origin.host == host or (origin.pod or "").endswith(host))
+    return is_there and writer.component.startswith(name)
+
+
+def _carried_on(life: _Life, fact: Fact) -> bool:
+    """Many programs print `Error:` and go on. Those of the control plane never do."""
+    is_bare = fact.quote.severity == "I" and fact.kind in (FactKind.FATAL, FactKind.GAVE_UP)
+    wrote_later = max(life.file_ends_ns, default=0) > fact.time_ns + EXIT_NS
+    return is_bare and wrote_later and not life.starts
 
 
 def _silent_ending(life: _Life, start: Start, server: Server) -> Ending | None:

@@ -15,6 +15,8 @@ from klog2otel.readers.rules import first_reading
 from klog2otel.records.facts import Fact
 from klog2otel.records.provenance import Writer
 
+_SEARCHED_LENGTH = 16_000  # characters; an entry may have megabytes
+
 # A line that repeats the datastore's error says more about the datastore than about its writer,
 # so those rules come before the ones for failed renewals. A process's last words come first of all.
 FACT_RULES = (
@@ -33,7 +35,8 @@ FACT_RULES = (
 
 def fact_of(entry: Entry, writer: Writer) -> Fact | None:
     """What an entry tells. A fatal line needs no rule, since its severity says enough."""
+    text = entry.text[:_SEARCHED_LENGTH]
     if entry.severity == "F":
-        lost_lease = first_reading(leases.LOSS_RULES, entry, writer)
-        return lost_lease or exits.last_words(entry, writer, entry.text)
-    return first_reading(FACT_RULES, entry, writer)
+        lost_lease = first_reading(leases.LOSS_RULES, entry, writer, text)
+        return lost_lease or exits.last_words(entry, writer, text)
+    return first_reading(FACT_RULES, entry, writer, text)

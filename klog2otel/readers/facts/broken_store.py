@@ -10,10 +10,7 @@ from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import API_SERVER, ETCD, Writer
 
 # A client that closes a connection which it has only just opened logs it as a failure.
-CLOSED_BY_CLIENT = (
-    "operation was canceled|use of closed network connection|context canceled"
-    "|operation was cancelled"
-)
+CLOSED_BY_CLIENT = "operation was canceled|use of closed network connection|context canceled"
 
 _CLOSED_BY_CLIENT = re.compile(CLOSED_BY_CLIENT).search
 _STORE_ADDRESS = re.compile(r"2379$|:400[12]$|etcd|kine\.sock").search
@@ -45,6 +42,12 @@ def _failed_call(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
     return Fact(FactKind.STORE_CALL_FAILED, writer, entry.quote(), reason=innermost(error))
 
 
+def _failed_decryption(_: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    if entry.source_file != "transformer.go":  # many programs print these words
+        return None
+    return Fact(FactKind.UNDECRYPTABLE, writer, entry.quote(), reason=innermost(entry.value("err")))
+
+
 def _error(kind: FactKind, words: str) -> Rule[Fact]:
     return plain_rule(kind, words, f"(?P<reason>{re.escape(words)})", _NOT_A_STATUS + words)
 
@@ -53,7 +56,7 @@ RULES: tuple[Rule[Fact], ...] = (
     Rule(
         "createTransport failed",
         r'createTransport failed to connect to \{\s*(?:\\?"?Addr\\?"?: \\?")?(?:https?://)?'
-        r'(?P<subject>[^\s"\\]{1,300})(?s:.{0,1000}?)\. Err ?: ?(?P<reason>.*)',
+        r'(?P<subject>[^\s"\\]{1,300}+)(?s:.{0,1000}?)\. Err ?: ?(?P<reason>.*)',
         "W0305 12:00:10.000000       1 logging.go:55] [core] grpc: addrConn.createTransport failed"
         ' to connect to {Addr: "192.0.2.4:2379", ServerName: "192.0.2.4", }. Err: connection error:'
         ' desc = "transport: Error while dialing: dial tcp 192.0.2.4:2379: connect: connection'
@@ -67,6 +70,12 @@ RULES: tuple[Rule[Fact], ...] = (
         _KLOG + "cacher.go:475] cacher (secrets): unexpected ListAndWatch error: failed to list"
         ' *core.Secret: unable to transform key "/registry/secrets/shop/token": no matching prefix'
         " found; reinitializing...",
+    ),
+    Rule(
+        "failed to decrypt data",
+        "failed to decrypt data",
+        _KLOG + 'transformer.go:163] "failed to decrypt data" err="no matching prefix found"',
+        _failed_decryption,
     ),
     Rule(
         "Error while dialing",

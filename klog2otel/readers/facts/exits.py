@@ -11,9 +11,13 @@ from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
 
 # A system log holds other programs too, and their ends are no concern of the control plane.
-_OURS = r"(?:kube|k3s|k0s|rke2|etcd|k8s-dqlite|daemon-apiserver|openshift|microshift)"
-_IS_OURS = re.compile(f"{_OURS}|microk8s").search
-_UNIT = rf"(?P<subject>[\w.@-]{{0,60}}{_OURS}[\w.@-]{{0,60}})"
+_OUR_PROGRAMS = (
+    r"kube-(?:apiserver|controller(?:-manager)?|scheduler|proxy)|kubelet|kubelite|etcd|microshift"
+    r"|k3s(?:-server|-agent)?|k0s(?:controller|worker)?|rke2(?:-server|-agent)?|k8s-dqlite"
+    r"|(?:snap\.)?(?:micro)?k8s\.[a-z][a-z0-9-]{1,40}"
+)
+_IS_OURS = re.compile(rf"(?:{_OUR_PROGRAMS})(?:\.service)?").fullmatch
+_UNIT = rf"(?<![\w.-])(?P<subject>{_OUR_PROGRAMS})"
 _NO_ANSWER = re.compile(
     r"(?i)deadline exceeded|timed out|timeout|connection refused|etcdserver:|database is"
     r"|unable to (?:initialize|perform initial)"
@@ -25,7 +29,7 @@ _KLOG = "I0305 12:00:10.000000       1 "
 
 def last_words(entry: Entry, writer: Writer, error: str) -> Fact | None:
     """The fact that a process died with this error."""
-    if writer.origin.unit and not _IS_OURS(writer.origin.unit):
+    if writer.component == writer.origin.unit and not (entry.caller or _IS_OURS(writer.component)):
         return None
     error = shortened(unquoted(error.strip().partition("\n")[0]), MAX_REASON_LENGTH)
     if _TOLD_TO_STOP(error):
@@ -109,8 +113,25 @@ STOP_RULES: tuple[Rule[Fact], ...] = (
     plain_rule(
         FactKind.STOPPING,
         "Stopping ",
-        rf"^Stopping (?:Service for snap application )?{_UNIT}(?: - .*)?\.\.\.$",
+        rf"^Stopping (?:Service for snap application )?{_UNIT}(?:\.service)?(?: - .*)?\.\.\.$",
         _SYSTEMD + "Stopping k3s.service - Lightweight Kubernetes...",
     ),
-    _stop("Stopping Lightweight Kubernetes", _SYSTEMD + "Stopping Lightweight Kubernetes..."),
+    Rule(
+        "Stopping Lightweight Kubernetes",
+        "^Stopping Lightweight Kubernetes",
+        _SYSTEMD + "Stopping Lightweight Kubernetes...",
+        lambda _, entry, writer: Fact(FactKind.STOPPING, writer, entry.quote(), "k3s"),
+    ),
+    plain_rule(
+        FactKind.STOPPING,
+        ".service: Deactivated successfully",
+        rf"{_UNIT}\.service: Deactivated successfully",
+        _SYSTEMD + "rke2-server.service: Deactivated successfully.",
+    ),
+    plain_rule(
+        FactKind.STOPPING,
+        ".service: Succeeded",
+        rf"{_UNIT}\.service: Succeeded",
+        _SYSTEMD + "etcd.service: Succeeded.",
+    ),
 )

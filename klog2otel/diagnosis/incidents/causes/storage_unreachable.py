@@ -30,12 +30,12 @@ def cases(scene: Scene) -> Iterator[Case]:
 
 def _unusable(kind: FactKind, run: Run[Sign], scene: Scene) -> Case:
     """Such a datastore answers at once, so only the requests with its error are its victims."""
-    key = min(sign.fact.subject for sign in run.items)
-    case = Case("storage_unreachable", key or None, stated=True, shown_by=kind)
+    key = min((sign.fact.subject for sign in run.items if sign.fact.subject), default=None)
+    case = Case("storage_unreachable", key, stated=True, shown_by=kind)
     case.stops_all_requests = kind is not FactKind.UNDECRYPTABLE
     is_alarm = any(sign.server.component == ETCD for sign in run.items)
     case.needs_count = 1 if is_alarm else scene.enough
-    case.rest_on(run.items)
+    case.rest_on(sorted(run.items, key=lambda sign: not sign.fact.subject))
     case.hold(wait for wait in scene.waits(run) if wait.blame and wait.blame.kind is kind)
     return case
 

@@ -42,7 +42,10 @@ def test_evidence_requests_and_consequences_lie_beneath_it_by_service(traces_of)
         "etcd-b",
         "1 of 9 requests failed",
     )
-    assert {(s.attributes["klog.kind"], s.name, s.resource["service.name"]) for s in children} == {
+    services = {span.span_id: incident.resource_of(span)["service.name"] for span in children}
+    assert {(s.attributes["klog.kind"], s.name, services[s.span_id]) for s in children} == {
+        ("heading", "evidence", "etcd"),
+        ("heading", "consequences", "etcd"),
         ("evidence", "slow sync", "etcd"),
         ("evidence", "quit as leader", "kube-scheduler"),
         ("request", "Get pods", "kube-apiserver"),

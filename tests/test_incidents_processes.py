@@ -2,6 +2,7 @@
 
 import pytest
 from support.incidents import causes, consequences, incidents_in, written
+from support.logs import archived
 from support.troubles import (
     held_up,
     klog,
@@ -132,9 +133,8 @@ def test_systemd_shows_that_a_restart_was_orderly(tmp_path, line):
 
 def test_the_kernel_says_why_a_server_vanished(tmp_path):
     killed = "Mar  5 12:00:40 a kernel: Out of memory: Killed process 42 (kube-apiserver)\n"
-    (tmp_path / "kernel.log").write_text(killed)
-    written(tmp_path, {API: server_start(0), f"{API}/1": server_start(35)})
-    [incident] = incidents_in([tmp_path], year=2024)
+    pods = written(tmp_path / "pods", {API: server_start(0), f"{API}/1": server_start(35)})
+    [incident] = incidents_in([*pods, archived(tmp_path / "kernel.log", killed)], year=2024)
     assert (incident.reasons, consequences(incident)) == (["Out of memory"], [("restart", API)])
 
 

@@ -1,24 +1,54 @@
-"""An incident's trace: its evidence, its worst requests and its consequences, by service."""
-
-from collections.abc import Iterator
+"""An incident's trace: its evidence, its consequences and its worst requests, by service."""
 
 from klog2otel.common.times import MS
-from klog2otel.model import Attributes, Span, Trace
-from klog2otel.records.incidents import Citation, Consequence, Incident
+from klog2otel.model import Attributes, Event, Span, Trace
+from klog2otel.records.facts import ErrorGroup
+from klog2otel.records.incidents import Cause, Citation, Consequence, Incident
 from klog2otel.records.provenance import Quote, Writer
 from klog2otel.render import attributes as attrs
 from klog2otel.render.ids import Ids, derived_span_id, span_id
 from klog2otel.render.operations import cut_to_fit, request_span
 from klog2otel.render.resources import Resources
 
+_TITLES: dict[Cause, str] = {
+    "storage": "slow storage",
+    "storage_disk": "slow etcd disk",
+    "storage_leader": "etcd lost its leader",
+    "storage_unreachable": "storage unavailable",
+    "one_server": "one slow server",
+    "webhook": "webhook",
+    "apiservice": "aggregated API",
+    "overload": "overload",
+    "crash": "crash",
+    "unknown": "unknown cause",
+}
+
 
 def incident_trace(incident: Incident, ids: Ids, resources: Resources) -> Trace:
     trace_id = ids.of_incident(incident)
     root = _root(incident, trace_id)
     spans = [root]
-    for span, writer in _children(incident, ids, trace_id, root):
+
+    def add(span: Span, writer: Writer) -> None:
         span.resource = resources.among_others(writer)
         spans.append(span)
+
+    # A citation with no kind is a request, which has a span of its own like a consequence.
+    consequent = {consequence.quote for consequence in incident.consequences}
+    lines = [c for c in incident.evidence if c.kind and c.quote not in consequent]
+    if lines or incident.new_errors:
+        heading = _heading("evidence", trace_id, root)
+        heading.events = tuple(_new_error(group, root) for group in incident.new_errors)
+        spans.append(heading)
+        for citation in lines:
+            add(_evidence(citation, trace_id, heading), citation.writer)
+    if incident.consequences:
+        heading = _heading("consequences", trace_id, root)
+        spans.append(heading)
+        for consequence in incident.consequences:
+            add(_consequence(consequence, trace_id, heading), consequence.writer)
+    for own_id, request in dict(ids.in_order(incident.requests)).items():
+        add(request_span(request, own_id, trace_id, root), request.writer)
     return Trace(trace_id, spans, resources.among_others(incident.writer))
 
 
@@ -35,59 +65,52 @@ def _root(incident: Incident, trace_id: str) -> Span:
     }
     if incident.culprit:
         attributes["klog.incident.culprit"] = incident.culprit
-    name, times = f"incident: {incident.cause}", (incident.start_ns, incident.end_ns)
+    name, times = f"incident: {_TITLES[incident.cause]}", (incident.start_ns, incident.end_ns)
     root = Span(name, span_id(trace_id, 0), None, *times, attributes)
     if failed := incident.failed_request_count:
         attrs.mark_failed(root, f"{failed} of {incident.request_count} requests failed", "_OTHER")
     return root
 
 
-def _children(
-    incident: Incident, ids: Ids, trace_id: str, root: Span
-) -> Iterator[tuple[Span, Writer]]:
-    shown_below = {consequence.quote for consequence in incident.consequences}
-    for citation in incident.evidence:
-        if citation.kind and citation.quote not in shown_below:  # with no kind, it is a request
-            yield _evidence(citation, trace_id, root), citation.writer
-    for group in incident.new_errors:
-        span = _line_span("new error", "evidence", group.example, trace_id, root)
-        span.attributes["klog.count"] = group.count
-        yield span, group.writer
-    for own_id, request in dict(ids.in_order(incident.requests)).items():
-        yield request_span(request, own_id, trace_id, root), request.writer
-    for consequence in incident.consequences:
-        yield _consequence(consequence, trace_id, root), consequence.writer
+def _heading(name: str, trace_id: str, root: Span) -> Span:
+    """Viewers sort spans by start. This one keeps its children above the many requests."""
+    own_id = derived_span_id(trace_id, name)
+    return Span(name, own_id, root.span_id, root.start_ns, root.end_ns, {"klog.kind": "heading"})
 
 
-def _evidence(citation: Citation, trace_id: str, root: Span) -> Span:
+def _new_error(group: ErrorGroup, root: Span) -> Event:
+    event = attrs.event_of(group.example)
+    event.time_ns = min(max(event.time_ns, root.start_ns), root.end_ns)
+    event.attributes["klog.count"] = group.count
+    return event
+
+
+def _evidence(citation: Citation, trace_id: str, parent: Span) -> Span:
     assert citation.kind
-    name, took_ns = _words(citation.kind.name), citation.longest_ns
-    span = _line_span(name, "evidence", citation.quote, trace_id, root, took_ns)
+    took_ns = citation.longest_ns
+    span = _line_span(citation.kind.name, "evidence", citation.quote, trace_id, parent, took_ns)
     span.attributes["klog.count"] = citation.count
     if took_ns:
         span.attributes["klog.took_ms"] = took_ns // MS
     return span
 
 
-def _consequence(consequence: Consequence, trace_id: str, root: Span) -> Span:
-    span = _line_span(_words(consequence.kind), "consequence", consequence.quote, trace_id, root)
+def _consequence(consequence: Consequence, trace_id: str, parent: Span) -> Span:
+    span = _line_span(consequence.kind, "consequence", consequence.quote, trace_id, parent)
     span.attributes["klog.subject"] = consequence.subject
     return span
 
 
 def _line_span(
-    name: str, kind: str, quote: Quote, trace_id: str, root: Span, took_ns: int = 0
+    label: str, kind: str, quote: Quote, trace_id: str, parent: Span, took_ns: int = 0
 ) -> Span:
     """A line that lies outside the incident is moved to its edge, and says by how much."""
+    name = label.lower().replace("_", " ")
     attributes: Attributes = {"klog.kind": kind, "klog.message": quote.text}
     attributes |= attrs.of_place(quote.place)
     own_id = derived_span_id(trace_id, f"{kind} {name} {quote.time_ns} {quote.place.line}")
-    span = Span(name, own_id, root.span_id, quote.time_ns - took_ns, quote.time_ns, attributes)
-    cut_to_fit(span, root)
+    span = Span(name, own_id, parent.span_id, quote.time_ns - took_ns, quote.time_ns, attributes)
+    cut_to_fit(span, parent)
     if moved_ms := round((span.end_ns - quote.time_ns) / MS):
         attributes["klog.moved_ms"] = moved_ms
     return span
-
-
-def _words(name: str) -> str:
-    return name.lower().replace("_", " ")

@@ -155,7 +155,8 @@ def _is_called(writer: Writer, host: str | None, name: str) -> bool:
     """A unit's name holds its syslog tag, and the kernel cuts a program's name short."""
     origin = writer.origin
     if origin.unit:
-        return origin.host == host and origin.unit.removesuffix(".service") in name
+        tag = origin.unit.removesuffix(".service")
+        return origin.host == host and (tag in name or tag.endswith(name))
     is_there = host is not None and (origin.host == host or (origin.pod or "").endswith(host))
     return is_there and writer.component.startswith(name)
 

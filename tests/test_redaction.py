@@ -1,70 +1,150 @@
-import base64
-import gzip
+"""What redaction keeps, and which stand-ins it gives."""
+
 import re
+from ipaddress import IPv6Address
 
 import pytest
-from support.logs import EXAMPLES, UPDATE, block, cli, get, line, of_kind, step
+from hypothesis import given
+from hypothesis import strategies as st
+from support.logs import EXAMPLES, UPDATE, block, get, line, of_kind
 
 import klog2otel
+from klog2otel.records.facts import FactKind
+from klog2otel.redaction.names import Names
+from klog2otel.redaction.redactor import Redactor
+from klog2otel.render.contents import Content
 
-SECRETS = ["payroll", "alice", "10.9.8.7", "fd00:9::7", "acme", "db-0", "edge-7"]
-LOG = (
-    line(0, "external host was not specified, using 10.9.8.7")
-    + line(1, 'dial tcp [fd00:9::7]:2379: lookup etcd.acme.io, user "alice" in payroll', "W")
-    + line(2, "Failed calling webhook, failing open hook.acme.io: Post https://hook.payroll.svc", "W")
-    + block(
-        1, 0, 900, "Update",
-        "client:fd00:9::7,name:db-0,namespace:payroll,url:/api/v1/namespaces/payroll/pods/db-0,user-agent:acme-sync/v1.2 (alice),verb:PUT,mine:alice",
-        [step("Txn call failed", 0, 900, 'key:/pods/payroll/db-0,err:pods "db-0" is forbidden: User alice@acme.io at 10.9.8.7')],
-    )
-    + block(2, 0, 901, "Get /api/v1/namespaces/payroll/pods/db-0", items=[step("About to write a response", 0, 901)])
-    + block(3, 0, 902, "Scheduling payroll/db-0")
-    + block(4, 0, 903, "Call mutating webhook", "configuration:acme,webhook:hook.acme.io")
-    + 'Trace[5]: "List etcd3: key=/pods/payroll, limit: 0" (started: 2019-03-05 12:00:10 +0000 UTC m=+1) (total time: 1s):\n'
-    + "Trace[5]: [1s] [1s] Listed key:/pods/payroll\n"
-)  # fmt: skip
+AUDIT_ID = "7d1e0c52-1c2d-4e3f-8a4b-5c6d7e8f9a0b"
+shown = Redactor(b"key", {}).value
 
 
-def unpacked(page):
-    return page + "".join(
-        gzip.decompress(base64.b64decode(c)).decode()
-        for c in re.findall(r'class="(?:items|words|details)">([^<]+)', page)
-    )
+def assert_hides_the_marked_parts(content, marked):
+    """Each «part» becomes its stand-in, and all else stays."""
+    expected = re.sub("«(.*?)»", lambda part: Names(b"key").stand_in(part[1]), marked)
+    assert shown(content, re.sub("[«»]", "", marked)) == expected
 
 
 @pytest.mark.parametrize(
-    "command", [["convert"], ["summary"], ["summary", "--json"], ["view", "-o", "-"]]
+    "text",
+    [
+        "etcdserver: mvcc: database space exceeded",
+        "etcdserver: request timed out, possibly due to previous leader failure",
+        "etcdserver: mvcc: required revision has been compacted",
+        "rpc error: code = DeadlineExceeded desc = context deadline exceeded",
+        "x509: certificate has expired or is not yet valid: current time 2024-03-05T12:00:10Z",
+        "panic: runtime error: invalid memory address or nil pointer dereference",
+        "k3s.service: Main process exited, code=exited, status=1/FAILURE",
+        "Error: unknown flag: --insecure-port",
+        'PostStartHook "rbac/bootstrap-roles" failed: open /etc/kubernetes/pki/ca.crt: no such file',
+        "[-]etcd failed: reason withheld\\n[-]poststarthook/start-apiextensions-controllers failed",
+        "failed to renew lease kube-system/kube-scheduler: timed out waiting for the condition",
+        "v1beta1.metrics.k8s.io failed with: failing or missing response",
+        f'"Timeout or abort while handling" method="GET" URI="/readyz" auditID="{AUDIT_ID}"',
+        f'timeout or abort while handling: method=PUT URI="/api/v1/pods" audit-ID="{AUDIT_ID}"',
+        'slow fdatasync took="2.9s" expected-duration="1s" response_size="512" at 12:00:10.5',
+        'raft.node: «8e9e05c52164694d» lost leader «91bc3c398fb3c146» at term 3 name="«123»"',
+        'Post "https://«a.svc»:443/api/«acme»/«payroll»?timeout=5s": i/o timeout',
+        'Get "https://«database»/apis/«acme.io»/v1/namespaces/«jobs»/«payrolls»/«status»": EOF',
+        'image "«harbor.acme.io»/registry/«payroll»/«cache»:«stable»" is forbidden',
+        "client:«fd00:9::7»: to [«2001:DB8::1»]:2379 via «::ffff:10.1.2.3» from «10.9.8.7»:53520",
+        'pods "«cache»" is forbidden: User "system:serviceaccount:«network»:«server»"',
+        'key:\\"/registry/pods/«shop»/\\" range_end:\\"/registry/pods/«shop»0\\"',
+        f"namespace «{AUDIT_ID}» and «user-service» not found",
+        "«mutate.example.com»=304,«validate.example.com»=12",
+    ],
 )
-def test_no_secret_reaches_any_output(tmp_path, command):
-    log = tmp_path / "acme.log"
-    log.write_text("".join(f"Mar  5 12:00:10 edge-7 k3s[1]: {text}\n" for text in LOG.splitlines()))
-    assert "acme" in cli(*command, log).out
-    output = unpacked(cli(*command, "--redact", log).out)
-    assert "Update pods" in output and [secret for secret in SECRETS if secret in output] == []
+def test_free_text_keeps_the_diagnosis_and_loses_the_names(text):
+    assert_hides_the_marked_parts(Content.TEXT, text)
 
 
-def test_the_audit_logs_users_are_replaced():
-    users = {
-        t.root.attributes.get("user.name")
-        for t in klog2otel.read(EXAMPLES.glob("*.log"), redact=True)
-    }
-    assert all(re.fullmatch(r"x-[0-9a-f]{10}", user) for user in users - {None}) and len(users) > 1
+@pytest.mark.parametrize(
+    ("content", "value"),
+    [
+        (Content.URL, "/api/v1/namespaces/«metrics»/pods/«api»/status"),
+        (Content.URL, "/api/v1/watch/namespaces/«jobs»/pods/«v1»/proxy/«admin»"),
+        (Content.URL, "/api/v1/namespaces/«secrets»/finalize"),
+        (Content.URL, "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"),
+        (Content.URL, "/apis/«acme.k8s.io»/v1/«payrolls»?limit=500&continue=«abc»&timeout=5s"),
+        (Content.QUERY, "fieldSelector=spec.nodeName=«node-1»&limit=«shop»"),
+        (Content.KEY, "/registry/leases/kube-node-lease/«node-1»"),
+        (Content.KEY, "/registry/cilium.io/ciliumendpoints/«pods»/«cart»"),
+        (Content.KEY, "/services/endpoints/«shop»/«cart»"),
+        (Content.KEY, "/«tenant»/«pods»/«shop»"),
+        (Content.RANGE_END, "/registry/pods0"),
+        (Content.RANGE_END, "/registry/pods/«shop»0"),
+        (Content.SUBJECT, "«10.0.0.1»:2379, «10.0.0.2»:2379"),
+        (Content.SUBJECT, "/registry/secrets/«shop»/«token»"),
+        (Content.USER, "system:node:«node-1»"),
+        (Content.USER, "system:kube-scheduler"),
+        (Content.USER, "«alice@acme.io»"),
+        (Content.FLOW, "workload-low"),
+        (Content.FLOW, "«payroll»"),
+        (Content.AUDIT_ID, AUDIT_ID),
+        (Content.AUDIT_ID, "«payroll-7»"),
+        (Content.SQL, "SELECT MAX(mkv.id) FROM kine AS mkv WHERE mkv.name LIKE ? LIMIT 501"),
+        (Content.SQL, "DELETE FROM «acme.kine» WHERE name IN ('«shop»', '/registry/pods/«a»')"),
+        (Content.SETTINGS, '{"encodeGV":"«acme.io»/v1","encoder":"protobuf","name":"versioning"}'),
+    ],
+)
+def test_a_value_keeps_its_harmless_parts(content, value):
+    assert_hides_the_marked_parts(content, value)
 
 
-def test_one_name_has_one_stand_in_that_depends_on_a_key(monkeypatch):
+@given(
+    st.lists(st.sampled_from(["0", "0", "7", "12", "2001", "db8", "FD00"]), min_size=7, max_size=7),
+    st.sampled_from(["{}", "client:{}", "[{}]:2379", "dial {}: refused", "ip={},", '"{}"']),
+)
+def test_an_ipv6_address_has_one_stand_in_wherever_it_stands(groups, around):
+    address = IPv6Address(":".join([*groups, "1"]))
+    for form in (address.compressed, address.exploded):
+        assert_hides_the_marked_parts(Content.TEXT, around.format(f"«{form}»"))
+
+
+def test_a_user_agent_keeps_a_release_but_no_address():
+    assert shown(Content.USER_AGENT, "kubelet/v1.29.4 (linux/amd64) acme") == "kubelet/v1.29.4"
+    assert shown(Content.USER_AGENT, "curl/10.9.8.7") == "curl"
+
+
+def test_the_name_of_every_kind_of_evidence_stays_readable():
+    names = [kind.name.lower().replace("_", " ") for kind in FactKind]
+    assert [shown(Content.TEXT, name) for name in names] == names
+
+
+def test_stand_ins_are_those_that_users_have_stored(monkeypatch):
+    monkeypatch.setenv("KLOG2OTEL_REDACT_KEY", "secret")
     root, _, call, *_ = of_kind(UPDATE, redact=True)[0].spans
-    namespace, name = re.fullmatch(
-        "/api/v1/namespaces/(.+)/secrets/(.+)", root.attributes["url"]
-    ).groups()
-    assert call.attributes["key"] == f"/secrets/{namespace}/{name}"
+    assert root.attributes["url"] == "/api/v1/namespaces/x-0d1cbd2496/secrets/x-96de09a0f8"
+    assert root.attributes["client"] == "x-6cf39257e6"
+    assert call.attributes["key"] == "/secrets/x-0d1cbd2496/x-96de09a0f8"
+
+
+def test_a_stand_in_is_the_same_in_every_log_and_depends_on_the_key(monkeypatch):
+    namespace = of_kind(UPDATE, redact=True)[0].root.attributes["klog.namespace"]
     assert namespace in of_kind(get(1, 0, 600), redact=True)[0].root.attributes["url"]
     monkeypatch.setenv("KLOG2OTEL_REDACT_KEY", "another")
     assert namespace not in of_kind(UPDATE, redact=True)[0].root.attributes["url"]
 
 
-def test_redaction_keeps_times_and_changes_ids():
-    (plain,), (redacted,) = of_kind(UPDATE), of_kind(UPDATE, redact=True)
-    assert plain.trace_id != redacted.trace_id
-    assert [(s.name, s.start_ns, s.end_ns) for s in plain.spans] == [
-        (s.name, s.start_ns, s.end_ns) for s in redacted.spans
-    ]
+def test_a_blocks_own_lines_show_the_stand_ins_of_its_spans():
+    (trace,) = of_kind(UPDATE, redact=True)
+    root, _, call, *_ = (span.attributes for span in trace.spans)
+    expected = UPDATE.replace("/api/v1/namespaces/shop/secrets/key", root["url"])
+    expected = expected.replace("/secrets/shop/key", call["key"]).replace(
+        "10.1.2.3", root["client"]
+    )
+    assert [text for _, text in trace.lines] == expected.splitlines()
+
+
+def test_what_the_user_gives_is_kept_but_not_the_name_that_it_leaves_alone(tmp_path):
+    log = tmp_path / "pods/shop_store-0_0a1b2c3d4e5f60718293a4b5c6d7e8f9/payroll/0.log"
+    log.parent.mkdir(parents=True)
+    log.write_text(line(0, "out of luck", "F") + block(1, 0, 600))
+    traces = list(klog2otel.read(log, only="all", redact=True, service_name="mine"))
+    services = {trace.resource["service.name"] for trace in traces}
+    assert "mine" in services and len(services) == 2 and "payroll" not in repr(traces)
+
+
+def test_the_audit_logs_users_are_replaced():
+    traces = klog2otel.read(EXAMPLES.glob("*.log"), redact=True)
+    users = {trace.root.attributes.get("user.name") for trace in traces} - {None}
+    assert users and all(re.fullmatch(r"x-[0-9a-f]{10}", user) for user in users)

@@ -11,6 +11,7 @@ from klog2otel.options import Settings
 from klog2otel.records.kinds import Traced
 from klog2otel.records.provenance import Server, Writer
 from klog2otel.render.attributes import file_name
+from klog2otel.render.contents import Content
 from klog2otel.render.ids import Ids
 from klog2otel.render.traces import Renderer
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class Presenter:
+    """Whatever comes from a log or a path passes through here before it reaches an output."""
+
     def __init__(self, settings: Settings, servers: Servers) -> None:
         self.settings, self.servers = settings, servers
         self.ids = Ids(settings.shift_ns, settings.redaction_key is not None)
@@ -46,47 +49,41 @@ class Presenter:
         return self.server_name(self.servers.of(writer))
 
     def server_name(self, server: Server) -> str:
-        if self._redactor is None:
-            return server.name
-        return (self._redactor.file if server.is_named_by_path else self._redactor.name)(
-            server.name
-        )
+        return self.name(server.name)
 
     def component(self, server: Server) -> str:
-        name = server.component
-        return self._redactor.resource_value("service.name", name) if self._redactor else name
+        return self.name(server.component)
 
     def service(self, writer: Writer) -> str:
         """Its `service.name`, with its version if that is known."""
-        name, version = self.settings.resource.get("service.name", writer.component), writer.version
-        if self._redactor:
-            name = self._redactor.resource_value("service.name", name)
-            version = version and self._redactor.resource_value("service.version", version)
-        return f"{name} {version}" if version else name
+        name = self.settings.resource.get("service.name") or self.name(writer.component)
+        return f"{name} {self._shown(Content.VERSION, writer.version)}" if writer.version else name
 
     def file(self, path: str) -> str:
         """Its name alone, as spans give it."""
-        return self._redactor.file(file_name(path)) if self._redactor else file_name(path)
+        return self._shown(Content.FILE, file_name(path))
 
     def file_label(self, path: str) -> str:
         """As much of its path as tells it from the other files."""
-        label = self.servers.file_label(path)
-        return self._redactor.file(label) if self._redactor else label
+        return self._shown(Content.FILE, self.servers.file_label(path))
 
     def name(self, name: str) -> str:
-        """Of an object, a webhook or a machine."""
-        return self._redactor.name(name) if self._redactor else name
+        """Of an object, a webhook, a machine or a program; or an address or a storage key."""
+        return self._shown(Content.SUBJECT, name)
 
     def text(self, text: str) -> str:
-        """A log line or an error."""
-        return self._redactor.text(text) if self._redactor else text
+        """A log line, an error, or the name of a span or a cache."""
+        return self._shown(Content.TEXT, text)
 
     def path(self, path: str) -> str:
-        return self._redactor.url(path) if self._redactor else path
+        return self._shown(Content.URL, path)
 
     def client(self, client: str) -> str:
         """A user agent, or its first part."""
-        return self._redactor.user_agent(client) if self._redactor else client
+        return self._shown(Content.USER_AGENT, client)
 
     def user(self, user: str) -> str:
-        return self._redactor.user(user) if self._redactor else user
+        return self._shown(Content.USER, user)
+
+    def _shown(self, content: Content, value: str) -> str:
+        return self._redactor.value(content, value) if self._redactor else value

@@ -1,9 +1,10 @@
 """The options that every way of reading takes, and their validation."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Literal, TypedDict, get_args
 from urllib.parse import unquote
 
@@ -15,6 +16,8 @@ Kind = Literal["blocks", "startup", "stalls", "requests", "etcd", "boot", "incid
 
 ALL_KINDS: frozenset[Kind] = frozenset(get_args(Kind))
 FIRST_KINDS: frozenset[Kind] = frozenset(("blocks", "startup", "stalls"))  # `read` gives these
+
+_TIME_OF_DAY = re.compile(r"(\d\d?)(:\d\d.*)", re.ASCII).fullmatch
 
 
 class Options(TypedDict, total=False):
@@ -46,6 +49,19 @@ class Settings:
     shift_to_now: bool
     redaction_key: bytes | None
     shift_ns: int = 0
+    # A time of day stands here until the logs have shown its date.
+    since_clock: time | None = None
+    until_clock: time | None = None
+
+    @property
+    def lacks_date(self) -> bool:
+        return self.since_clock is not None or self.until_clock is not None
+
+    def require_dates(self, why: str) -> None:
+        """Refuse a time of day where the logs cannot be read first to learn its date."""
+        if self.lacks_date:
+            flag = "--until" if self.since_clock is None else "--since"
+            raise OptionError(f"{flag} needs a date, such as 2026-04-16T16:54:00Z, since {why}")
 
 
 def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Settings:
@@ -57,7 +73,7 @@ def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Sett
         raise OptionError(f"--year {year}: give a year from 2000 to 2199")
     since = _moment("--since", options.get("since"), zone)
     until = _moment("--until", options.get("until"), zone)
-    if since is not None and until is not None and since > until:
+    if isinstance(since, int) and isinstance(until, int) and since > until:
         raise OptionError("--since is later than --until")
     key = None
     if options.get("redact"):
@@ -68,12 +84,14 @@ def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Sett
         zone=zone,
         year=year,
         resource=_resource(options.get("service_name"), options.get("resource") or {}),
-        since_ns=since,
-        until_ns=until,
+        since_ns=since if isinstance(since, int) else None,
+        until_ns=until if isinstance(until, int) else None,
         min_duration_ns=duration_option("--min-duration", options.get("min_duration")),
         kinds=_kinds(options.get("only")) or default_kinds,
         shift_to_now=bool(options.get("shift_to_now")),
         redaction_key=key,
+        since_clock=since if isinstance(since, time) else None,
+        until_clock=until if isinstance(until, time) else None,
     )
 
 
@@ -112,13 +130,17 @@ def _zone(value: str | tzinfo | None) -> tzinfo | None:
         ) from None
 
 
-def _moment(flag: str, value: str | datetime | None, zone: tzinfo | None) -> int | None:
+def _moment(flag: str, value: str | datetime | None, zone: tzinfo | None) -> int | time | None:
     if value is None:
         return None
     try:
+        if isinstance(value, str) and (clock := _TIME_OF_DAY(value.strip())):
+            return time.fromisoformat(clock[1].zfill(2) + clock[2])
         moment = datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
-        raise OptionError(f"{flag} {value!r}: give a time such as 2026-04-16T16:54:00Z") from None
+        raise OptionError(
+            f"{flag} {value!r}: give a time such as 2026-04-16T16:54:00Z, or a time of day: 16:54"
+        ) from None
     return times.from_datetime(moment if moment.tzinfo else moment.replace(tzinfo=zone or UTC))
 
 

@@ -43,6 +43,7 @@ class Report:
     bytes_read: int = 0
     notices: list[Notice] = field(default_factory=list)
     on_notice: Callable[[Notice], None] | None = field(default=None, repr=False, compare=False)
+    advice: list[str] = field(default_factory=list)  # which log or flag would show more
 
     def add(self, notice: Notice) -> None:
         """Count a notice, keep it if there is room, and pass it to `on_notice`."""

@@ -74,6 +74,7 @@ def import_archive(
     )
     _check(names, endpoint, output, jobs, max_rate, verify, dry_run)
     settings = settle(cast(Options, given))
+    settings.require_dates("an archive is not read as a whole")
     receiver = None if output else receiver_at(endpoint, connection)
     folder = os.path.realpath(output) if output else None
     ledger_path = Path(state or state_folder() / "ledger.sqlite")

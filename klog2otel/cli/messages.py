@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from klog2otel.common.text import NO_BLOCKS, counted, printable
+from klog2otel.common.text import counted, printable
 from klog2otel.report import Notice, Report
 
 _MAX_WARNINGS_SHOWN = 20
@@ -34,8 +34,8 @@ class Accounts:
         report = self.report
         if self.read_nothing:
             raise typer.Exit(1)
-        if explain_no_blocks and not (report.blocks or report.skipped_lines):
-            say("note", f"there is {NO_BLOCKS}")
+        for advice in report.advice if explain_no_blocks else ():
+            say("note", advice)
         listing = "" if self._list_skipped else " (see --list-skipped)"
         counts = (
             (report.incomplete_blocks, f"{report.incomplete_blocks:,} incomplete"),

@@ -40,9 +40,11 @@ def reading_options(
         str | None, _text("NAME", "Default: the component that the log shows.")
     ] = None,
     resource: Annotated[list[str] | None, _text("K=V", "A resource attribute. Repeatable.")] = None,
-    since: Annotated[str | None, _text("TIME", "Keep traces that end after this ISO time.")] = None,
+    since: Annotated[
+        str | None, _text("TIME", "Keep traces that end after this ISO time or time of day.")
+    ] = None,
     until: Annotated[
-        str | None, _text("TIME", "Keep traces that start before this ISO time.")
+        str | None, _text("TIME", "Keep traces that start before this ISO time or time of day.")
     ] = None,
     min_duration: Annotated[
         str | None, _text("LENGTH", "Keep traces at least this long: 2s.")

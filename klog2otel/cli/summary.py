@@ -9,6 +9,7 @@ from klog2otel.cli import shared
 from klog2otel.cli.messages import Accounts
 from klog2otel.cli.progress import progress_bar, reading_state
 from klog2otel.common.text import counted
+from klog2otel.errors import OptionError
 
 
 @shared.with_options(options=shared.reading_options, accounts=shared.accounting_options)
@@ -16,19 +17,46 @@ def summary(
     logs: shared.Logs,
     options: shared.Given,
     accounts: Accounts,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    format_name: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="text|markdown|json",
+            help="One screen (default), a postmortem's first draft, or every row.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
 ) -> None:
-    """Say what was slow and why.
+    """Say what broke, what was slow, and why.
 
     \b
     Examples:
       klog2otel summary apiserver.log
       klog2otel summary --json apiserver.log etcd.log audit.log
+      klog2otel summary --format markdown --since 15:07 /var/log/pods > postmortem.md
     """
-    import json
-
+    format_name = _chosen_format(format_name, as_json)
     with progress_bar(reading_state(accounts.report)):
         result = klog2otel.summarize(logs, report=accounts.report, **options)
     if not accounts.read_nothing:
-        print(json.dumps(result.as_dict(), indent=2) if as_json else result, flush=True)
-    accounts.close(counted(len(result.findings), "finding"), explain_no_blocks=as_json)
+        print(_written(result, format_name), flush=True)
+    counts = (result.incident_count, "incident"), (len(result.findings), "finding")
+    found = ", ".join(counted(count, noun) for count, noun in counts if count)
+    accounts.close(found or "nothing found", explain_no_blocks=format_name == "json")
+
+
+def _chosen_format(format_name: str | None, as_json: bool) -> str:
+    if format_name not in (None, "text", "markdown", "json"):
+        raise OptionError(f"--format {format_name!r}: choose text, markdown or json")
+    if as_json and format_name not in (None, "json"):
+        raise OptionError(f"--json and --format {format_name} exclude each other")
+    return format_name or ("json" if as_json else "text")
+
+
+def _written(result: "klog2otel.Summary", format_name: str) -> str:
+    if format_name == "json":
+        import json
+
+        return json.dumps(result.as_dict(), indent=2)
+    return result.as_markdown().rstrip() if format_name == "markdown" else str(result)

@@ -17,3 +17,5 @@ MAX_ERROR_SHAPES = 2000  # of one log; lines of further shapes are counted toget
 MAX_SCENE_CLUES = 20_000  # lines and requests that the rules for incidents look at together
 MAX_INCIDENT_REQUESTS = 50  # the worst, which its trace shows; all are counted
 MAX_INCIDENT_ROWS = 50  # of its evidence, and of its consequences
+MAX_SUMMARY_ROWS = 1000  # of each list in a summary, which keeps the worst
+MAX_SUMMARY_BYTES = 32 << 20  # of the records behind each of those lists

@@ -2,11 +2,6 @@
 
 import re
 
-NO_BLOCKS = (
-    "no Trace block in this log: only requests of 500 ms or more print one, and Kubernetes 1.31"
-    " and later print them only at -v=2"
-)
-
 # Control characters, line separators, direction overrides and unpaired surrogates.
 _UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 

@@ -12,10 +12,12 @@ from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import InputError, OptionError
 from klog2otel.model import Trace
 from klog2otel.options import FIRST_KINDS, Options, Settings, settle
+from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.inputs import Inputs, listed, sources_of, spooled
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
 from klog2otel.pipeline.selection import selected
+from klog2otel.pipeline.time_of_day import with_dates
 from klog2otel.records.kinds import Conclusion, Traced
 from klog2otel.report import Notice, Report
 from klog2otel.sources.source import Source
@@ -56,6 +58,8 @@ class Reading:
             raise OptionError(
                 "--shift-to-now needs the end of the log, which --follow never reaches"
             )
+        if stop:
+            settings.require_dates("a log that is followed has no last day")
         self._inputs, self._stop = listed(source), stop
         self.report = report or Report(on_notice=_log_or_raise)
         self.presenter = Presenter(settings, Servers())
@@ -75,8 +79,11 @@ class Reading:
     def _read(self, stack: ExitStack) -> Generator[Conclusion, None, None]:
         settings, servers = self.presenter.settings, self.presenter.servers
         sources = sources_of(self._inputs, self._on_fault)
-        if settings.shift_to_now or len(sources) > 1:  # either may need a second reading
-            sources = [spooled(source, stack) for source in sources]
+        if settings.shift_to_now or settings.lacks_date or len(sources) > 1:
+            sources = [spooled(source, stack) for source in sources]  # for a second reading
+        if settings.lacks_date:
+            settings = with_dates(settings, _coverage_of(sources, settings))
+            self.presenter = Presenter(settings, servers)
         if settings.shift_to_now:
             settings = replace(settings, shift_ns=shift_for(_ends_ns(sources, settings)))
             self.presenter = Presenter(settings, servers)
@@ -102,6 +109,15 @@ def shift_for(ends_ns: Iterable[int]) -> int:
 def _ends_ns(sources: list[Source], settings: Settings) -> Iterator[int]:
     found = Run(settings, Report(), Servers()).conclusions(sources)
     return (r.end_ns for r in selected(found, settings, Report()) if isinstance(r, Traced))
+
+
+def _coverage_of(sources: list[Source], settings: Settings) -> Coverage:
+    coverage, quickest = Coverage(), replace(settings, kinds=frozenset())
+    for record in Run(quickest, Report(), Servers()).conclusions(sources):
+        coverage.add(record)
+        if isinstance(record, Traced):
+            coverage.period.cover(record.start_ns, record.end_ns)
+    return coverage
 
 
 def _log_or_raise(notice: Notice) -> None:

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from klog2otel.options import Kind, Settings
+from klog2otel.common.times import END_OF_TIME
+from klog2otel.options import ALL_KINDS, Kind, Settings
+from klog2otel.pipeline.advice import advice_on_finding_nothing, advice_on_verbosity
+from klog2otel.pipeline.coverage import Coverage
+from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Conclusion, Timed, Traced, period_of
 from klog2otel.records.operations import Evidence, Operation
+from klog2otel.records.provenance import Activity, FileRead
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
 from klog2otel.report import Report
@@ -21,10 +26,14 @@ _KIND_OF_EVIDENCE: dict[Evidence, Kind] = {
 def selected(
     records: Iterable[Conclusion], settings: Settings, report: Report
 ) -> Iterator[Conclusion]:
-    since, until = settings.since_ns or 0, settings.until_ns or 1 << 63
+    """The report gets its advice here, where it is still known what the filters left out."""
+    since, until = settings.since_ns or 0, settings.until_ns or END_OF_TIME
     is_filtering = settings.since_ns or settings.until_ns or settings.min_duration_ns
+    coverage, found_nothing = Coverage(), True
     for record in records:
         if isinstance(record, Traced):
+            if found_nothing and isinstance(record, Operation | Incident):
+                found_nothing = False
             if not _is_wanted(record, settings.kinds):
                 continue
             if is_filtering and (
@@ -34,11 +43,17 @@ def selected(
             ):
                 report.filtered_traces += 1
                 continue
+        elif isinstance(record, Activity | FileRead):  # these tell which logs were given
+            coverage.add(record)
         elif is_filtering and isinstance(record, Timed):
             start, end = period_of(record)
             if end < since or start > until:
                 continue
         yield record
+    # The kinds that were not asked for may not have been looked for.
+    found_nothing &= settings.kinds == ALL_KINDS
+    advice = (advice_on_finding_nothing if found_nothing else advice_on_verbosity)(coverage)
+    report.advice += [sentence for sentence in advice if sentence not in report.advice]
 
 
 def _is_wanted(record: Traced, kinds: frozenset[Kind]) -> bool:

@@ -34,12 +34,17 @@ def period_of(record: Timed) -> tuple[int, int]:
     return time_of(record), record.time_ns if isinstance(record, Fact) else record.end_ns
 
 
-def size_of(record: Record | Timed) -> int:
+def size_of(record: Record | Timed | Incident) -> int:
     """About the bytes that it takes to hold."""
     if isinstance(record, Operation):
         return record.size
     if isinstance(record, Stall):
         return sum(request.size for request in record.requests)
+    if isinstance(record, Incident):
+        lines = len(record.evidence) + len(record.consequences) + len(record.new_errors)
+        return _USUAL_BYTES * (1 + lines) + sum(request.size for request in record.requests)
+    if isinstance(record, Start):
+        return _USUAL_BYTES * (1 + len(record.warnings)) + sum(r.size for r in record.requests)
     if isinstance(record, Traffic):
         return sum(200 + 10 * len(load.lengths_ms) for load in record.loads)
-    return _USUAL_BYTES * (1 + len(record.warnings) if isinstance(record, Start) else 1)
+    return _USUAL_BYTES

@@ -1,96 +1,136 @@
-"""One record as one row of the summary, with its names as they may be shown."""
+"""One record, or one group of them, as one row of the summary."""
 
-from datetime import tzinfo
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
-from klog2otel.common.times import MS, iso
-from klog2otel.pipeline.presenter import Presenter
-from klog2otel.records import provenance
-from klog2otel.records.kinds import Traced
-from klog2otel.records.operations import Operation
+from klog2otel.common.times import MS
+from klog2otel.records.facts import ErrorGroup
+from klog2otel.records.operations import Failure, Operation
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Milestone, Start
 from klog2otel.render.attributes import error_message, error_type
 from klog2otel.render.stalls import EVIDENCE_NAMES
-from klog2otel.summary.result import Evidence, Place, RequestRow, StallRow, StartupRow
+from klog2otel.summary.data import (
+    Cited,
+    ErrorRow,
+    GroupRow,
+    LeaseRow,
+    Place,
+    ProcessRow,
+    RequestRow,
+    StallRow,
+    StartupRow,
+    TrafficRow,
+    WebhookRow,
+)
+from klog2otel.summary.shown import Shown
+from klog2otel.summary.tallies.groups import Group
+from klog2otel.summary.tallies.webhooks import Webhook
+from klog2otel.summary.tallies.worst import Requests
+from klog2otel.summary.wording import one_line
 
 _USUAL_AFTER_PRIORITY_CLASSES_MS = 2000  # healthy first boots took up to 1.7 s
+_HOW_IT_FAILED = {"timeout": "timed out", "canceled": "canceled"}
 
 
-class Rows:
-    def __init__(self, presenter: Presenter, zone: tzinfo) -> None:
-        self.shown, self._zone = presenter, zone
+def place_of(record: Operation | Stall | Start, shown: Shown) -> Place:
+    cited: Cited
+    if isinstance(record, Start):
+        cited = shown.cited(record.writer, record.first.place, record.start_ns)
+    else:
+        first = shown.presenter.ids.opener(record) if isinstance(record, Stall) else record
+        cited = shown.cited(record.writer, first.place, first.end_ns, first.number)
+    return {
+        "trace_id": shown.presenter.trace_id(record),
+        "start": shown.iso(record.start_ns),
+        "end": shown.iso(record.end_ns),
+        "duration_ms": record.duration_ns // MS,
+        **cited,
+    }
 
-    def time(self, time_ns: int) -> str:
-        return iso(self.shown.time(time_ns), self._zone)
 
-    def place(self, record: Traced, place: provenance.Place) -> Place:
-        return {
-            "trace_id": self.shown.trace_id(record),
-            "start": self.time(record.start_ns),
-            "end": self.time(record.end_ns),
-            "duration_ms": record.duration_ns // MS,
-            "server": self.shown.server(record.writer),
-            "file": self.shown.file(place.file),
-            "line": place.line,
-        }
+def request_row(operation: Operation, shown: Shown) -> RequestRow:
+    presenter, failure, request = shown.presenter, operation.failure, operation.subject.request
+    status = operation.answer.status if operation.answer else None
+    return {
+        **place_of(operation, shown),
+        "operation": presenter.text(operation.subject.name),
+        "client": operation.client and presenter.client(operation.client),
+        "number": operation.number,
+        "path": presenter.path(request.path) if request and request.path else None,
+        "error": presenter.text(error_message(failure)) if failure else None,
+        "error_type": error_type(failure, status) if failure else None,
+        "probable": bool(failure and failure.probable),
+        "reason": _reason(failure, status, shown) if failure else None,
+        "audit_id": operation.audit_id or None,
+    }
 
-    def request(self, operation: Operation) -> RequestRow:
-        shown, failure, request = self.shown, operation.failure, operation.subject.request
-        status = operation.answer.status if operation.answer else None
-        return {
-            **self.place(operation, operation.place),
-            "operation": operation.subject.name,
-            "client": operation.client and shown.client(operation.client),
-            "number": operation.number,
-            "path": shown.path(request.path) if request and request.path else None,
-            "error": shown.text(error_message(failure)) if failure else None,
-            "error_type": error_type(failure, status) if failure else None,
-            "probable": bool(failure and failure.probable),
-        }
 
-    def stall(self, stall: Stall) -> StallRow:
-        timeouts = [request.subject.request for request in stall.requests if request.timed_out]
-        evidence: list[Evidence] = [
+def _reason(failure: Failure, status: int | None, shown: Shown) -> str:
+    """Why a request failed, in a few words."""
+    if failure.webhook:
+        return f"webhook {shown.presenter.name(failure.webhook)} failed"
+    if how := _HOW_IT_FAILED.get(failure.kind):
+        return "probably " * failure.probable + how
+    if status == 429:
+        return "refused with 429"
+    return one_line(shown.presenter.text(failure.message), 120)
+
+
+def lease_row(lease: str, requests: Requests, shown: Shown) -> LeaseRow:
+    worst = request_row(requests.worst, shown)
+    return {
+        "lease": shown.presenter.name(lease),
+        "server": worst["server"],
+        "client": worst["client"],
+        "requests": requests.count,
+        "failed": requests.failed,
+        "worst": worst,
+    }
+
+
+def stall_row(stall: Stall, shown: Shown) -> StallRow:
+    timeouts = [request.subject.request for request in stall.requests if request.timed_out]
+    return {
+        **place_of(stall, shown),
+        "requests": len(stall.requests),
+        "clients": stall.clients,
+        "timeouts": len(timeouts),
+        "leader_election_timeouts": sum(bool(r and r.election_lock) for r in timeouts),
+        "released": stall.released,
+        "released_within_ms": stall.released_within_ms,
+        "end_inferred": stall.end_inferred,
+        "evidence": [
             {
                 "kind": EVIDENCE_NAMES[fact.kind],
                 "took_ms": fact.took_ns // MS,
-                "server": self.shown.server(fact.writer),
-                "file": self.shown.file(fact.quote.place.file),
-                "line": fact.quote.place.line,
+                **shown.cited(fact.writer, fact.quote.place, fact.time_ns),
             }
             for fact in stall.evidence
-        ]
-        return {
-            **self.place(stall, self.shown.ids.opener(stall).place),
-            "requests": len(stall.requests),
-            "clients": stall.clients,
-            "timeouts": len(timeouts),
-            "leader_election_timeouts": sum(bool(r and r.election_lock) for r in timeouts),
-            "released": stall.released,
-            "released_within_ms": stall.released_within_ms,
-            "end_inferred": stall.end_inferred,
-            "evidence": evidence,
-        }
+        ],
+    }
 
-    def startup(self, start: Start) -> StartupRow:
-        def after_start(milestone: Milestone) -> int | None:
-            reached = start.reached_ns.get(milestone)
-            return None if reached is None else (reached - start.start_ns) // MS
 
-        longest = max(start.phases, key=lambda phase: phase.end_ns - phase.start_ns, default=None)
-        return {
-            **self.place(start, start.first.place),
-            "outcome": start.outcome,
-            "error": start.failure and self.shown.text(start.failure),
-            "waiting_for": start.waiting_for,
-            "serving_ms": after_start(Milestone.SERVING),
-            "caches_ms": after_start(Milestone.CACHES),
-            "priority_classes_ms": after_start(Milestone.PRIORITY_CLASSES),
-            "longest_phase": longest.name if longest else None,
-            "longest_phase_ms": (longest.end_ns - longest.start_ns) // MS if longest else 0,
-            "unexplained_ms": _unexplained_ms(start),
-            "requests": len(start.requests),
-        }
+def startup_row(start: Start, died_later: bool, shown: Shown) -> StartupRow:
+    def after_start(milestone: Milestone) -> int | None:
+        reached = start.reached_ns.get(milestone)
+        return None if reached is None else (reached - start.start_ns) // MS
+
+    longest = max(start.phases, key=lambda phase: phase.end_ns - phase.start_ns, default=None)
+    return {
+        **place_of(start, shown),
+        "outcome": start.outcome,
+        "error": start.failure and shown.presenter.text(start.failure),
+        "waiting_for": start.waiting_for and shown.presenter.text(start.waiting_for),
+        "serving_ms": after_start(Milestone.SERVING),
+        "caches_ms": after_start(Milestone.CACHES),
+        "priority_classes_ms": after_start(Milestone.PRIORITY_CLASSES),
+        "longest_phase": longest.name if longest else None,
+        "longest_phase_ms": (longest.end_ns - longest.start_ns) // MS if longest else 0,
+        "unexplained_ms": _unexplained_ms(start),
+        "requests": len(start.requests),
+        "died_later": died_later,
+    }
 
 
 def _unexplained_ms(start: Start) -> int:
@@ -104,3 +144,73 @@ def _unexplained_ms(start: Start) -> int:
         reached = max(reached, request.end_ns)
     idle_ms = (idle + max(start.end_ns - reached, 0)) // MS
     return idle_ms if idle_ms >= _USUAL_AFTER_PRIORITY_CLASSES_MS else 0
+
+
+def process_row(start: Start, shown: Shown) -> ProcessRow:
+    return {
+        "service": shown.service(shown.server_of(start.writer)),
+        "start": shown.iso(start.start_ns),
+        "duration_ms": start.duration_ns // MS,
+        "outcome": start.outcome,
+        "error": start.failure and shown.presenter.text(start.failure),
+        **shown.cited(start.writer, start.first.place, start.start_ns),
+    }
+
+
+def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> WebhookRow:
+    writer, place, number, period = webhook.sighting
+    times = sorted(webhook.failure_times_ns)
+    during_stall = {
+        time
+        for stall in stalls
+        for time in times[bisect_left(times, stall.start_ns) : bisect_right(times, stall.end_ns)]
+    }
+    start_ns = period.start_ns if period else 0
+    return {
+        "name": shown.presenter.name(webhook.name),
+        "total_ms": webhook.total_ms,
+        "failed_open": webhook.failed_open,
+        "failed_closed": webhook.failed_closed,
+        "failed_during_stall": len(during_stall),
+        "reason": shown.presenter.text(webhook.reason) or None,
+        **shown.cited(writer, place, start_ns, number),
+        "start": shown.iso(start_ns),
+        "end": shown.iso(period.end_ns),
+    }
+
+
+def error_row(group: ErrorGroup, shown: Shown) -> ErrorRow:
+    example = group.example
+    return {
+        "count": group.count,
+        "first": shown.iso_if_known(group.start_ns),
+        "last": shown.iso_if_known(group.end_ns),
+        "severity": example.severity,
+        "text": shown.presenter.text(example.text),
+        "dominates": group.dominates,
+        **shown.cited(group.writer, example.place, example.time_ns),
+    }
+
+
+def group_row(name: str, group: Group, shown: Shown) -> GroupRow:
+    p50, p90, p99 = group.percentiles(50, 90, 99)
+    servers = {shown.presenter.server(writer) for writer in group.writers}
+    return {
+        "name": name,
+        "server": servers.pop() if len(servers) == 1 else None,
+        "count": group.count,
+        "failed": group.failed,
+        "total_ms": group.total_ms,
+        "p50_ms": p50,
+        "p90_ms": p90,
+        "p99_ms": p99,
+        "max_ms": group.max_ms,
+    }
+
+
+def traffic_row(name: str, group: Group, shown: Shown) -> TrafficRow:
+    return {
+        **group_row(name, group, shown),
+        "throttled": group.throttled,
+        "error_rate": round((group.failed + group.throttled) / group.count, 6),
+    }

@@ -14,7 +14,7 @@ from klog2otel.pipeline.inputs import Inputs
 from klog2otel.records.kinds import Traced
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
-from klog2otel.summary.screen import heading
+from klog2otel.summary.heading import heading
 from klog2otel.summary.tally import Tally
 from klog2otel.viewer import story
 from klog2otel.viewer.citing import Citing

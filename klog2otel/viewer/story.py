@@ -2,7 +2,6 @@
 
 from datetime import datetime
 
-from klog2otel.common.text import NO_BLOCKS
 from klog2otel.report import Report
 from klog2otel.summary.result import Summary
 from klog2otel.viewer.data import Finding, Verdict
@@ -26,8 +25,7 @@ def notes_of(summary: Summary, report: Report, left_out: int) -> list[str]:
 
 
 def verdict_of(summary: Summary, report: Report) -> Verdict | None:
-    is_empty = not summary.findings and not report.blocks
-    return Verdict(f"There is {NO_BLOCKS}.", []) if is_empty else None
+    return Verdict(summary.verdict, summary.blind_spots) if summary.verdict else None
 
 
 def findings_of(summary: Summary) -> list[Finding]:

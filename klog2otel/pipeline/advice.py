@@ -1,0 +1,73 @@
+"""Why logs give no slow request, and which log or flag would help.
+
+The sentences name only Kubernetes' own programs, so they need no redaction.
+"""
+
+import re
+
+from klog2otel.pipeline.coverage import AUDIT_LOG, Coverage, Program
+from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, KINE, SCHEDULER
+
+_FIRST_QUIET_RELEASE = (1, 31)  # from here on, a block is printed only at -v=2
+_RELEASE = re.compile(r"v?(\d{1,3})\.(\d{1,3})").match
+_WHERE_REQUESTS_ARE = "Slow requests are in kube-apiserver's log and in its audit log."
+
+
+def advice_on_verbosity(coverage: Coverage) -> list[str]:
+    """For API servers that are known to print no block, however slow a request is."""
+    releases = {_release(server) for server in _servers_without_trace_lines(coverage)}
+    if not any(release and release >= _FIRST_QUIET_RELEASE for release in releases):
+        return []
+    remedy = (
+        "That flag would show the steps of each slow request."
+        if coverage.has_any(AUDIT_LOG)
+        else "To see slow requests, set that flag or give its audit log."
+    )
+    return [f"From 1.31 on, kube-apiserver prints Trace blocks only at -v=2 or more. {remedy}"]
+
+
+def advice_on_finding_nothing(coverage: Coverage) -> list[str]:
+    """What the logs are, when they hold no slow request."""
+    if advice := advice_on_verbosity(coverage):
+        return advice
+    if coverage.has_any(AUDIT_LOG):
+        return ["The audit log records no request of 500 ms or more."]
+    if servers := _servers_without_trace_lines(coverage):
+        if all(map(_release, servers)):
+            return [
+                "kube-apiserver logs a Trace block for a request of 500 ms or more, and has none."
+            ]
+        return [
+            "The API server's log has no Trace block and does not name its release. Either no"
+            " request took 500 ms, or it is 1.31 or later, which prints none by default. Its audit"
+            " log would tell."
+        ]
+    if coverage.files_with_trace_lines:
+        return []
+    known = [name for name in (ETCD, KINE, CONTROLLER_MANAGER, SCHEDULER) if coverage.has_any(name)]
+    if known:
+        return [f"This is the log of {' and '.join(known)}. {_WHERE_REQUESTS_ARE}"]
+    return [
+        "No line shows that this is the log of a control plane component, and it has no Trace"
+        f" block. {_WHERE_REQUESTS_ARE} From 1.31 on, only the audit log has them by default."
+    ]
+
+
+def _servers_without_trace_lines(coverage: Coverage) -> list[Program]:
+    """A server with a Trace line in any of its files has tracing on."""
+    programs, traced = coverage.programs, coverage.files_with_trace_lines
+    tracing = {_identity(program) for program in programs if not traced.isdisjoint(program.files)}
+    silent = [p for p in programs if p.serves_api and _identity(p) not in tracing]
+    with_release = {_identity(server) for server in silent if _release(server)}
+    return [s for s in silent if _release(s) or _identity(s) not in with_release]
+
+
+def _identity(program: Program) -> tuple[str, str]:
+    writer = program.writer
+    component = API_SERVER if program.serves_api else writer.component
+    return writer.origin.pod or writer.log, component
+
+
+def _release(program: Program) -> tuple[int, int] | None:
+    match = _RELEASE(program.writer.version or "")
+    return (int(match[1]), int(match[2])) if match else None

@@ -1,0 +1,136 @@
+"""What a run's logs cover: their time, their zone, and which programs wrote them."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+
+from klog2otel.common.limits import MAX_HELD
+from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE
+from klog2otel.options import Settings
+from klog2otel.records.facts import ErrorGroup, Fact
+from klog2otel.records.kinds import Conclusion
+from klog2otel.records.provenance import (
+    API_SERVER,
+    Activity,
+    ControlPlane,
+    FileRead,
+    LogRead,
+    Writer,
+)
+
+AUDIT_LOG = "audit log"  # stands beside the names of components
+
+# These run all of Kubernetes in one process, so their log is that of each component.
+_ALL_IN_ONE = ("k3s", "k0s", "kubelite", "microshift")
+_LONGEST_SILENCE_NS = HOUR  # a healthy component may log nothing for this long
+
+
+@dataclass(slots=True)
+class Period:
+    start_ns: int = END_OF_TIME
+    end_ns: int = 0
+
+    def __bool__(self) -> bool:
+        return self.end_ns > 0
+
+    def cover(self, start_ns: int, end_ns: int) -> None:
+        """A time of 0 is not known."""
+        if 0 < start_ns < self.start_ns:
+            self.start_ns = start_ns
+        if end_ns > self.end_ns:
+            self.end_ns = end_ns
+            self.start_ns = min(self.start_ns, end_ns)
+
+
+@dataclass(slots=True)
+class Program:
+    """One release of one component in one log, over all its restarts."""
+
+    writer: Writer
+    files: set[str] = field(default_factory=set)
+
+    @property
+    def serves_api(self) -> bool:
+        return self.writer.component == API_SERVER or runs_everything(self.writer.component)
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self.period = Period()
+        self.zone_assumed = False
+        self.assumed_year: int | None = None
+        self.files_with_trace_lines: set[str] = set()
+        self.collapsed_files: set[str] = set()  # their whole text is on one line
+        self._programs: dict[tuple[object, ...], Program] = {}
+        self._periods: dict[ControlPlane, dict[str, Period]] = {}  # by component
+        self._zones: set[tzinfo] = set()
+
+    def add(self, record: Conclusion) -> None:
+        if isinstance(record, Activity):
+            self._add_activity(record)
+        elif isinstance(record, FileRead):
+            if record.has_trace_lines:
+                self.files_with_trace_lines.add(record.file)
+        elif isinstance(record, LogRead):
+            self._add_log(record)
+        elif isinstance(record, Fact):
+            self.period.cover(record.time_ns, record.time_ns)
+        elif isinstance(record, ErrorGroup):
+            self.period.cover(record.start_ns, record.end_ns)
+
+    def add_writer(self, writer: Writer, file: str, start_ns: int, end_ns: int) -> None:
+        """Note that a program wrote to its own log in that time."""
+        self._cover(writer.control_plane, writer.component, start_ns, end_ns)
+        key = writer.log, writer.own_name, writer.component, writer.version
+        if key in self._programs or len(self._programs) < MAX_HELD:
+            self._programs.setdefault(key, Program(writer)).files.add(file)
+
+    @property
+    def programs(self) -> list[Program]:
+        return list(self._programs.values())
+
+    def zone(self, settings: Settings) -> tzinfo:
+        """Logs in several zones are shown in UTC."""
+        return settings.zone or (next(iter(self._zones)) if len(self._zones) == 1 else UTC)
+
+    def has_any(self, *components: str) -> bool:
+        """Whether the log of one of these was given. AUDIT_LOG may be among them."""
+        return any(
+            _stands_for(given, components) for plane in self._periods.values() for given in plane
+        )
+
+    def has_during(self, plane: ControlPlane, start_ns: int, end_ns: int, *components: str) -> bool:
+        """Whether the log of one of these was given for that control plane and that time."""
+        return any(
+            period.start_ns <= end_ns + MINUTE and start_ns <= period.end_ns + _LONGEST_SILENCE_NS
+            for given, period in self._periods.get(plane, {}).items()
+            if _stands_for(given, components)
+        )
+
+    def _add_activity(self, activity: Activity) -> None:
+        writer, times = activity.writer, (activity.start_ns, activity.end_ns)
+        if activity.is_audit_log:
+            self._cover(writer.control_plane, AUDIT_LOG, *times)
+        else:
+            self.add_writer(writer, activity.first.file, *times)
+        if activity.first == activity.last and activity.start_ns != activity.end_ns:
+            self.collapsed_files.add(activity.first.file)
+
+    def _add_log(self, log: LogRead) -> None:
+        self.zone_assumed |= log.zone_assumed
+        if log.zone:
+            self._zones.add(log.zone)
+        if log.assumed_year:
+            self.assumed_year = max(self.assumed_year or 0, log.assumed_year)
+
+    def _cover(self, plane: ControlPlane, component: str, start_ns: int, end_ns: int) -> None:
+        self.period.cover(start_ns, end_ns)
+        self._periods.setdefault(plane, {}).setdefault(component, Period()).cover(start_ns, end_ns)
+
+
+def runs_everything(component: str) -> bool:
+    return any(name in component for name in _ALL_IN_ONE)
+
+
+def _stands_for(given: str, wanted: tuple[str, ...]) -> bool:
+    in_one_process = any(name.startswith("kube-") for name in wanted) and runs_everything(given)
+    return given in wanted or in_one_process

@@ -1,0 +1,159 @@
+"""The Summary of a finished tally."""
+
+from collections.abc import Callable, Iterator
+
+from klog2otel.common.text import counted
+from klog2otel.common.times import MS
+from klog2otel.options import ALL_KINDS
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records.operations import CAUSES
+from klog2otel.records.provenance import Writer
+from klog2otel.report import Report
+from klog2otel.summary import rows
+from klog2otel.summary.blind_spots import blind_spots, caveat
+from klog2otel.summary.data import Finding, StartupRow, TrafficRow
+from klog2otel.summary.findings import findings_of
+from klog2otel.summary.findings.context import Context
+from klog2otel.summary.incidents.effects import died_after
+from klog2otel.summary.incidents.row import incident_row
+from klog2otel.summary.result import Summary
+from klog2otel.summary.shown import Shown
+from klog2otel.summary.tallies.groups import Group, Groups
+from klog2otel.summary.tallies.totals import Totals
+from klog2otel.summary.wording import seconds
+
+_OTHERS = "(others)"
+
+
+def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
+    coverage, slow = totals.coverage, totals.slow
+    shown = Shown(presenter, coverage)
+    context = Context(totals, shown)
+    findings, filters = findings_of(context), list(_filters(shown))
+    other_starts = totals.other_starts.records()
+    starts = [*context.startups, *other_starts]
+    return Summary(
+        services=_services(totals, shown),
+        start=shown.iso(coverage.period.start_ns) if coverage.period else None,
+        end=shown.iso_if_known(coverage.period.end_ns),
+        zone=str(shown.zone),
+        zone_assumed=coverage.zone_assumed,
+        blocks=slow.blocks,
+        incomplete_blocks=report.incomplete_blocks,
+        skipped_lines=report.skipped_lines,
+        unreadable_files=report.unreadable_files,
+        failed_blocks=slow.failed_blocks,
+        stall_count=totals.stalls.count,
+        findings=findings,
+        startups=_startups(context),
+        stalls=[rows.stall_row(stall, shown) for stall in context.stalls],
+        failures=[rows.request_row(failure, shown) for failure in context.failures],
+        leases_at_risk=[rows.lease_row(key[1], lease, shown) for key, lease in context.leases],
+        time_ms={cause: slow.time_by_cause[cause] for cause in CAUSES},
+        webhooks=[rows.webhook_row(webhook, context.stalls, shown) for webhook in context.webhooks],
+        operations=[
+            rows.group_row(*named, shown)
+            for named in _named(slow.by_name, _by_time, presenter.text)
+        ],
+        clients=[
+            rows.group_row(*named, shown)
+            for named in _named(slow.by_client, _by_count, presenter.client)
+        ],
+        caveat=caveat(coverage),
+        verdict=_verdict(context, findings, bool(filters), report),
+        incidents=[incident_row(each, starts, coverage, shown) for each in context.incidents],
+        incident_count=totals.incidents.count,
+        blind_spots=blind_spots(totals, report.advice),
+        repeated_errors=[rows.error_row(group, shown) for group in context.errors],
+        servers=[
+            {"server": presenter.server_name(server), "service": shown.service(server)}
+            for server in shown.servers
+        ],
+        process_starts=[rows.process_row(start, shown) for start in other_starts],
+        api_requests=slow.api_requests,
+        failed_api_requests=slow.failed_api_requests,
+        datastore_operations=[
+            rows.group_row(*named, shown)
+            for named in _named(totals.store.by_name, _by_time, presenter.text)
+        ],
+        traffic_by_server=_traffic_by_server(totals.traffic_by_writer, shown),
+        traffic_by_client=[
+            rows.traffic_row(*named, shown)
+            for named in _named(totals.traffic_by_client, _by_time, presenter.client)
+        ],
+        time_by_step_ms={
+            presenter.text(step): ms for step, ms in slow.time_by_step.most_common() if ms > 0
+        },
+        assumed_year=coverage.assumed_year,
+        filters=filters,
+    )
+
+
+def _verdict(
+    context: Context, findings: list[Finding], is_filtered: bool, report: Report
+) -> str | None:
+    """For logs in which nothing went wrong."""
+    if context.incidents or not all(finding.routine for finding in findings):
+        return None
+    where = "within these filters" if is_filtered else "in these logs"
+    if report.unreadable_files:
+        where = "in the logs that could be read"
+    verdict = f"No incident was found {where}."
+    if errors := sum(group.count for group in context.errors if group.example.severity != "W"):
+        return f"{verdict} They hold {counted(errors, 'error line')} that no incident explains."
+    return verdict
+
+
+def _services(totals: Totals, shown: Shown) -> list[str]:
+    """A service is listed without a version only if none of its servers tells one."""
+    writers = [program.writer for program in totals.coverage.programs]
+    services = {shown.presenter.service(writer) for writer in writers if not writer.is_unknown}
+    services |= {shown.service(server) for server in shown.servers} - {""}
+    return sorted(s for s in services if not any(o.startswith(f"{s} ") for o in services))
+
+
+def _startups(context: Context) -> list[StartupRow]:
+    shown = context.shown
+    crashes = [incident for incident in context.incidents if incident.cause == "crash"]
+    return [
+        rows.startup_row(start, any(died_after(start, crash, shown) for crash in crashes), shown)
+        for start in context.startups
+    ]
+
+
+def _by_time(group: Group) -> int:
+    return group.total_ms
+
+
+def _by_count(group: Group) -> int:
+    return group.count
+
+
+def _named(
+    groups: Groups[str], size: Callable[[Group], int], show: Callable[[str], str]
+) -> list[tuple[str, Group]]:
+    """The largest first. Ties go by the real name, so that redaction changes no order."""
+    ordered = sorted(groups.merged(), key=lambda pair: (-size(pair[1]), pair[0] or ""))
+    return [
+        (_OTHERS if name is None else show(name) if name else "(unnamed)", group)
+        for name, group in ordered
+    ]
+
+
+def _traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[TrafficRow]:
+    merged = sorted(groups.merged(shown.server_of), key=lambda pair: -pair[1].total_ms)
+    return [
+        rows.traffic_row(shown.presenter.server(writer) if writer else _OTHERS, group, shown)
+        for writer, group in merged
+    ]
+
+
+def _filters(shown: Shown) -> Iterator[str]:
+    settings = shown.presenter.settings
+    for flag, time_ns in (("--since", settings.since_ns), ("--until", settings.until_ns)):
+        if time_ns is not None:
+            yield f"{flag} {shown.iso(time_ns).replace('.000', '')}"
+    if settings.min_duration_ns:
+        yield f"--min-duration {seconds(settings.min_duration_ns // MS).replace(' ', '')}"
+    if settings.kinds != ALL_KINDS:
+        yield f"--only {','.join(sorted(settings.kinds))}"

@@ -1,0 +1,229 @@
+"""What a summary holds. Field names are the keys of `summary --json`; times are ISO 8601.
+
+Every name and text is as it may be shown. A `citation` is `FILE:LINE`, with as much of the file's
+path as tells it from the other files.
+"""
+
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One conclusion.
+
+    `kind` is startup, stall, failure, webhook, lease, slowest, recurrence, load, datastore or
+    errors. `incident` is the trace id of the incident that tells the same, if there is one. A
+    `routine` finding is something that healthy servers do too.
+    """
+
+    kind: str
+    text: str
+    next: str
+    file: str
+    line: int
+    start: str
+    end: str
+    trace_id: str | None
+    server: str = ""
+    citation: str = ""
+    incident: str | None = None
+    routine: bool = False
+
+
+class Cited(TypedDict):
+    server: str
+    file: str
+    line: int
+    citation: str
+
+
+class Place(Cited):
+    trace_id: str
+    start: str
+    end: str
+    duration_ms: int
+
+
+class StartupRow(Place):
+    outcome: str
+    error: str | None
+    waiting_for: str | None
+    serving_ms: int | None
+    caches_ms: int | None
+    priority_classes_ms: int | None
+    longest_phase: str | None
+    longest_phase_ms: int
+    unexplained_ms: int
+    requests: int
+    died_later: bool
+
+
+class ProcessRow(Cited):
+    service: str
+    start: str
+    duration_ms: int
+    outcome: str
+    error: str | None
+
+
+class Evidence(Cited):
+    kind: str
+    took_ms: int
+
+
+class StallRow(Place):
+    requests: int
+    clients: int
+    timeouts: int
+    leader_election_timeouts: int
+    released: int
+    released_within_ms: int
+    end_inferred: bool
+    evidence: list[Evidence]
+
+
+class RequestRow(Place):
+    operation: str
+    client: str | None
+    number: int | None
+    path: str | None
+    error: str | None
+    error_type: str | None
+    probable: bool
+    reason: str | None
+    audit_id: str | None
+
+
+class LeaseRow(TypedDict):
+    lease: str
+    server: str
+    client: str | None
+    requests: int
+    failed: int
+    worst: RequestRow
+
+
+class WebhookRow(Cited):
+    name: str
+    total_ms: int
+    failed_open: int
+    failed_closed: int
+    failed_during_stall: int
+    reason: str | None
+    start: str
+    end: str
+
+
+class GroupRow(TypedDict):
+    name: str
+    server: str | None  # None if its requests went to several
+    count: int
+    failed: int
+    total_ms: int
+    p50_ms: int
+    p90_ms: int
+    p99_ms: int
+    max_ms: int
+
+
+class TrafficRow(GroupRow):
+    throttled: int
+    error_rate: float
+
+
+class LineRow(Cited):
+    time: str | None
+    text: str
+    says: str
+
+
+class EvidenceRow(LineRow):
+    count: int
+
+
+class ConsequenceRow(LineRow):
+    kind: str
+    subject: str
+
+
+class ErrorRow(Cited):
+    count: int
+    first: str | None
+    last: str | None
+    severity: str
+    text: str
+    dominates: bool
+
+
+class IncidentRow(TypedDict):
+    cause: str
+    culprit: str | None
+    stated: bool
+    start: str | None
+    end: str | None
+    duration_ms: int
+    trace_id: str | None
+    episodes: int
+    server: str
+    servers: list[str]
+    spared_servers: list[str]
+    requests: int
+    failed_requests: int
+    evidence: list[EvidenceRow]
+    consequences: list[ConsequenceRow]
+    new_errors: list[ErrorRow]
+    # Each of these is some sentences, or empty.
+    headline: str
+    basis: str
+    errors: str
+    impact: str
+    aftermath: str
+    next: str
+
+
+class ServerRow(TypedDict):
+    server: str
+    service: str
+
+
+@dataclass(frozen=True)
+class SummaryData:
+    """The fields of a Summary, which the screen and the Markdown are written from."""
+
+    services: list[str]
+    start: str | None
+    end: str | None
+    zone: str
+    zone_assumed: bool
+    blocks: int
+    incomplete_blocks: int
+    skipped_lines: int
+    unreadable_files: int
+    failed_blocks: int
+    stall_count: int
+    findings: list[Finding]
+    startups: list[StartupRow]
+    stalls: list[StallRow]
+    failures: list[RequestRow]
+    leases_at_risk: list[LeaseRow]
+    time_ms: dict[str, int]
+    webhooks: list[WebhookRow]
+    operations: list[GroupRow]
+    clients: list[GroupRow]
+    caveat: str
+    verdict: str | None = None
+    incidents: list[IncidentRow] = field(default_factory=list)
+    incident_count: int = 0
+    blind_spots: list[str] = field(default_factory=list)
+    repeated_errors: list[ErrorRow] = field(default_factory=list)
+    servers: list[ServerRow] = field(default_factory=list)
+    process_starts: list[ProcessRow] = field(default_factory=list)
+    api_requests: int = 0
+    failed_api_requests: int = 0
+    datastore_operations: list[GroupRow] = field(default_factory=list)
+    traffic_by_server: list[TrafficRow] = field(default_factory=list)
+    traffic_by_client: list[TrafficRow] = field(default_factory=list)
+    time_by_step_ms: dict[str, int] = field(default_factory=dict)
+    assumed_year: int | None = None
+    filters: list[str] = field(default_factory=list)

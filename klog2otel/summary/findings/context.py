@@ -1,0 +1,94 @@
+"""What every kind of finding is made from, and how one is put together."""
+
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from klog2otel.common.times import MS, SECOND
+from klog2otel.records.incidents import Cause, Incident
+from klog2otel.records.provenance import Writer
+from klog2otel.summary.data import Cited, Finding, Place
+from klog2otel.summary.incidents.row import trace_id_of
+from klog2otel.summary.shown import Shown
+from klog2otel.summary.tallies.totals import Totals
+from klog2otel.summary.tallies.worst import failed_then_long
+
+STORAGE_CAUSES: tuple[Cause, ...] = (
+    "storage",
+    "storage_disk",
+    "storage_leader",
+    "storage_unreachable",
+    "one_server",
+)
+
+
+class Gravity(IntEnum):
+    OUTAGE = auto()
+    NOTABLE = auto()
+    ROUTINE = auto()  # healthy servers do this too
+
+
+class Ranked(NamedTuple):
+    gravity: Gravity
+    finding: Finding
+
+
+class Context:
+    """The tally's lists, each with its worst record first."""
+
+    def __init__(self, totals: Totals, shown: Shown) -> None:
+        self.totals, self.shown = totals, shown
+        self.incidents = totals.incidents.records()
+        self.stalls = totals.stalls.records()
+        self.startups = totals.startups.records()
+        self.failures = totals.slow.failures.records()
+        self.errors = totals.errors.records()
+        self.webhooks = totals.slow.webhooks.worst_first()
+        self.leases = sorted(
+            totals.slow.leases.groups.items(),
+            key=lambda item: failed_then_long(item[1].worst),
+            reverse=True,
+        )
+
+    def incident_during(
+        self, writer: Writer, start_ns: int, end_ns: int, *causes: Cause
+    ) -> Incident | None:
+        """The worst that hit this server then, with one of these causes if any are given."""
+        server = self.shown.server_of(writer)
+        for incident in self.incidents:
+            meets = incident.start_ns - SECOND <= end_ns and start_ns <= incident.end_ns + SECOND
+            if meets and (not causes or incident.cause in causes):
+                involved = [*incident.writers, *(cited.writer for cited in incident.evidence)]
+                if server in map(self.shown.server_of, involved):
+                    return incident
+        return None
+
+    def ranked(
+        self,
+        gravity: Gravity,
+        kind: str,
+        text: str,
+        next_step: str,
+        place: Place,
+        incident: Incident | None = None,
+    ) -> Ranked:
+        """`incident` is the one that tells the same."""
+        finding = Finding(
+            kind,
+            text,
+            next_step,
+            place["file"],
+            place["line"],
+            place["start"],
+            place["end"],
+            place["trace_id"] or None,
+            place["server"],
+            place["citation"],
+            trace_id_of(incident, self.shown) if incident else None,
+            routine=gravity is Gravity.ROUTINE,
+        )
+        return Ranked(gravity, finding)
+
+    def place_without_trace(self, cited: Cited, start_ns: int, end_ns: int) -> Place:
+        start, end = self.shown.iso(start_ns), self.shown.iso(end_ns)
+        length_ms = (end_ns - start_ns) // MS
+        return {**cited, "trace_id": "", "start": start, "end": end, "duration_ms": length_ms}

@@ -1,0 +1,160 @@
+"""Failed requests, webhooks, leases at risk, and the slowest block."""
+
+from klog2otel.common.text import counted
+from klog2otel.common.times import MS
+from klog2otel.records.facts import ErrorGroup
+from klog2otel.records.operations import Operation, TimeSplit
+from klog2otel.summary.findings.context import Context, Gravity, Ranked
+from klog2otel.summary.rows import place_of, request_row, webhook_row
+from klog2otel.summary.shown import Shown
+from klog2otel.summary.wording import listed, one_line, quoted, seconds, sentences, times
+
+_SAME_MOMENT_NS = 10 * MS
+_ROUTINE_BELOW_NS = 1000 * MS  # busy servers have a request this slow now and then
+_SPENT_ON = {
+    "storage": "in storage",
+    "storage_inferred": "in storage (inferred)",
+    "webhook": "in admission webhooks",
+    "serialization": "encoding the answer and sending it",
+    "queue": "waiting in a queue",
+}
+
+
+def failures(context: Context) -> Ranked | None:
+    slow, stalls, shown = context.totals.slow, context.stalls, context.shown
+    if slow.failures.count <= (stalls[0].timeouts if stalls else 0):
+        return None
+    worst = context.failures[0]
+    row = request_row(worst, shown)
+    noun = "slow request" if slow.failed_api_requests else "slow block"
+    which = "It is" if slow.failures.count == 1 else "The longest is"
+    text = (
+        f"{counted(slow.failures.count, noun)} failed."
+        f" {which} {_described(worst, shown)} ({row['reason']})."
+    )
+    # Failures during a stall are most likely its effect, so the stall comes first.
+    in_stalls = all(
+        any(stall.start_ns <= failure.end_ns <= stall.end_ns + MS for stall in stalls)
+        for failure in context.failures
+    )
+    gravity = Gravity.NOTABLE if in_stalls else Gravity.OUTAGE
+    incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns)
+    step = (
+        "its trace, for its error."
+        if _has_log_of_client(worst, context)
+        else ("its trace, and the log of the client that asked.")
+    )
+    return context.ranked(gravity, "failure", text, step, row, incident)
+
+
+def worst_webhook(context: Context) -> Ranked | None:
+    if not context.webhooks:
+        return None
+    webhook = context.webhooks[0]
+    row = webhook_row(webhook, (), context.shown)
+    facts = [f"held requests for {seconds(webhook.total_ms)} in all"] * bool(webhook.total_ms)
+    for how, count in (("closed", webhook.failed_closed), ("open", webhook.failed_open)):
+        facts += [f"failed {how} {times(count)}"] * bool(count)
+    reason = f": {quoted(row['reason'], 140)}" if row["reason"] else ""
+    text = f"Webhook {row['name']} {listed(facts) or 'was called'}{reason}."
+    takes_long = webhook.total_ms * 4 > context.totals.slow.time_by_cause.total()
+    gravity = Gravity.NOTABLE if webhook.failed_closed or takes_long else Gravity.ROUTINE
+    period = webhook.sighting.period
+    place = context.place_without_trace(row, min(period.start_ns, period.end_ns), period.end_ns)
+    own = (i for i in context.incidents if (i.cause, i.culprit) == ("webhook", webhook.name))
+    step = "that webhook's pods, its service and its timeoutSeconds."
+    return context.ranked(gravity, "webhook", text, step, place, next(own, None))
+
+
+def leases_at_risk(context: Context) -> Ranked | None:
+    if not context.leases:
+        return None
+    (key, requests), shown = context.leases[0], context.shown
+    worst = requests.worst
+    text = (
+        f"{counted(len(context.leases), 'leader-election lease')} at risk: a request for"
+        f" {shown.presenter.name(key[1])} {'failed after' if requests.failed else 'took'}"
+        f" {seconds(worst.duration_ns // MS)}."
+    )
+    step = "why that request was slow."
+    if key in context.totals.lost_leases:
+        text += " Its holder logged that it lost the lease."
+    elif _has_log_of_client(worst, context):
+        text += " Its holder's log shows no loss."
+    else:
+        step = "the client's own log; only that shows whether it lost the lead."
+    incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns)
+    return context.ranked(Gravity.NOTABLE, "lease", text, step, place_of(worst, shown), incident)
+
+
+def slowest(context: Context) -> Ranked | None:
+    operation, shown = context.totals.slow.slowest, context.shown
+    if operation is None:
+        return None
+    noun = "block" if operation.evidence == "block" else "request"
+    error = _error_at_end_of(operation, context)
+    text = sentences(
+        f"The slowest {noun} is {_described(operation, shown)}.",
+        _own_fields(operation, shown),
+        _main_cause(operation, shown),
+        f"As it ended, its process logged {shown.quote(error.example.text)}." if error else None,
+    )
+    if error:
+        step = "what that error names."
+    elif operation.steps or operation.store_operations:
+        step = "its trace, for the step that took the time."
+    elif operation.evidence == "block":
+        step = "what its process logged around that time; the block has no steps."
+    else:
+        step = "the server's metrics for that time; this log does not time its steps."
+    is_usual = operation.is_request and operation.duration_ns < _ROUTINE_BELOW_NS and not error
+    gravity = Gravity.ROUTINE if is_usual else Gravity.NOTABLE
+    incident = None
+    if operation.is_request:
+        incident = context.incident_during(operation.writer, operation.start_ns, operation.end_ns)
+    return context.ranked(gravity, "slowest", text, step, place_of(operation, shown), incident)
+
+
+def _described(operation: Operation, shown: Shown) -> str:
+    name = shown.presenter.text(operation.subject.name)
+    return f"{name}, {seconds(operation.duration_ns // MS)} at {shown.at(operation.start_ns)}"
+
+
+def _own_fields(operation: Operation, shown: Shown) -> str | None:
+    """A block that is no request may tell its whole story in its fields."""
+    if client := operation.client:
+        return f"Its client was {shown.presenter.client(client)}."
+    if operation.subject.request or not operation.subject.fields:
+        return None
+    fields = (
+        shown.presenter.text(f"{key}: {value}" if key else value)
+        for key, value in operation.subject.fields.items()
+    )
+    return f"Its fields are {one_line('; '.join(fields), 200)}."
+
+
+def _main_cause(operation: Operation, shown: Shown) -> str | None:
+    split, length_ms = operation.split or TimeSplit(), operation.duration_ns // MS
+    parts = {_SPENT_ON[cause]: ms for cause, ms in split.by_cause().items() if cause in _SPENT_ON}
+    parts |= {f"in the step {shown.quote(step)}": ms for step, ms in split.by_other_step}
+    spent_on = max(parts, key=parts.__getitem__, default=None)
+    if spent_on is None or 2 * parts[spent_on] < length_ms:
+        return None
+    return f"It spent {seconds(parts[spent_on])} {spent_on}."
+
+
+def _error_at_end_of(operation: Operation, context: Context) -> ErrorGroup | None:
+    """A client logs why a call failed right after the call's block."""
+    for group in () if operation.is_request else context.errors:
+        is_own = (group.writer.log, group.writer.pid) == (
+            operation.writer.log,
+            operation.writer.pid,
+        )
+        if is_own and abs(group.example.time_ns - operation.end_ns) <= _SAME_MOMENT_NS:
+            return group
+    return None
+
+
+def _has_log_of_client(request: Operation, context: Context) -> bool:
+    plane, period = request.writer.control_plane, (request.start_ns, request.end_ns)
+    return context.totals.coverage.has_during(plane, *period, request.client or "")

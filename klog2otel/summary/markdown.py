@@ -1,0 +1,207 @@
+"""A summary as the first draft of a postmortem, in Markdown."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from klog2otel.common.text import counted, printable
+from klog2otel.summary.data import Cited, ErrorRow, Finding, IncidentRow, SummaryData
+from klog2otel.summary.heading import heading
+from klog2otel.summary.tables import Table, Tables, notable_errors, time_shares
+from klog2otel.summary.wording import one_line, seconds, sentences
+
+_MAX_INCIDENTS = 10  # in full; the timeline has more
+_MAX_EVENTS = 60
+_MAX_ROWS = 10
+# A word that a renderer might take for markup, a link, a mention or an issue's number.
+_RISKY_WORD = re.compile(r"[\\`*_\[\]<>|&~$#@{}]|://|www\.|mailto:|:\w+:").search
+_PUNCTUATION_AROUND = re.compile(r"""(["(]*)(.+?)([".,;:)]*)""", re.DOTALL).fullmatch
+
+
+def markdown(summary: SummaryData) -> str:
+    tables = Tables(summary)
+    blocks = [
+        "# Postmortem draft",
+        _text(f"Logs: {heading(summary)}."),
+        *_section("Summary", _overview(summary)),
+        *_section("Timeline", _timeline(summary, tables)),
+        *(
+            block
+            for number, incident in enumerate(summary.incidents[:_MAX_INCIDENTS], 1)
+            for block in _section(f"Incident {number}", _incident(incident, summary, tables))
+        ),
+        *_section("Other findings", _findings(summary)),
+        *_section("Repeated errors", _errors(notable_errors(summary), summary, tables)),
+        *_section("Requests", _requests(summary, tables)),
+        *_section("What is not known", _unknowns(summary)),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _section(title: str, blocks: Iterable[str]) -> list[str]:
+    blocks = list(filter(None, blocks))
+    return [f"## {title}", *blocks] if blocks else []
+
+
+def _overview(summary: SummaryData) -> Iterator[str]:
+    if summary.verdict:
+        yield _text(summary.verdict)
+    elif summary.incidents:
+        worst, others = summary.incidents[0], summary.incident_count - 1
+        yield _text(sentences(worst["headline"], worst["impact"], worst["aftermath"]))
+        if others:
+            yield f"The logs show {counted(others, 'lesser incident')} too."
+    else:
+        yield _text(
+            f"No incident was found. {summary.findings[0].text}" if summary.findings else ""
+        )
+
+
+def _timeline(summary: SummaryData, tables: Tables) -> Iterator[str]:
+    """The events of the worst incidents come first, so those are the ones that fit."""
+    events = [(time, text) for time, text in _events(summary) if time][:_MAX_EVENTS]
+    events.sort(key=lambda event: datetime.fromisoformat(event[0]))
+    yield _list(f"**{tables.at(time)}** {text}" for time, text in events)
+
+
+def _events(summary: SummaryData) -> Iterator[tuple[str | None, str]]:
+    for number, incident in enumerate(summary.incidents, 1):
+        yield incident["start"], f"Incident {number} begins. {_text(incident['headline'])}"
+        for led_to in incident["consequences"][:_MAX_ROWS]:
+            yield led_to["time"], _cited(led_to["says"], led_to, summary)
+        if incident["duration_ms"] >= 1000:
+            yield incident["end"], f"The last sign of incident {number}."
+    for start in summary.startups[:_MAX_ROWS]:
+        text = _start_of("kube-apiserver", start["outcome"], start["duration_ms"])
+        yield start["start"], _cited(text, start, summary)
+    for other in summary.process_starts[:_MAX_ROWS]:
+        text = _start_of(other["service"], other["outcome"], other["duration_ms"])
+        yield other["start"], _cited(text, other, summary)
+    for stall in summary.stalls[:_MAX_ROWS]:
+        waited = counted(stall["requests"], "request")
+        text = f"{waited} waited in a storage stall of {seconds(stall['duration_ms'])}"
+        yield stall["start"], _cited(text, stall, summary)
+
+
+def _start_of(service: str, outcome: str, length_ms: int) -> str:
+    length = seconds(length_ms)
+    return f"{service} started" + {
+        "ready": f", and was ready after {length}",
+        "failed": f", and failed after {length}",
+        "standby": " as a standby",
+        "unfinished": f"; its log ends {length} later",
+    }.get(outcome, f", and took at least {length}")
+
+
+def _incident(incident: IncidentRow, summary: SummaryData, tables: Tables) -> Iterator[str]:
+    cause = sentences(incident["headline"], incident["errors"], incident["basis"])
+    yield f"**Cause.** {_text(cause)}"
+    impact = sentences(incident["impact"], incident["aftermath"])
+    yield f"**Impact.** {_text(impact or 'These logs show no request that it held up.')}"
+    yield "**Evidence.**"
+    yield _list(
+        f"{_cited(line['says'], line, summary)} {tables.at(line['time'])}: {_quote(line['text'])}"
+        for line in incident["evidence"][: 2 * _MAX_ROWS]
+    )
+    if incident["new_errors"]:
+        yield "**Errors that first appeared as it began.** They need not be related."
+        yield from _errors(incident["new_errors"], summary, tables)
+    yield f"**Next.** {_text('Look at ' + incident['next'])}"
+    if incident["trace_id"]:
+        yield f"Its trace is `{incident['trace_id']}`."
+
+
+def _findings(summary: SummaryData) -> Iterator[str]:
+    def item(finding: Finding) -> str:
+        cited: Cited = {
+            "server": finding.server,
+            "file": finding.file,
+            "line": finding.line,
+            "citation": finding.citation,
+        }
+        step = "" if finding.routine else _text(f"Next: {finding.next}")
+        return sentences(_cited(finding.text, cited, summary), step)
+
+    yield _list(item(finding) for finding in summary.findings if not finding.incident)
+
+
+def _errors(groups: Sequence[ErrorRow], summary: SummaryData, tables: Tables) -> Iterator[str]:
+    def item(group: ErrorRow) -> str:
+        when = f"{counted(group['count'], 'line')}, {tables.window(group['first'], group['last'])}"
+        return f"{_cited(when, group, summary)} {_quote(group['text'])}"
+
+    yield _list(map(item, groups[:_MAX_ROWS]))
+
+
+def _requests(summary: SummaryData, tables: Tables) -> Iterator[str]:
+    traffic = "Requests", "Failed", "Median", "99th percentile"
+    yield _table(("Server", *traffic), tables.traffic_by_server())
+    yield _table(("Client", *traffic), tables.traffic_by_client())
+    columns = "Failed at", "After", "Request", "Client", "Reason", "Where"
+    yield _table(columns, tables.failures())
+    if shares := time_shares(summary):
+        yield _text(f"The slow time was {shares}.")
+
+
+def _unknowns(summary: SummaryData) -> Iterator[str]:
+    items = [
+        f"Incident {number}: {incident['basis']}"
+        for number, incident in enumerate(summary.incidents[:_MAX_INCIDENTS], 1)
+        if not incident["stated"] or incident["cause"] == "storage"
+    ]
+    if summary.zone_assumed:
+        items.append(f"A log names no time zone, so {summary.zone} is assumed.")
+    if summary.assumed_year:
+        items.append(f"A log names no year, so {summary.assumed_year} is assumed.")
+    items += [*summary.blind_spots, summary.caveat]
+    items.append(
+        "Logs of the control plane do not show how workloads and their users were affected."
+    )
+    yield _list(map(_text, items))
+
+
+def _table(columns: Sequence[str], table: Table) -> str:
+    if not table.rows:
+        return ""
+    rows = [
+        [*map(_text, row.cells), *map(_code, filter(None, [row.citation]))]
+        for row in table.rows[:_MAX_ROWS]
+    ]
+    lines = [
+        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+        for row in (columns, ["---"] * len(columns), *rows)
+    ]
+    left = table.total - len(rows)
+    return "\n".join(lines) + f"\n\nThe table leaves out {left:,} more." * (left > 0)
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def _cited(text: str, cited: Cited, summary: SummaryData) -> str:
+    needs_server = len(summary.servers) > 1 and cited["server"] not in cited["citation"]
+    server = f"{_code(cited['server'])}, " * needs_server
+    return f"{_text(text.removesuffix('.'))} ({server}{_code(cited['citation'])})."
+
+
+def _quote(log_text: str) -> str:
+    return _code(one_line(log_text, 400))
+
+
+def _text(text: str) -> str:
+    """Sentences that may hold log text. Each word that could be read as markup becomes code."""
+    words = []
+    for word in printable(text).split():
+        if _RISKY_WORD(word) and (parts := _PUNCTUATION_AROUND(word)):
+            word = parts[1] + _code(parts[2]) + parts[3]
+        words.append(word)
+    # A line that begins like this would be a list or a rule.
+    return re.sub(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))", r"\1\\\2", " ".join(words))
+
+
+def _code(text: str) -> str:
+    text = printable(text)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{text}{padding}{fence}" if text else ""

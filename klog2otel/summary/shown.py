@@ -1,0 +1,80 @@
+"""How one summary shows times, places and servers."""
+
+from datetime import datetime
+
+from klog2otel.common.times import iso, to_datetime
+from klog2otel.pipeline.coverage import Coverage
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records.incidents import Incident
+from klog2otel.records.provenance import UNKNOWN_COMPONENT, Place, Server, Writer
+from klog2otel.summary.data import Cited
+from klog2otel.summary.wording import Clock, quoted
+
+
+class Shown:
+    def __init__(self, presenter: Presenter, coverage: Coverage) -> None:
+        self.presenter = presenter
+        self.zone = coverage.zone(presenter.settings)
+        self.servers = presenter.servers.every()
+        self._collapsed_files = coverage.collapsed_files
+        period = coverage.period
+        ends = (period.start_ns, period.end_ns)
+        self._clock = Clock(*map(self._moment, ends)) if period else Clock(None, None)
+
+    def iso(self, time_ns: int) -> str:
+        return iso(self.presenter.time(time_ns), self.zone)
+
+    def iso_if_known(self, time_ns: int) -> str | None:
+        return self.iso(time_ns) if time_ns else None
+
+    def at(self, time_ns: int) -> str:
+        return self._clock.at(self._moment(time_ns))
+
+    def window(self, start_ns: int, end_ns: int) -> str:
+        return self._clock.window(self._moment(start_ns), self._moment(end_ns))
+
+    def quote(self, log_text: str, length: int = 200) -> str:
+        return quoted(self.presenter.text(log_text), length)
+
+    def culprit(self, incident: Incident) -> str | None:
+        return incident.culprit and self.presenter.name(incident.culprit)
+
+    def server_of(self, writer: Writer) -> Server:
+        return self.presenter.servers.of(writer)
+
+    def peers(self, writer: Writer) -> list[Server]:
+        """The servers of its control plane that do the same work, itself included."""
+        own = self.server_of(writer)
+        kind = own.component, own.control_plane
+        return [s for s in self.servers if (s.component, s.control_plane) == kind] or [own]
+
+    def program(self, writer: Writer) -> str:
+        """What a sentence calls a process. A file's name is used only to tell two apart."""
+        server = self.server_of(writer)
+        if len(self.peers(writer)) > 1 or writer.origin.pod:
+            return self.presenter.server_name(server)
+        return self.service(server) or "the process"
+
+    def service(self, server: Server) -> str:
+        """Empty if no line tells which program it is."""
+        if given := self.presenter.settings.resource.get("service.name"):
+            return given
+        return "" if server.component == UNKNOWN_COMPONENT else self.presenter.component(server)
+
+    def cited(self, writer: Writer, place: Place, time_ns: int, number: int | None = None) -> Cited:
+        """In a file that is all one line, a block's number or a line's time is what finds it."""
+        label = self.presenter.file_label(place.file)
+        citation = f"{label}:{place.line}"
+        if place.file in self._collapsed_files and number is not None:
+            citation = f"{label}, Trace[{number}]"
+        elif place.file in self._collapsed_files and time_ns:
+            citation = f"{label}, at {self._moment(time_ns).time().isoformat('milliseconds')}"
+        return {
+            "server": self.presenter.server(writer),
+            "file": self.presenter.file(place.file),
+            "line": place.line,
+            "citation": citation,
+        }
+
+    def _moment(self, time_ns: int) -> datetime:
+        return to_datetime(self.presenter.time(time_ns), self.zone)

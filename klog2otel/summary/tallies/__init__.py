@@ -1,0 +1,1 @@
+"""The parts of the tally. Each takes any number of records, and holds a bounded number of bytes."""

@@ -1,0 +1,120 @@
+"""All that a summary is made from, added up one record at a time."""
+
+from klog2otel.common.limits import MAX_SUMMARY_ROWS
+from klog2otel.pipeline.coverage import Coverage
+from klog2otel.records.facts import ErrorGroup, Fact, FactKind
+from klog2otel.records.incidents import Cause, Incident
+from klog2otel.records.kinds import Conclusion
+from klog2otel.records.operations import Operation
+from klog2otel.records.provenance import ControlPlane, Place, Writer
+from klog2otel.records.stalls import Stall
+from klog2otel.records.starts import Boot, Start
+from klog2otel.records.traffic import Traffic
+from klog2otel.summary.tallies.groups import Groups
+from klog2otel.summary.tallies.operations import SlowOperations, StoreOperations
+from klog2otel.summary.tallies.recurrence import Recurrence
+from klog2otel.summary.tallies.worst import Rank, Worst, failed_then_long
+
+_MAX_NAME_LENGTH = 300
+_WEBHOOK_FAILURES = (FactKind.WEBHOOK_FAILED_OPEN, FactKind.WEBHOOK_FAILED_CLOSED)
+
+CauseKey = tuple[ControlPlane, Cause, str | None]
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.coverage = Coverage()
+        self.incidents = Worst[Incident](lambda incident: (*incident.harm, -incident.start_ns))
+        self.incidents_by_cause = Recurrence[CauseKey]()
+        self.stalls = Worst[Stall](lambda s: (s.timeouts, s.duration_ns, -s.start_ns))
+        self.stalls_by_writer = Recurrence[Writer]()
+        self.startups = Worst[Start](failed_then_long)
+        self.other_starts = Worst[Start](failed_then_long)  # of components but the API server
+        self.errors = Worst[ErrorGroup](_dominant_then_frequent)
+        self.slow = SlowOperations()
+        self.store = StoreOperations()
+        self.slow_syncs = Worst[Fact](lambda sync: (sync.took_ns, -sync.time_ns))
+        self.traffic_by_writer, self.traffic_by_client = Groups[Writer](), Groups[str]()
+        self.lost_leases: set[tuple[ControlPlane, str]] = set()
+        self.has_headerless_steps = False
+        self._last_block_at: Place | None = None
+        self._last_writer: Writer | None = None
+
+    def add(self, record: Conclusion) -> None:
+        match record:
+            case Operation():
+                self._add_operation(record)
+                return
+            case Traffic():
+                self._add_traffic(record)
+            case Fact():
+                self._add_fact(record)
+            case ErrorGroup() if not record.is_routine:
+                self.errors.add(record)
+            case Stall():
+                self.stalls.add(record)
+                self.stalls_by_writer.add(record.writer, record.start_ns, record.end_ns)
+            case Start():
+                self.startups.add(record)
+                self._add_start(record)
+            case Boot():
+                for start in record.starts:
+                    if not start.is_api_server:
+                        self.other_starts.add(start)
+            case Incident():
+                self.incidents.add(record)
+                self.incidents_by_cause.add(cause_key(record), record.start_ns, record.end_ns)
+                self.coverage.period.cover(record.start_ns, record.end_ns)
+        self.coverage.add(record)
+
+    def _add_operation(self, operation: Operation) -> None:
+        self.coverage.period.cover(operation.start_ns, operation.end_ns)
+        if operation.is_store_operation:
+            self._add_store_operation(operation, operation)
+            return
+        self.slow.add(operation)
+        for made in operation.store_operations:
+            self._add_store_operation(made, operation)
+        if operation.evidence == "block":
+            if operation.place == self._last_block_at:
+                self.coverage.collapsed_files.add(operation.place.file)
+            self._last_block_at = operation.place
+            if operation.writer is not self._last_writer:
+                self._last_writer = operation.writer
+                self._add_writer_of(operation)
+
+    def _add_store_operation(self, operation: Operation, traced_in: Operation) -> None:
+        self.store.add(operation, traced_in)
+        self._add_writer_of(operation)
+
+    def _add_writer_of(self, operation: Operation) -> None:
+        """One process may write as several components, which only its operations show."""
+        times = operation.start_ns, operation.end_ns
+        self.coverage.add_writer(operation.writer, operation.place.file, *times)
+
+    def _add_start(self, start: Start) -> None:
+        self.coverage.add_writer(start.writer, start.first.place.file, start.start_ns, start.end_ns)
+
+    def _add_traffic(self, traffic: Traffic) -> None:
+        for load in traffic.loads:
+            told = traffic.writer, load.lengths_ms, load.failed, load.throttled
+            self.traffic_by_writer.add(traffic.writer, *told)
+            self.traffic_by_client.add(load.client[:_MAX_NAME_LENGTH], *told)
+
+    def _add_fact(self, fact: Fact) -> None:
+        if fact.kind in _WEBHOOK_FAILURES:
+            self.slow.webhooks.add_failure_line(fact)
+        elif fact.kind is FactKind.SLOW_SYNC:
+            self.slow_syncs.add(fact)
+        elif fact.kind is FactKind.HEADERLESS_STEP:
+            self.has_headerless_steps = True
+        elif fact.kind is FactKind.LEASE_LOST and len(self.lost_leases) < MAX_SUMMARY_ROWS:
+            self.lost_leases.add((fact.writer.control_plane, fact.subject))
+
+
+def cause_key(incident: Incident) -> CauseKey:
+    return incident.writer.control_plane, incident.cause, incident.culprit
+
+
+def _dominant_then_frequent(group: ErrorGroup) -> Rank:
+    return group.dominates, group.count, group.example.severity != "W", -group.start_ns

@@ -137,3 +137,10 @@ def test_a_line_tells_its_fact(tmp_path, text, fact):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_a_line_that_only_looks_like_one_tells_none(tmp_path, text):
     assert facts_in(tmp_path, text) == []
+
+
+def test_long_last_words_keep_the_reason_at_their_end(tmp_path):
+    line = klog(0, f"Unable to create storage backend: config ({'x ' * 300}), err ({DIAL})", "F")
+    [(kind, _, reason)] = facts_in(tmp_path, line)
+    assert (kind, len(reason)) == ("GAVE_UP", 240)
+    assert reason.startswith("Unable to create storage") and reason.endswith(f"({DIAL})")

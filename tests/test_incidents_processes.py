@@ -4,12 +4,14 @@ import pytest
 from support.incidents import causes, consequences, incidents_in, written
 from support.logs import archived
 from support.troubles import (
+    audit,
     held_up,
     klog,
     lost_lease,
     quiet,
     refused,
     server_start,
+    slow_syncs,
 )
 
 API, AUDIT, SCHEDULER = "kube-apiserver-a", "audit/kube-apiserver-a", "kube-scheduler-a"
@@ -145,3 +147,13 @@ def test_a_program_that_prints_an_error_and_goes_on_has_not_died(find_incidents)
 def test_crashes_on_two_machines_are_two_incidents(find_incidents):
     logs = {f"kube-scheduler-{node}": klog(0, f"no config on {node}", "F") for node in "ab"}
     assert sorted(causes(find_incidents(logs))) == [("crash", name) for name in logs]
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [{AUDIT: audit(5, 5.1, code=429)}, {AUDIT: held_up(5, 5.8)}, {"etcd-a": slow_syncs(5, 1, 1.1)}],
+    ids=["a 429", "a blip", "a sync"],
+)
+def test_a_stray_line_is_not_blamed_for_a_lost_lease(find_incidents, stray):
+    found = find_incidents({API: quiet(), SCHEDULER: lost_lease(10)} | stray)
+    assert causes(found) == [("unknown", None)]

@@ -173,3 +173,10 @@ def test_a_crowd_of_requests_is_counted_in_full_and_only_the_worst_are_kept(find
     [incident] = find_incidents({AUDIT: events})
     assert (incident.request_count, incident.client_count, len(incident.requests)) == (3000, 7, 50)
     assert incident.requests[0].duration_ns == incident.longest_request_ns == 8_000_000_000
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, []), (5, [("storage_leader", None)])])
+def test_a_member_that_calls_election_after_election_has_no_quorum(find_incidents, count, expected):
+    call = f"{MEMBERS['a']} is starting a new election at term 7"
+    log = "".join(etcd(n * 1.5, call, "info") for n in range(count))
+    assert causes(find_incidents({"etcd-a": log})) == expected

@@ -40,9 +40,10 @@ class FactKind(Enum):
     UNDECRYPTABLE = auto()  # the key
     # etcd's members
     LEADER_ELECTED = auto()  # the leader's id
+    ELECTION_BEGUN = auto()
     LEADER_LOST = auto()  # the id of the member that had led
     LEADER_HANDED_OVER = auto()
-    LEADER_MISSED = auto()  # by a client of etcd, which names no member
+    LEADER_MISSED = auto()  # by a client or a health check, which names no member
     QUORUM_LOST = auto()  # the id of the member that had led
     LATE_HEARTBEAT = auto()
     PEER_LOST = auto()  # the peer's id

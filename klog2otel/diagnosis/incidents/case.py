@@ -11,7 +11,7 @@ from klog2otel.common.limits import MAX_INCIDENT_REQUESTS, MAX_INCIDENT_ROWS
 from klog2otel.common.times import END_OF_TIME
 from klog2otel.diagnosis.incidents.clues import Sign, Wait
 from klog2otel.diagnosis.incidents.lives import Ending
-from klog2otel.diagnosis.incidents.periods import Period
+from klog2otel.diagnosis.incidents.periods import Period, length_ns
 from klog2otel.records.facts import ErrorGroup, FactKind
 from klog2otel.records.incidents import Cause, Citation, Consequence
 from klog2otel.records.provenance import Server, Writer
@@ -56,6 +56,13 @@ class Case:
     consequences: dict[tuple[object, ...], Consequence] = field(default_factory=dict)
     endings: list[Ending] = field(default_factory=list)
     new_errors: list[ErrorGroup] = field(default_factory=list)
+
+    @property
+    def is_serious(self) -> bool:
+        """Whether it is worth an incident."""
+        # Several servers and logs may tell of one failure, so their counts are not added up.
+        count = max([self.request_count, *(line.count for line in self.citations.values())])
+        return count >= self.needs_count and length_ns(self) >= self.needs_ns and not self.is_minor
 
     def cites(self, *kinds: FactKind) -> bool:
         return any(citation.kind in kinds for citation in self.citations.values())

@@ -16,6 +16,7 @@ from klog2otel.records.provenance import API_SERVER, ETCD
 _RENEWAL_NS = 10 * SECOND  # a leader tries this long, unless its program sets another time
 _LONGEST_RENEWAL_NS = 110 * SECOND  # OpenShift's operators try for 107 s
 _AFTERMATH_NS = 10 * SECOND
+_LEAST_OVERLAP_NS = 4 * SECOND
 _TIMEOUTS = (FactKind.TIMEOUT_OF_PATH, FactKind.RENEWAL_FAILED)
 _MEMBER_GONE = (FactKind.STORE_UNREACHABLE, FactKind.PEER_LOST, FactKind.LEADER_LOST)
 
@@ -79,7 +80,7 @@ def _explain_ending(ending: Ending, cases: list[Case], scene: Scene) -> list[Cas
     elif ending.kind is not FactKind.GAVE_UP:  # killed, which the kubelet does when probes fail
         others = [case for case in others if case.failed_count or case.cites(*_TIMEOUTS)]
     if case := _likeliest(others, window):
-        if not (ending.is_orderly and (case.is_minor or not case.failed_count)):
+        if not ending.is_orderly or (case.is_serious and case.failed_count):
             _add_ending(case, ending)
         return []
     return [] if ending.is_orderly else [crash.case_of(ending, scene)]
@@ -106,11 +107,17 @@ def _explain_loss(loss: Sign, cases: list[Case], scene: Scene) -> Case:
 
 
 def _likeliest(cases: Iterable[Case], window: Period) -> Case | None:
-    fitting = (case for case in cases if case.stops_all_requests and meet(case, window))
+    """A stray line or a blip explains nothing, unless it fills a good part of the window."""
+    fitting = (
+        case
+        for case in cases
+        if case.stops_all_requests
+        and overlap_ns(case, window) >= (0 if case.is_serious else _LEAST_OVERLAP_NS)
+    )
     return max(
         fitting,
         key=lambda case: (
-            not case.is_minor,
+            case.is_serious,
             case.cause != "unknown",
             case.request_count > 0,
             overlap_ns(case, window),
@@ -137,7 +144,6 @@ def _add_symptoms(case: Case, scene: Scene) -> None:
     }
     for sign in scene.all_signs(*symptoms, during=window):
         sign.taken, kind = True, symptoms[sign.kind]
-        subject = sign.server.name
-        symptom = Consequence(kind, subject, sign.fact.writer, sign.fact.quote)
+        symptom = Consequence(kind, sign.server.name, sign.fact.writer, sign.fact.quote)
         case.add_consequence((kind, sign.server), symptom)
     case.hold(wait for wait in scene.waits(window) if wait.was_throttled)

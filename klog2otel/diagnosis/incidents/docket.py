@@ -7,7 +7,7 @@ from klog2otel.common.times import END_OF_TIME, MINUTE, SECOND
 from klog2otel.diagnosis.incidents.case import Case
 from klog2otel.diagnosis.incidents.clues import quote_of
 from klog2otel.diagnosis.incidents.lives import LONGEST_BACK_OFF_NS
-from klog2otel.diagnosis.incidents.periods import SKEW_NS, length_ns, meet
+from klog2otel.diagnosis.incidents.periods import SKEW_NS, meet
 from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Citation, Consequence, Incident
 
@@ -53,7 +53,7 @@ class Docket:
         self._latest = {_key(case): case for case in self.open_cases}
         ends = (case.end_ns + _KEPT_NS for case in self.open_cases)
         self._next_closing_ns = min(ends, default=END_OF_TIME)
-        return [_incident(case) for case in closed if _is_serious(case)]
+        return [_incident(case) for case in closed if case.is_serious]
 
     def _sharper_case_during(self, case: Case) -> Case | None:
         """Where a scene was cut in mid-trouble, its next part may lack the line with the cause."""
@@ -80,13 +80,6 @@ def _continues(earlier: Case, later: Case) -> bool:
     is_loop = earlier.deaths and later.deaths and not later.request_count
     gap_ns = LONGEST_BACK_OFF_NS if is_loop or later.cause == "crash" else _EPISODE_GAP_NS
     return later.start_ns - earlier.end_ns < gap_ns
-
-
-def _is_serious(case: Case) -> bool:
-    # Several servers and logs may tell of one failure, so their counts are not added up.
-    counts = [citation.count for citation in case.citations.values()]
-    has_enough = max(case.request_count, *counts, 0) >= case.needs_count
-    return has_enough and length_ns(case) >= case.needs_ns
 
 
 def _incident(case: Case) -> Incident:

@@ -22,6 +22,8 @@ ENDINGS = (
 
 _LONGEST_STOP_NS = 2 * MINUTE
 _MAX_LAST_WORDS = 3
+# etcd, or its other members, may come up a little later.
+_USUAL_UNTIL_UP = (FactKind.STORE_UNREACHABLE, FactKind.ELECTION_BEGUN, FactKind.LEADER_MISSED)
 _USUAL_WHILE_STARTING = (
     FactKind.NOT_READY,
     FactKind.APISERVICE_FAILED,
@@ -58,6 +60,7 @@ class _Life:
     """The latest run of a program."""
 
     writer: Writer
+    server: Server
     starts: dict[str, Start] = field(default_factory=dict)  # by component
     ending: Ending | None = None
     file_ends_ns: list[int] = field(default_factory=list)  # the last lines of its files
@@ -102,13 +105,14 @@ class Lives:
 
     def saw_ending(self, fact: Fact, server: Server) -> Ending | None:
         """The ending that a stop or a death begins; None if it only adds to the one before."""
-        program = self._program_meant(fact) or program_of(fact.writer, server)
-        life = self._lives.setdefault(program, _Life(fact.writer))
-        if fact.kind is FactKind.STOPPING and 0 < fact.time_ns - life.lost_lease_ns < EXIT_NS:
+        other = self._program_meant(fact)
+        program = other or program_of(fact.writer, server)
+        life = self._lives.setdefault(program, _Life(fact.writer, server))
+        if fact.kind is FactKind.STOPPING and 0 <= fact.time_ns - life.lost_lease_ns < EXIT_NS:
             return None  # it stops because of that, and its exit line follows
         if _carried_on(life, fact):
             return None
-        sign = Sign.of(fact, server)
+        sign = Sign.of(fact, life.server if other else server)
         if life.ending and _belongs_to(life.ending, fact):
             signs = life.ending.signs
             if not life.ending.is_orderly and fact.kind is not FactKind.STOPPING:
@@ -126,18 +130,19 @@ class Lives:
         """Whether a healthy server logs this as it starts or stops."""
         life = self._life_of(fact.writer, server)
         if life.ending and life.ending.is_orderly:
-            return fact.time_ns - life.ending.end_ns < _LONGEST_STOP_NS
+            is_stopping = fact.time_ns - life.ending.end_ns < _LONGEST_STOP_NS
+            return is_stopping and fact.kind is not FactKind.LEADER_HANDED_OVER
         up_ns = max((s.end_ns for s in life.starts.values() if not s.is_stuck), default=None)
         if up_ns is None:
             return False
-        if fact.kind is FactKind.STORE_UNREACHABLE:  # etcd may come up a little later
+        if fact.kind in _USUAL_UNTIL_UP:
             return fact.time_ns <= up_ns
         return fact.kind in _USUAL_WHILE_STARTING and fact.time_ns <= up_ns + SETTLING_NS
 
     def _life_of(self, writer: Writer, server: Server) -> _Life:
         program = program_of(writer, server)
         if program not in self._lives:
-            self._lives[program] = _Life(writer)
+            self._lives[program] = _Life(writer, server)
         return self._lives[program]
 
     def _program_meant(self, fact: Fact) -> Hashable:

@@ -50,6 +50,18 @@ RULES: tuple[Rule[Fact], ...] = (
         " 91bc3c398fb3c146 to fd422379fda50e48 at term 3",
     ),
     plain_rule(
+        FactKind.ELECTION_BEGUN,
+        "is starting a new election",
+        rf"\b(?P<member>{_ID}) is starting a new election",
+        _json("8e9e05c52164694d is starting a new election at term 2"),
+    ),
+    plain_rule(
+        FactKind.LEADER_MISSED,
+        "; no leader",
+        "/health (?:false|error); (?P<reason>no leader)",
+        _json("serving /health false; no leader"),
+    ),
+    plain_rule(
         FactKind.QUORUM_LOST,
         "since quorum is not active",
         rf"\b(?P<member>(?P<subject>{_ID})) stepped down to follower since quorum is not active",

@@ -2,10 +2,9 @@
 
 import re
 
-from klog2otel.common.text import shortened
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.plain import plain_fact, plain_rule
-from klog2otel.readers.facts.reasons import MAX_REASON_LENGTH, unquoted
+from klog2otel.readers.facts.reasons import unquoted, with_both_ends
 from klog2otel.readers.rules import Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
@@ -31,11 +30,11 @@ def last_words(entry: Entry, writer: Writer, error: str) -> Fact | None:
     """The fact that a process died with this error."""
     if writer.component == writer.origin.unit and not (entry.caller or _IS_OURS(writer.component)):
         return None
-    error = shortened(unquoted(error.strip().partition("\n")[0]), MAX_REASON_LENGTH)
+    error = unquoted(error.strip().partition("\n")[0])
     if _TOLD_TO_STOP(error):
         return Fact(FactKind.STOPPING, writer, entry.quote())
     kind = FactKind.GAVE_UP if _NO_ANSWER(error) else FactKind.FATAL
-    return Fact(kind, writer, entry.quote(), reason=error)
+    return Fact(kind, writer, entry.quote(), reason=with_both_ends(error))
 
 
 def _headerless_death(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:

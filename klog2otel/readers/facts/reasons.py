@@ -34,3 +34,11 @@ def innermost(error: str) -> str:
     if error.count('"') % 2:
         error = error.removesuffix('"')
     return shortened(error, MAX_REASON_LENGTH)
+
+
+def with_both_ends(error: str) -> str:
+    """A long error begins with what failed, and ends with why."""
+    if len(error) <= MAX_REASON_LENGTH:
+        return error
+    head = MAX_REASON_LENGTH // 3
+    return f"{error[:head]}…{error[head + 1 - MAX_REASON_LENGTH :]}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.incidents.bursts import STORE_SIGNS, Burst, bursts_of
 from klog2otel.diagnosis.incidents.case import Case
-from klog2otel.diagnosis.incidents.causes.storage_leader import LEADER_SIGNS, SIDE_EFFECTS
+from klog2otel.diagnosis.incidents.causes.storage_leader import LEADER_SIGNS, LOSSES, SIDE_EFFECTS
 from klog2otel.diagnosis.incidents.clues import Sign, count_of
 from klog2otel.diagnosis.incidents.periods import (
     Run,
@@ -43,7 +43,7 @@ def cases(scene: Scene) -> Iterator[Case]:
             burst.give_to(case)
         elections = scene.signs(*LEADER_SIGNS, during=widened(case, after_ns=_GAP_NS))
         case.cite([*elections, *scene.signs(*SIDE_EFFECTS, during=widened(case))])
-        cost_leader = case.cites(FactKind.LEADER_LOST, FactKind.QUORUM_LOST)
+        cost_leader = case.cites(*LOSSES)
         if not cost_leader and all(b.is_minor(scene) or not b.waits for b in explained):
             case.needs_count = scene.enough
         yield case

@@ -7,6 +7,7 @@ from klog2otel.diagnosis.incidents.bursts import bursts_of
 from klog2otel.diagnosis.incidents.case import Case
 from klog2otel.diagnosis.incidents.clues import Sign, count_of
 from klog2otel.diagnosis.incidents.periods import (
+    SKEW_NS,
     Run,
     Window,
     length_ns,
@@ -14,10 +15,11 @@ from klog2otel.diagnosis.incidents.periods import (
     runs_of,
     widened,
 )
-from klog2otel.diagnosis.incidents.scene import Scene
+from klog2otel.diagnosis.incidents.scene import ENOUGH, Scene
 from klog2otel.records.facts import FactKind
 
-LEADER_SIGNS = (FactKind.QUORUM_LOST, FactKind.LEADER_LOST, FactKind.LEADER_MISSED)
+LOSSES = (FactKind.QUORUM_LOST, FactKind.LEADER_LOST)
+LEADER_SIGNS = (*LOSSES, FactKind.LEADER_MISSED, FactKind.ELECTION_BEGUN)  # the most telling first
 SIDE_EFFECTS = (FactKind.LEADER_ELECTED, FactKind.PEER_LOST, FactKind.LATE_HEARTBEAT)
 
 _GAP_NS = 30 * SECOND  # a leader that was frozen learns of its loss only when it wakes
@@ -25,16 +27,16 @@ _ELECTION_NS = 10 * SECOND
 
 
 def cases(scene: Scene) -> Iterator[Case]:
-    runs = list(runs_of(scene.signs(*LEADER_SIGNS), _GAP_NS))
+    runs = list(filter(_shows_trouble, runs_of(scene.signs(*LEADER_SIGNS), _GAP_NS)))
     bursts = bursts_of(scene) if runs else []
+    all_refusals = list(runs_of(scene.signs(FactKind.STORE_UNREACHABLE), _GAP_NS))
     for run in runs:
-        losses = [sign for sign in run.items if sign.kind is not FactKind.LEADER_MISSED]
+        losses = [sign for sign in run.items if sign.kind in LOSSES]
         leader_id = losses[0].fact.subject if losses else ""
         leader = scene.members.get(leader_id)
         if _was_handed_over(run, scene) or _follows_slow_disk(run, leader, scene):
             continue
-        refusals = list(runs_of(scene.signs(FactKind.STORE_UNREACHABLE), _GAP_NS))
-        refusals = [refused for refused in refusals if meet(refused, widened(run))]
+        refusals = [refused for refused in all_refusals if meet(refused, widened(run))]
         began_with_it = [r for r in refusals if r.start_ns >= run.start_ns - _ELECTION_NS]
         if refusals != began_with_it and not losses:
             continue  # a datastore that comes back has no leader at first
@@ -42,7 +44,8 @@ def cases(scene: Scene) -> Iterator[Case]:
         culprit = leader.server.name if leader and not leader.server.is_named_by_path else leader_id
         case = Case("storage_leader", culprit or None, stated=True, shown_by=signs[0].kind)
         case.rest_on(signs)
-        _extend_to_election(case, scene)
+        if losses and (election := _election_after(losses[-1], scene)):
+            case.cover(election)
         for refused in began_with_it:  # the member that led is gone, and its port is closed
             case.cover(refused)
             case.cite(refused.items)
@@ -52,6 +55,13 @@ def cases(scene: Scene) -> Iterator[Case]:
         case.cite(scene.signs(*SIDE_EFFECTS, FactKind.SLOW_SYNC, during=widened(case)))
         case.is_minor = _is_minor(case, run, bool(losses), scene)
         yield case
+
+
+def _shows_trouble(run: Run[Sign]) -> bool:
+    """One election is how every cluster begins. A member with no quorum calls one after another."""
+    if any(sign.kind is not FactKind.ELECTION_BEGUN for sign in run.items):
+        return True
+    return count_of(run.items) >= ENOUGH and length_ns(run) >= SKEW_NS
 
 
 def _was_handed_over(run: Run[Sign], scene: Scene) -> bool:
@@ -70,10 +80,9 @@ def _follows_slow_disk(run: Run[Sign], leader: Sign | None, scene: Scene) -> boo
     )
 
 
-def _extend_to_election(case: Case, scene: Scene) -> None:
-    elections = scene.signs(FactKind.LEADER_ELECTED)
-    if election := next((e for e in elections if e.end_ns >= case.end_ns), None):
-        case.cover(election)
+def _election_after(loss: Sign, scene: Scene) -> Sign | None:
+    elections = scene.all_signs(FactKind.LEADER_ELECTED)
+    return next((sign for sign in elections if sign.end_ns >= loss.start_ns - SKEW_NS), None)
 
 
 def _is_minor(case: Case, run: Run[Sign], etcd_says_so: bool, scene: Scene) -> bool:

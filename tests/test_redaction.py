@@ -49,6 +49,8 @@ def assert_hides_the_marked_parts(content, marked):
         "client:«fd00:9::7»: to [«2001:DB8::1»]:2379 via «::ffff:10.1.2.3» from «10.9.8.7»:53520",
         'pods "«cache»" is forbidden: User "system:serviceaccount:«network»:«server»"',
         'key:\\"/registry/pods/«shop»/\\" range_end:\\"/registry/pods/«shop»0\\"',
+        'cannot list resource "pods" in API group "apps" in the namespace "«jobs»" as user=«client»',
+        '{"signal":"terminated","size":"512","name":"«512»","force":"true"} {Namespace:«cache»}',
         f"namespace «{AUDIT_ID}» and «user-service» not found",
         "«mutate.example.com»=304,«validate.example.com»=12",
     ],

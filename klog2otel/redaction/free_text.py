@@ -11,40 +11,45 @@ from klog2otel.redaction.paths import Paths, is_key
 from klog2otel.redaction.vocabulary import SQL_WORDS, has_common_parts, is_common
 
 _QUOTE = r'\\{0,7}"'  # each logger that passes an error on escapes its quotes again
-_PATH = r"(?:[\w./:@%+~-]{0,2000}[\w/])?"
+_REST_OF_PATH = r"(?:[\w./:@%+~-]{0,2000}[\w/])?"
 _CLOCK = rf"{TIME_OF_DAY}(?:\.\d{{1,9}})?(?:Z|[+-]\d\d:\d\d)?"
-_QUANTITY = rf"\d{{1,19}}(?:[KMGT]i?B?)?|{DURATION}|0x[0-9a-f]{{1,16}}|v\d+\.\d+\.\d+"
-_MEASURE = r"(?i:size|count|bytes|revision|rev|index|term|code|status|limit)"
 
-_HARMLESS = "|".join(
-    (
-        rf"\b(?i:audit-?id)(?:{_QUOTE})?[=:] ?(?:{_QUOTE})?{UUID}(?![\w-])",
-        rf"(?:\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK})?|{DATE}|{_CLOCK})(?![.:@%+-]?\w)",
-        rf"{SEVERITY}{MONTH}{DAY_OF_MONTH}(?= {TIME_OF_DAY})",
-        r"\bm=[+-]\d{1,12}\.\d{1,9}(?![\w.])",  # Go's monotonic clock
-        r"\\[nt]",
-    )
+_HARMLESS = (
+    rf"\b(?i:audit-?id)(?:{_QUOTE})?[=:] ?(?:{_QUOTE})?{UUID}(?![\w-])",
+    rf"(?:\d{{4}}-\d\d-\d\d(?:[T ]{_CLOCK})?|{DATE}|{_CLOCK})(?![.:@%+-]?\w)",
+    rf"{SEVERITY}{MONTH}{DAY_OF_MONTH}(?= {TIME_OF_DAY})",  # the start of klog's header
+    r"\bm=[+-]\d{1,12}\.\d{1,9}(?![\w.])",  # Go's monotonic clock
+    r"\\[nt]",
+    PORT,
 )
-_PIECES = re.compile(
-    "|".join(
-        (
-            rf"(?P<address>{IPV6})",
-            rf"(?P<harmless>{_HARMLESS}|{PORT})",
-            r'(?P<measure>(?<=[\w-]{3}=")\d{1,19}(?="))',
-            rf"(?P<url>/apis?/{_PATH}(?:\?[\w.=&%+,~-]{{0,2000}}\w)?)",
-            rf"(?P<range_end>(?<=range_end:){_QUOTE}/{_PATH}|(?<=range_end:)/{_PATH})",
-            rf"(?P<path>(?:(?<![\w/])|(?=/registry/))/(?=\w){_PATH})",
-            rf"(?P<user>\bsystem:\w{_PATH})",
-            rf"(?P<quoted>(?<=[\"'])[\w.:@-]{{1,253}}(?<!:)(?={_QUOTE}(?!:\S)|'))",  # no JSON key
-            rf"(?P<word>{WORD})",
-        )
-    )
-)
-_IS_QUANTITY = re.compile(_QUANTITY).fullmatch
-_IS_DURATION = re.compile(DURATION).fullmatch
-_ENDS_IN_MEASURE = re.compile(rf'{_MEASURE}="$').search
-_WORDS = re.compile(rf"{IPV6}|{WORD}")
-_SQL_PIECES = re.compile(rf"'(?P<literal>[^']*)'?|(?P<key>/\w{_PATH})|{IPV6}|{WORD}")
+# What text is cut into. Where several pieces fit, the first wins. What is in none stays.
+_PIECES = {
+    "address": IPV6,
+    "harmless": "|".join(_HARMLESS),
+    "api_url": rf"/apis?/{_REST_OF_PATH}(?:\?[\w.=&%+,~-]{{0,2000}}\w)?",
+    "range_end": rf"(?<=range_end:)(?:{_QUOTE})?/{_REST_OF_PATH}",
+    "path": rf"(?:(?<![\w/])|(?=/registry/))/(?=\w){_REST_OF_PATH}",
+    "user": rf"\bsystem:\w{_REST_OF_PATH}",
+    # A JSON key is left to count as a word.
+    "quoted": rf"""(?<=["'])[\w.:@-]{{1,253}}(?<!:)(?={_QUOTE}(?!:\S)|')""",
+    "word": WORD,
+}
+_ANY_PIECE = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _PIECES.items()))
+_ANY_WORD = re.compile(rf"{IPV6}|{WORD}")
+_ANY_SQL_PIECE = re.compile(rf"'(?P<literal>[^']*)'?|(?P<key>/\w{_REST_OF_PATH})|{IPV6}|{WORD}")
+
+_IS_QUANTITY = re.compile(
+    rf"\d{{1,19}}(?:[KMGT]i?B?)?|{DURATION}|0x[0-9a-f]{{1,16}}|v\d+\.\d+\.\d+"
+).fullmatch
+_IS_NEVER_A_NAME = re.compile(rf"{DURATION}|true|false").fullmatch
+
+# What may stand before a value, and tell what it is:  pod=cart    size="512"    resource "pods"
+_LOOK_BACK = 24
+_LEADS_TO_A_NAME = re.compile(r"(?i)(?:name|namespace|pod|node|user|host)[=:]$").search
+_LEADS_TO_NO_NAME = re.compile(
+    r"(?i)(?:resource |API group |(?:bytes|code|count|err|error|index|limit|rev|revision|signal"
+    rf"|size|status|term|verb)(?:=|:|{_QUOTE}: ?)){_QUOTE}$"
+).search
 
 
 class FreeText:
@@ -53,8 +58,7 @@ class FreeText:
         self._by_piece: dict[str | None, Callable[[re.Match[str]], str]] = {
             "address": lambda match: names.name(match[0]),
             "harmless": lambda match: match[0],
-            "measure": self._measure,
-            "url": lambda match: paths.url(match[0]),
+            "api_url": lambda match: paths.url(match[0]),
             "range_end": self._range_end,
             "path": lambda match: (paths.key if is_key(match[0]) else paths.url)(match[0]),
             "user": lambda match: names.user(match[0]),
@@ -63,36 +67,38 @@ class FreeText:
         }
 
     def text(self, text: str) -> str:
-        return _PIECES.sub(lambda match: self._by_piece[match.lastgroup](match), text)
+        return _ANY_PIECE.sub(lambda match: self._by_piece[match.lastgroup](match), text)
 
     def words(self, text: str) -> str:
         """Each word by the vocabulary alone, whatever stands around it."""
-        return _WORDS.sub(lambda match: self._word(match[0]), text)
+        return _ANY_WORD.sub(lambda match: self._word(match[0]), text)
 
     def sql(self, statement: str) -> str:
-        return _SQL_PIECES.sub(self._sql_piece, statement)
+        return _ANY_SQL_PIECE.sub(self._sql_piece, statement)
 
     def _word(self, word: str) -> str:
         return word if is_common(word) or _IS_QUANTITY(word) else self._names.name(word)
 
-    def _unquoted(self, match: re.Match[str]) -> str:
-        word, text, (start, end) = match[0], match.string, match.span()
-        if text.endswith("/", 0, start) or text.startswith("/", end):
-            return self._paths.segment(word)
-        is_setting = text.endswith("--", 0, start) or text.startswith("=", end)
-        return word if is_setting and has_common_parts(word) else self._word(word)
-
-    def _quoted(self, match: re.Match[str]) -> str:
-        """Errors quote names, and a name may be a common word or a number, but has no capital."""
-        value = match[0]
+    def _likely_name(self, value: str) -> str:
+        """An object's name may be a common word or a number, but it has no capital letter."""
         if value != value.lower():
             return self.text(value)
-        return value if _IS_DURATION(value) else self._names.name(value)
+        return value if _IS_NEVER_A_NAME(value) else self._names.name(value)
 
-    def _measure(self, match: re.Match[str]) -> str:
-        """A quoted number, whose key tells whether it is a size or perhaps a name."""
-        before = match.string[max(match.start() - 20, 0) : match.start()]
-        return match[0] if _ENDS_IN_MEASURE(before) else self._names.name(match[0])
+    def _quoted(self, match: re.Match[str]) -> str:
+        if _LEADS_TO_NO_NAME(_text_before(match)):
+            return self.text(match[0])
+        return self._likely_name(match[0])
+
+    def _unquoted(self, match: re.Match[str]) -> str:
+        word, before = match[0], _text_before(match)
+        after = match.string[match.end() : match.end() + 1]
+        if before.endswith("/") or after == "/":
+            return self._paths.segment(word)
+        if before.endswith(("=", ":")) and _LEADS_TO_A_NAME(before):
+            return self._likely_name(word)
+        is_flag_or_key = before.endswith("--") or after == "="
+        return word if is_flag_or_key and has_common_parts(word) else self._word(word)
 
     def _range_end(self, match: re.Match[str]) -> str:
         quote, slash, key = match[0].partition("/")
@@ -104,3 +110,7 @@ class FreeText:
             return piece.replace(value, self._paths.key(value), 1)
         is_kept = piece.startswith("'") or SQL_WORDS.issuperset(piece.lower().split("."))
         return piece if is_kept or piece.isdecimal() else self._names.name(piece)
+
+
+def _text_before(match: re.Match[str]) -> str:
+    return match.string[max(match.start() - _LOOK_BACK, 0) : match.start()]

@@ -20,7 +20,8 @@ IPV6 = (
 PORT = r"(?<=:)\d{1,5}(?![.@%+-]*\w)"
 UUID = rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
 
-_PARTS = re.compile(rf"{IPV6}|(?P<port>{PORT})|{WORD}")
+ANY_PART = re.compile(rf"{IPV6}|(?P<port>{PORT})|{WORD}")
+_IS_UUID = re.compile(UUID).fullmatch
 _KIND_OF_USER = re.compile(r"system:(?:serviceaccount:|node:)?")
 _RELEASE = re.compile(r"v?\d{1,4}(?:\.\d{1,4}){1,2}(?!\.?\d)")  # a fourth number makes an address
 
@@ -36,7 +37,7 @@ class Names:
 
     def name(self, value: str) -> str:
         """Each word on its own, so that `shop/cart` shows the stand-ins of `shop` and `cart`."""
-        return _PARTS.sub(self._part, value)
+        return ANY_PART.sub(self._part, value)
 
     def user(self, user: str) -> str:
         if user in well_known.USERS:
@@ -60,7 +61,7 @@ class Names:
 
     def audit_id(self, value: str) -> str:
         """A client may send an id of its own, and put anything in it."""
-        return value if re.fullmatch(UUID, value) else self.name(value)
+        return value if _IS_UUID(value) else self.name(value)
 
     def file(self, path: str) -> str:
         folders, slash, file = path.rpartition("/")

@@ -5,11 +5,10 @@ from urllib.parse import unquote
 
 from klog2otel.common.times import DURATION
 from klog2otel.readers.api_paths import parse_api_path
-from klog2otel.redaction.names import IPV6, PORT, WORD, Names
+from klog2otel.redaction.names import ANY_PART, Names
 from klog2otel.redaction.vocabulary import is_common, is_identifier
 from klog2otel.redaction.well_known import API_VERSION, GROUPS, PATH_WORDS, RESOURCES
 
-_WORDS = re.compile(rf"{IPV6}|(?P<port>{PORT})|{WORD}")
 _SMALL_NUMBER_OR_RELEASE = re.compile(r"\d{1,3}|v\d{1,4}\.\d{1,4}\.\d{1,4}").fullmatch
 
 # The parameters of a query that select no object, and the values that they take.
@@ -59,7 +58,7 @@ class Paths:
 
     def segment(self, text: str) -> str:
         """What stands beside a slash. Few words are kept here, since most are names."""
-        return _WORDS.sub(self._word, text)
+        return ANY_PART.sub(self._word, text)
 
     def _word(self, match: re.Match[str]) -> str:
         word = match[0]

@@ -40,19 +40,19 @@ executing exhausted exist existing exists exit exited exiting expected expected-
 expired external extract extracted f factory failed failing fails failure fairness fallback falling
 false fatal fdatasync feature feb fetch fetching field fields fifo file files filter filtered
 finalizer find finish finished finisher finishrequest first flag flags flowcontrol follower
-following for forbidden format found frame fresh from fsync fulfilled full future g gate gave gb
-generated generic get getting gib given go goaway golang goroutine got graceful graceful-termination
-grant granted group grpc guaranteed gv gzip handed handle handled handler handlers handling
-handshake has hash have having head header headerless headers healthy healthz heartbeat
-heartbeat-interval higher hijacked hook host http http2 http_connect https i id ids ignored ignoring
-image immutable implemented in in-cluster in-memory inactive incident index indexes info informer
-informers infos initial initialization initialize initialized initializing initiated input insecure
-insert install instance int64 internal interrupted interval into invalid invoker involved io ip ips
-iptables ipv4 ipv6 is it items its jan json jul jun kb keepalive kernel key keys kib kill killed
-kind kms kubeconfig kubernetes kv label large last late latency later latest lead leader
-leader-election leaderelection leadership learner lease lease-id leases left len length less level
-lifecycle lightweight likely limit limited limiter limits line linearizable linearized list listed
-listen listener listeners listening listing livez load loaded loading local local-member-id
+following for forbidden force format found frame fresh from fsync fulfilled full future g gate gave
+gb generated generic get getting gib given go goaway golang goroutine got graceful
+graceful-termination grant granted group grpc guaranteed gv gzip handed handle handled handler
+handlers handling handshake has hash have having head header headerless headers healthy healthz
+heartbeat heartbeat-interval higher hijacked hook host http http2 http_connect https i id ids
+ignored ignoring image immutable implemented in in-cluster in-memory inactive incident index indexes
+info informer informers infos initial initialization initialize initialized initializing initiated
+input insecure insert install instance int64 internal interrupted interval into invalid invoker
+involved io ip ips iptables ipv4 ipv6 is it items its jan json jul jun kb keepalive kernel key keys
+kib kill killed kind kms kubeconfig kubernetes kv label large last late latency later latest lead
+leader leader-election leaderelection leadership learner lease lease-id leases left len length less
+level lifecycle lightweight likely limit limited limiter limits line linearizable linearized list
+listed listen listener listeners listening listing livez load loaded loading local local-member-id
 localhost lock locked log logger logterm long looking lookup loop lost lower m main making malformed
 manager many map mapping mar marshal master match matches matching max maximum may mb media member
 member-id members membership memory message meta metadata metav1 metav1.status method metrics mib

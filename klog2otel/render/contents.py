@@ -3,10 +3,10 @@
 An attribute that is not listed here holds a number, a boolean or free text.
 """
 
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 
-class Content(Enum):
+class Content(IntEnum):
     KEYWORD = auto()  # a word that klog2otel chooses, and that no log can supply
     TEXT = auto()  # an error, a log line, or anything else that may mix words and names
     NAME = auto()  # of an object, a webhook, a machine or a program, or an address

@@ -60,6 +60,7 @@ class Planter:
                 (f"{word}é", word),
                 (f"{address}.7", address),
                 (f"2001:{groups}::7", groups),
+                (f"fd00:{groups[:4]}::{groups[5:]}", groups[:4] + "::"),
                 (f"FD00:{groups}:0:0:0:0:A", groups),
             ]
         )
@@ -128,7 +129,8 @@ def _blocks():
         + block(25, 25, 3000, "Call mutating webhook", "configuration:§,webhook:§,UID:§")
         + 'Trace[26]: "List etcd3: key=/pods/§" (started: 2024-03-05 12:00:10 +0000 UTC m=+1.5)'
         " (total time: 1s): §\n"
-        + "Trace[26]: [1s] [1s] Listed § key:/pods/§\nTrace[26]: [1s] [0s] END §\n"
+        + 'Trace[26]: [1s] [1s] Listed § key:/pods/§\nTrace[26]: "§" [1s] [0s] END §\n'
+        + block(28, 28, 3000).replace("trace.go", "§/§.go")
         + line(3001, 'Trace[27]: "Update" url:/api/v1/namespaces/§/pods/§,client:§')
     )
 

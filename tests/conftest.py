@@ -8,6 +8,8 @@ from support.incidents import incidents_in, written
 from support.jaeger import JAEGER, Jaeger
 from support.receivers import HttpReceiver
 
+import klog2otel
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -86,3 +88,15 @@ def receiver():
 def find_incidents(tmp_path_factory):
     """Takes the logs of one control plane by name, as `support.incidents.written` does."""
     return lambda logs: incidents_in(written(tmp_path_factory.mktemp("plane"), logs), year=2024)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return tmp_path / "archive"
+
+
+@pytest.fixture
+def run_import(archive, receiver):
+    return lambda **options: klog2otel.import_archive(
+        archive, **{"endpoint": receiver.url, **options}
+    )

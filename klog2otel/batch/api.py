@@ -4,20 +4,22 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, Unpack, cast
+from typing import Any, Unpack, cast, get_args
 
-from klog2otel.batch.coordinator import Coordinator, Workers
+from klog2otel.batch.coordinator import Coordinator
 from klog2otel.batch.identity import destination_digest
 from klog2otel.batch.ledger import Ledger
-from klog2otel.batch.processes import LocalWorkers
+from klog2otel.batch.planning import Join, surveys_of, units_of
 from klog2otel.batch.result import ImportResult
 from klog2otel.batch.tasks import Task
 from klog2otel.common.files import state_folder
 from klog2otel.common.text import counted
 from klog2otel.common.times import iso
+from klog2otel.common.workers import LocalWorkers, Workers, core_count
 from klog2otel.delivery.answers import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
 from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
@@ -25,7 +27,6 @@ from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import shift_for
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location, locate
-from klog2otel.sources.rotation import in_rotation_order
 
 PathName = str | os.PathLike[str]
 
@@ -51,6 +52,7 @@ def import_archive(
     endpoint: str | None = None,
     output: PathName | None = None,
     jobs: int | None = None,
+    join: Join = "folder",
     state: PathName | None = None,
     scheduler: str | None = None,
     dry_run: bool = False,
@@ -73,6 +75,8 @@ def import_archive(
         Connection, {k: given.pop(k) for k in Connection.__annotations__ if k in given}
     )
     _check(names, endpoint, output, jobs, max_rate, verify, dry_run)
+    if join not in get_args(Join):
+        raise OptionError(f"--join {join!r}: choose folder, all or none")
     settings = settle(cast(Options, given))
     settings.require_dates("an archive is not read as a whole")
     receiver = None if output else receiver_at(endpoint, connection)
@@ -80,33 +84,38 @@ def import_archive(
     ledger_path = Path(state or state_folder() / "ledger.sqlite")
     accounts = report or Report(on_notice=_log)
 
+    stack = ExitStack()
+
+    @cache  # none is started if there is nothing to read
     def start_workers() -> Workers:
         if scheduler:
             from klog2otel.batch.cluster import DaskWorkers
 
-            return DaskWorkers(scheduler, jobs)
-        return LocalWorkers(jobs or _cores())
+            return stack.enter_context(closing(DaskWorkers(scheduler, jobs)))
+        return stack.enter_context(closing(LocalWorkers(jobs or core_count())))
 
-    with closing(
-        Ledger(ledger_path, destination_digest(receiver, folder, settings), dry_run)
-    ) as ledger:
+    destination = destination_digest(receiver, folder, settings)
+    with closing(Ledger(ledger_path, destination, dry_run)) as ledger, stack:
         if folder:
             _prepare(Path(folder), ledger, dry_run)
         own = [
             *(f"{ledger_path}{ending}" for ending in ("", "-wal", "-shm")),
             *filter(None, [folder]),
         ]
-        logs = _logs_in(names, own, accounts)
+        survey = partial(surveys_of, settings, ledger, start_workers)
+        units = units_of(_files_in(names, own, accounts), join, survey, accounts)
         if settings.shift_to_now:
             shift = ledger.shift_ns
-            if shift is None and (end := _latest_end(Task([], settings), logs, start_workers)):
+            if shift is None and (end := _latest_end(Task([], settings), units, start_workers)):
                 shift = ledger.keep_shift(shift_for([end]))
             settings = replace(settings, shift_ns=shift or 0)
         template = Task([], settings) if dry_run else Task([], settings, receiver, folder)
         coordinator = Coordinator(
             template, ledger, accounts, force, None if dry_run else max_rate, on_progress
         )
-        coordinator.run(logs, start_workers)
+        coordinator.run(units, start_workers)
+        if accounts.blocks:  # advice on one log with no block would seem to be about them all
+            accounts.advice.clear()
         result = _result_of(coordinator, accounts, receiver)
         if verify and receiver and not result.errors:
             _verify(verify, receiver, coordinator, ledger)
@@ -138,25 +147,21 @@ def _check(
         raise OptionError("--verify reads from a backend, so it goes with neither -o nor --dry-run")
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _prepare(folder: Path, ledger: Ledger, dry_run: bool) -> None:
     try:
         if not folder.exists():  # so what the ledger says it holds is gone
             ledger.forget_all()
         if not dry_run:
             folder.mkdir(parents=True, exist_ok=True)
-            for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
+            for unfinished in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
                 with suppress(FileNotFoundError):
-                    if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                        partial.unlink()
+                    if time.time() - unfinished.stat().st_mtime > _ABANDONED_SECONDS:
+                        unfinished.unlink()
     except OSError as error:
         raise OutputError(f"{folder}: cannot write to this folder: {cause_of(error)}") from error
 
 
-def _logs_in(names: list[str], avoid: list[str], report: Report) -> list[list[Location]]:
+def _files_in(names: list[str], avoid: list[str], report: Report) -> list[Location]:
     def on_fault(name: str, cause: str) -> None:
         report.add(Notice("error", cause, name))
 
@@ -166,16 +171,16 @@ def _logs_in(names: list[str], avoid: list[str], report: Report) -> list[list[Lo
             files[file.address] = file
         else:
             on_fault(file.name, "import cannot resume a pipe or a device")
-    return in_rotation_order(files.values(), lambda file: file.name)
+    return list(files.values())
 
 
 def _latest_end(
-    template: Task, logs: list[list[Location]], start_workers: Callable[[], Workers]
+    template: Task, units: list[list[Location]], start_workers: Callable[[], Workers]
 ) -> int:
     with closing(Ledger(None, b"", dry_run=True)) as blank:
-        survey = Coordinator(template, blank, Report())
-        survey.run(logs, start_workers)
-    return survey.end_ns
+        rehearsal = Coordinator(template, blank, Report())
+        rehearsal.run(units, start_workers)
+    return rehearsal.end_ns
 
 
 def _result_of(coordinator: Coordinator, report: Report, receiver: Receiver | None) -> ImportResult:

@@ -3,10 +3,12 @@
 import pickle
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
-from klog2otel.batch.tasks import Ask, Grant, Message, Outcome, Task, WorkerLost
+from klog2otel.common.workers import Ask, Job, WorkerLost
 from klog2otel.errors import DeliveryError, Klog2OtelError, OptionError, cause_of
+
+T = TypeVar("T")
 
 _CONNECT_SECONDS = 10
 _FIRST_WORKER_SECONDS = 60
@@ -37,12 +39,12 @@ class DaskWorkers:
             raise DeliveryError(f"--scheduler {address}: the cluster has no worker") from None
         self.slots: int = slots or sum(self._client.nthreads().values())
 
-    def run(self, task: Task, answer: Ask) -> Outcome:
+    def run(self, job: Job[T], answer: Ask) -> T:
         queue, client = _distributed().Queue, self._client
         name = f"klog2otel-{uuid.uuid4().hex}"
         try:
             inbox = queue(name, client=client)
-            future = client.submit(_work_remotely, pickle.dumps(task), name, key=name)
+            future = client.submit(_work_remotely, pickle.dumps(job), name, key=name)
             future.add_done_callback(lambda _: _wake(inbox))
             # Dask runs a dead worker's task again, and each run brings its own queue for answers.
             outboxes: dict[str, Any] = {}
@@ -54,7 +56,7 @@ class DaskWorkers:
                 outboxes[sender].put(pickle.dumps(answer(message) if is_latest else None))
             for used in (inbox, *outboxes.values()):
                 used.close()
-            outcome: Outcome = future.result()
+            outcome: T = future.result()
         except Klog2OtelError:
             raise
         except Exception as error:  # Dask has many classes for a lost worker or scheduler
@@ -70,20 +72,17 @@ def _wake(inbox: Any) -> None:
         inbox.put(b"")
 
 
-def _work_remotely(task: bytes, inbox_name: str) -> Outcome:
-    from klog2otel.batch.work import work
-
+def _work_remotely(job: bytes, inbox_name: str) -> Any:
     distributed = _distributed()
     client, name = distributed.get_client(), f"{inbox_name}-{uuid.uuid4().hex}"
     inbox, answers = (distributed.Queue(n, client=client) for n in (inbox_name, name))
 
-    def ask(message: Message) -> Grant | None:
+    def ask(message: Any) -> Any:
         inbox.put(pickle.dumps((name, message)))
-        grant: Grant | None = pickle.loads(answers.get(timeout=_ANSWER_SECONDS))
-        return grant
+        return pickle.loads(answers.get(timeout=_ANSWER_SECONDS))
 
     try:
-        return work(pickle.loads(task), ask)
+        return pickle.loads(job)(ask)
     finally:
         inbox.close()
         answers.close()

@@ -6,24 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from functools import partial
 
 from klog2otel.batch.identity import unit_number
 from klog2otel.batch.ledger import Finished, Ledger
+from klog2otel.batch.pieces import Piece
 from klog2otel.batch.result import ImportResult
-from klog2otel.batch.tasks import (
-    Ask,
-    Begin,
-    Claim,
-    Grant,
-    Message,
-    Outcome,
-    Piece,
-    Sent,
-    Task,
-    WorkerLost,
-)
+from klog2otel.batch.tasks import Begin, Claim, Grant, Message, Outcome, Sent, Task
+from klog2otel.batch.work import work
 from klog2otel.common.times import END_OF_TIME
+from klog2otel.common.workers import WorkerLost, Workers
 from klog2otel.delivery.answers import Tally
 from klog2otel.errors import OutputError
 from klog2otel.report import Notice, Report
@@ -40,13 +32,6 @@ _SUMMED = (
     "filtered_traces",
     "bytes_read",
 )
-
-
-class Workers(Protocol):
-    slots: int
-
-    def run(self, task: Task, answer: Ask) -> Outcome: ...
-    def close(self) -> None: ...
 
 
 @dataclass
@@ -92,8 +77,8 @@ class Coordinator:
         self._next_send = 0.0
         self._crash: BaseException | None = None
 
-    def run(self, logs: list[list[Location]], start_workers: Callable[[], Workers]) -> None:
-        for files in logs:
+    def run(self, units: list[list[Location]], start_workers: Callable[[], Workers]) -> None:
+        for files in units:
             self._add(_Unit(files, unit_number(files, self._template.settings)))
         if not self._waiting:
             return
@@ -114,7 +99,6 @@ class Coordinator:
             deadline = time.monotonic() + _LAST_ANSWER_SECONDS
             for thread in filter(threading.Thread.is_alive, threads):
                 thread.join(max(deadline - time.monotonic(), 0))
-            workers.close()
         if self._crash:
             raise self._crash
 
@@ -151,7 +135,7 @@ class Coordinator:
         for attempt in range(1, _ATTEMPTS + 1):
             task = replace(self._template, files=unit.files, receiver_has_answered=self.end_ns > 0)
             try:
-                outcome = workers.run(task, lambda message: self._answer(unit, message))
+                outcome = workers.run(partial(work, task), partial(self._answer, unit))
             except WorkerLost as error:
                 with self._lock:
                     self._release(unit)
@@ -180,7 +164,7 @@ class Coordinator:
 
     def _grant(self, unit: _Unit, claim: Claim) -> Grant:
         self._show_progress(unit, min(claim.bytes_read, unit.size))
-        ranks = self._ledger.ranks([piece[0] for piece in claim.pieces], this_run_only=self._force)
+        ranks = self._ledger.ranks([piece.key for piece in claim.pieces], this_run_only=self._force)
         wanted, in_flight = [], self._in_flight
         for piece in claim.pieces:
             key, rank, _ = piece
@@ -211,8 +195,8 @@ class Coordinator:
         self._release(unit)
 
     def _release(self, unit: _Unit) -> None:
-        for key, _, _ in unit.claimed:
-            self._in_flight.pop(key, None)
+        for piece in unit.claimed:
+            self._in_flight.pop(piece.key, None)
         unit.claimed = []
 
     def _pass_on(self, unit: _Unit, notice: Notice) -> None:
@@ -228,6 +212,7 @@ class Coordinator:
         told = outcome.report
         for counter in _SUMMED:
             setattr(self._report, counter, getattr(self._report, counter) + getattr(told, counter))
+        self._report.advice += (text for text in told.advice if text not in self._report.advice)
         if outcome.fatal:
             self._end_run(outcome.fatal)
         if outcome.fatal or outcome.stopped:
@@ -261,4 +246,4 @@ class Coordinator:
 
 
 def _spans_in(pieces: list[Piece]) -> int:
-    return sum(spans for _, _, spans in pieces)
+    return sum(piece.span_count for piece in pieces)

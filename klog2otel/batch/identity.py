@@ -7,6 +7,7 @@ import orjson
 
 from klog2otel.common.times import MINUTE
 from klog2otel.delivery.receiver import Receiver
+from klog2otel.model import Trace
 from klog2otel.options import Settings
 from klog2otel.sources.discovery import Location
 from klog2otel.version import __version__
@@ -18,9 +19,9 @@ TRACE_KEY_BYTES = _MINUTE_BYTES + 16
 _TENANT_HEADER = re.compile(r"org|tenant|scope|dataset|project|account")
 
 
-def trace_key(trace_id: str, start_ns: int) -> bytes:
+def trace_key(trace: Trace) -> bytes:
     """The minute comes first, so that a batch's rows share a few of the ledger's pages."""
-    return (start_ns // MINUTE).to_bytes(_MINUTE_BYTES) + bytes.fromhex(trace_id)
+    return (trace.root.start_ns // MINUTE).to_bytes(_MINUTE_BYTES) + bytes.fromhex(trace.trace_id)
 
 
 def trace_id_in(key: bytes) -> str:
@@ -50,5 +51,13 @@ def _place(url: str) -> str:
 def unit_number(files: list[Location], settings: Settings) -> int:
     """Changes with the files, with the filters, and with the release, which may read more."""
     filters = settings.since_ns, settings.until_ns, settings.min_duration_ns, sorted(settings.kinds)
-    facts = ascii((__version__, filters, [(file.address, file.version) for file in files]))
+    return _number(files, filters)
+
+
+def survey_number(log: list[Location], settings: Settings) -> int:
+    return _number(log, (str(settings.zone), settings.year))
+
+
+def _number(files: list[Location], options: object) -> int:
+    facts = ascii((__version__, options, [(file.address, file.version) for file in files]))
     return int.from_bytes(blake2b(facts.encode(), digest_size=8).digest(), signed=True)

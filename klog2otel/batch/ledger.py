@@ -1,7 +1,8 @@
 """What each destination has accepted, by content, in SQLite.
 
 Users keep this file between releases. To change the schema, raise FORMAT_VERSION, migrate older
-files in `_open`, and keep the old fixture in the tests.
+files in `_open`, and keep the old fixture in the tests. A table that only saves time, and that
+other releases can ignore, needs no new version.
 """
 
 import sqlite3
@@ -11,7 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from klog2otel.batch.tasks import Piece
+import msgspec
+
+from klog2otel.batch.pieces import Piece
+from klog2otel.batch.survey import Survey
 from klog2otel.errors import OutputError, cause_of
 
 FORMAT_VERSION = 1
@@ -32,6 +36,7 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_SURVEYS = "surveys (log INTEGER PRIMARY KEY, survey BLOB NOT NULL)"
 
 
 class Finished(NamedTuple):
@@ -52,6 +57,8 @@ class Ledger:
         with self._explained():
             self._db = self._open(path if path and (path.exists() or not dry_run) else None)
             self._db.execute(f"CREATE TEMP TABLE rehearsed {_SENT}")
+            if not (dry_run and self._has_table("surveys")):
+                self._db.execute(f"CREATE {'TEMP' * dry_run} TABLE IF NOT EXISTS {_SURVEYS}")
             if not dry_run:
                 self._db.execute(
                     "INSERT OR IGNORE INTO destinations (digest) VALUES (?)", [destination]
@@ -71,11 +78,19 @@ class Ledger:
         with self._transaction() as db:
             update = "UPDATE destinations SET shift_ns = coalesce(shift_ns, ?) WHERE id = ?"
             db.execute(update, [shift_ns, self._id])
-            return int(
-                db.execute("SELECT shift_ns FROM destinations WHERE id = ?", [self._id]).fetchone()[
-                    0
-                ]
-            )
+            query = "SELECT shift_ns FROM destinations WHERE id = ?"
+            return int(db.execute(query, [self._id]).fetchone()[0])
+
+    def survey(self, log: int) -> Survey | None:
+        with self._explained():
+            row = self._db.execute("SELECT survey FROM surveys WHERE log = ?", [log]).fetchone()
+        return msgspec.json.decode(row[0], type=Survey) if row else None
+
+    def keep_survey(self, log: int, survey: Survey) -> None:
+        if not self._dry_run:
+            with self._transaction() as db:
+                row = [log, msgspec.json.encode(survey)]
+                db.execute("INSERT OR REPLACE INTO surveys VALUES (?, ?)", row)
 
     def ranks(self, keys: Sequence[bytes], this_run_only: bool) -> dict[bytes, int]:
         found: dict[bytes, int] = {}
@@ -96,7 +111,7 @@ class Ledger:
             f"INSERT OR REPLACE INTO {self._written} VALUES ({self._id}, ?, ?, {unit}, {self._run})"
         )
         with self._transaction() as db:
-            db.executemany(insert, sorted(piece[:2] for piece in pieces))
+            db.executemany(insert, sorted((piece.key, piece.rank) for piece in pieces))
 
     def finished(self, unit: int) -> Finished | None:
         query = (
@@ -154,6 +169,10 @@ class Ledger:
         db.execute("PRAGMA synchronous = NORMAL")  # a power cut can only cause a resend
         db.execute("PRAGMA cache_size = -8000")
         return db
+
+    def _has_table(self, name: str) -> bool:
+        query = "SELECT 1 FROM sqlite_master WHERE name = ?"
+        return self._db.execute(query, [name]).fetchone() is not None
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

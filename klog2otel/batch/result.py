@@ -53,7 +53,7 @@ class ImportResult:
             "files that are not logs": self.other_files,
             "files that could not be read to their end": self.unreadable_files,
             "files left for the next run": self.unfinished_files,
-            "cut traces withheld, as their file is still growing": self.withheld_traces,
+            "traces withheld, as their file is still growing": self.withheld_traces,
             "spans rejected": self.rejected_spans,
             "traces looked up": self.verified_traces,
             "of those, missing": self.missing_traces,

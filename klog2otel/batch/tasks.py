@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from klog2otel.batch.pieces import Piece
 from klog2otel.delivery.receiver import Receiver
 from klog2otel.options import Settings
 from klog2otel.report import Notice, Report
@@ -12,7 +13,7 @@ from klog2otel.sources.discovery import Location
 
 @dataclass(frozen=True)
 class Task:
-    """One log with its rotated parts, or one bundle. With no destination it is a dry run."""
+    """The files that are read together. With no destination it is a dry run."""
 
     files: list[Location]
     settings: Settings
@@ -20,11 +21,6 @@ class Task:
     folder: str | None = None
     receiver_has_answered: bool = False
     max_batch_spans: int = 1 << 30
-
-
-# What the ledger records: a block's trace, or one span of a derived trace, which may yet grow.
-# Its key, its rank (a fuller copy of a block outranks the one that was sent), and its spans.
-Piece = tuple[bytes, int, int]
 
 
 class Begin(NamedTuple):
@@ -62,7 +58,3 @@ class Outcome:
 
 Message = Begin | Claim | Sent | Notice
 Ask = Callable[[Message], Grant | None]  # None to a Claim means: stop
-
-
-class WorkerLost(Exception):
-    """The process that ran a task died."""

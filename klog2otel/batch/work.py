@@ -3,25 +3,27 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import replace
 from typing import NamedTuple
 
+from klog2otel.batch.growth import Growth
 from klog2otel.batch.identity import trace_key
+from klog2otel.batch.pieces import Piece, pieces_of
 from klog2otel.batch.sinks import Sink, encoding_for, sink_for
-from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Piece, Sent, Task
+from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Sent, Task
 from klog2otel.delivery.answers import Tally
 from klog2otel.diagnosis.plane.servers import Servers
-from klog2otel.errors import DeliveryError, OutputError
-from klog2otel.model import Span, Trace
+from klog2otel.errors import Klog2OtelError
+from klog2otel.model import Span
 from klog2otel.otlp.batches import ByResource, Encoding, batch_sized, batches, trace_encoder
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
-from klog2otel.pipeline.selection import selected
+from klog2otel.pipeline.selection import selected, with_trace
 from klog2otel.records.kinds import Traced
 from klog2otel.report import Notice, Report
+from klog2otel.sources.rotation import log_name
 
 _RECENT_SECONDS = 300  # a file changed since then may still be growing
-_MAX_SAMPLES = 64
+_SAMPLES_OF_LOG, _MAX_SAMPLES = 64, 512
 
 
 class _Encoded(NamedTuple):
@@ -36,26 +38,50 @@ def work(task: Task, ask: Ask) -> Outcome:
 
     ask(Begin())
     outcome = Outcome(Report(on_notice=notify))
-    report, samples = outcome.report, _Samples()
-    growing = {f.name for f in task.files if abs(time.time() - (f.modified or 0)) < _RECENT_SECONDS}
-    presenter = Presenter(task.settings, Servers())
-    run = Run(task.settings, report, presenter.servers, growing)
-    sources = [file.source() for file in task.files]
-    records = selected(run.conclusions(sources), task.settings, report)
-    traces = (presenter.trace(record) for record in records if isinstance(record, Traced))
+    report, presenter = outcome.report, Presenter(task.settings, Servers())
+    log_count = len({log_name(file.name) for file in task.files})
+    samples = _Samples(min(_SAMPLES_OF_LOG * log_count, _MAX_SAMPLES))
     try:
         with closing(sink_for(task)) as sink:
-            pieces = _pieces(traces, encoding_for(task), samples)
+            records = _final_records(task, log_count, presenter.servers, outcome)
+            pieces = _encoded(records, presenter, encoding_for(task), samples)
             for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
-                outcome.spans += sum(item.piece[2] for item in group)
+                outcome.spans += sum(item.piece.span_count for item in group)
                 if not _send_what_is_new(group, sink, ask, report.bytes_read):
                     outcome.stopped = True
                     break
-    except (DeliveryError, OutputError) as error:
+    except Klog2OtelError as error:
         outcome.fatal = str(error)
-    outcome.withheld, outcome.samples = run.withheld, samples.joined()
+    outcome.samples = samples.joined()
     report.on_notice, report.notices = None, []
     return outcome
+
+
+def _final_records(
+    task: Task, log_count: int, servers: Servers, outcome: Outcome
+) -> Iterator[Traced]:
+    settings, report = task.settings, outcome.report
+    growing = {f.name for f in task.files if abs(time.time() - (f.modified or 0)) < _RECENT_SECONDS}
+    run, growth = Run(settings, report, servers, growing), Growth(log_count > 1)
+    conclusions = run.conclusions([file.source() for file in task.files])
+    if growing:
+        yield from growth.final(
+            with_trace(selected(growth.watching(conclusions), settings, report))
+        )
+    else:
+        yield from with_trace(selected(conclusions, settings, report))
+    outcome.withheld = growth.withheld
+
+
+def _encoded(
+    records: Iterable[Traced], presenter: Presenter, encoding: Encoding[bytes], samples: "_Samples"
+) -> Iterator[_Encoded]:
+    encode = trace_encoder(encoding)
+    for record in records:
+        trace = presenter.trace(record)
+        samples.add(trace_key(trace))
+        for piece, its_spans in pieces_of(record, trace):
+            yield _Encoded(encode(its_spans), piece, trace.root)
 
 
 def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: int) -> bool:
@@ -73,30 +99,11 @@ def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: i
     return True
 
 
-def _pieces(
-    traces: Iterable[Trace], encoding: Encoding[bytes], samples: "_Samples"
-) -> Iterator[_Encoded]:
-    encode = trace_encoder(encoding)
-    for trace in traces:
-        root = trace.spans[0]
-        key = trace_key(trace.trace_id, root.start_ns)
-        samples.add(key)
-        whole = "klog.incomplete" not in root.attributes
-        if root.attributes["klog.kind"] == "trace":
-            count = len(trace.spans)
-            yield _Encoded(encode(trace), (key, count * 2 + whole, count), root)
-            continue
-        for span in trace.spans:
-            own_key = key if span is root else key + bytes.fromhex(span.span_id)
-            rank = whole if span is root else "klog.inferred" not in span.attributes
-            alone = encode(replace(trace, spans=[span]))
-            yield _Encoded(alone, (own_key, int(rank), 1), root)
-
-
 class _Samples:
     """Evenly spaced trace keys, with the first and the last: a full store drops the oldest."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int) -> None:
+        self._room = room
         self._kept: list[bytes] = []
         self._last = b""
         self._seen, self._stride = 0, 1
@@ -104,7 +111,7 @@ class _Samples:
     def add(self, key: bytes) -> None:
         if self._seen % self._stride == 0:
             self._kept.append(key)
-            if len(self._kept) >= _MAX_SAMPLES:
+            if len(self._kept) >= self._room:
                 self._kept, self._stride = self._kept[::2], self._stride * 2
         self._seen += 1
         self._last = key

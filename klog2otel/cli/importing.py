@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -37,6 +37,13 @@ def import_archive(
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", metavar="N", help="Processes. Default: all cores.")
     ] = None,
+    join: Annotated[
+        str,
+        typer.Option(
+            metavar="folder|all|none",
+            help="Which logs are one control plane's: those of a bundle or folder, all, or none.",
+        ),
+    ] = "folder",
     state: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="The ledger. Default: in the user's state folder."),
@@ -79,6 +86,7 @@ def import_archive(
             endpoint=endpoint,
             output=output,
             jobs=jobs,
+            join=cast(Any, join),  # import_archive checks it
             state=state,
             scheduler=scheduler,
             dry_run=dry_run,

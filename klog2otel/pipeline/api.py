@@ -16,7 +16,7 @@ from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.inputs import Inputs, listed, sources_of, spooled
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
-from klog2otel.pipeline.selection import selected
+from klog2otel.pipeline.selection import selected, with_trace
 from klog2otel.pipeline.time_of_day import with_dates
 from klog2otel.records.kinds import Conclusion, Traced
 from klog2otel.report import Notice, Report
@@ -66,9 +66,8 @@ class Reading:
 
     def traces(self) -> Generator[Trace, None, None]:
         with closing(self.conclusions()) as conclusions:
-            for record in conclusions:
-                if isinstance(record, Traced) and record.end_ns:  # a paste may have no time at all
-                    yield self.presenter.trace(record)
+            for record in with_trace(conclusions):
+                yield self.presenter.trace(record)
 
     def conclusions(self) -> Generator[Conclusion, None, None]:
         with ExitStack() as stack:
@@ -108,7 +107,7 @@ def shift_for(ends_ns: Iterable[int]) -> int:
 
 def _ends_ns(sources: list[Source], settings: Settings) -> Iterator[int]:
     found = Run(settings, Report(), Servers()).conclusions(sources)
-    return (r.end_ns for r in selected(found, settings, Report()) if isinstance(r, Traced))
+    return (record.end_ns for record in with_trace(selected(found, settings, Report())))
 
 
 def _coverage_of(sources: list[Source], settings: Settings) -> Coverage:

@@ -9,8 +9,7 @@ from klog2otel.records.facts import Fact
 from klog2otel.records.kinds import Background, Diagnosed, Record
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import FileRead, LogRead
-from klog2otel.records.stalls import Stall
-from klog2otel.records.starts import Progress, Start
+from klog2otel.records.starts import Progress
 from klog2otel.report import Notice, Report
 
 
@@ -21,7 +20,6 @@ class Diagnosing:
         self._report, self._duplicates = report, duplicates
         find_stalls = not settings.kinds.isdisjoint(("stalls", "incidents"))
         self._processes = Processes(add_answer, find_stalls)
-        self.withheld = 0
 
     def take(self, records: list[Record]) -> list[Diagnosed | Background]:
         processes, report = self._processes, self._report
@@ -43,25 +41,11 @@ class Diagnosing:
                     report.files += record.is_log
                     report.other_files += not record.is_log
                 elif isinstance(record, LogRead):
-                    results += self._end_log(record.growing)
+                    processes.finish()
+                    results += self._duplicates.first_copies(processes.take_results())
                 results.append(record)
         return results + self._duplicates.first_copies(processes.take_results())
 
     def tick(self) -> list[Diagnosed]:
         self._processes.tick()
         return self._duplicates.first_copies(self._processes.take_results())
-
-    def _end_log(self, growing: bool) -> list[Diagnosed]:
-        """In a file that still grows, what is open at its end may yet become something else."""
-        earlier = self._processes.take_results()
-        self._processes.finish()
-        last = self._processes.take_results()
-        final = [record for record in last if not (growing and _may_change(record))]
-        self.withheld += len(last) - len(final)
-        return self._duplicates.first_copies(earlier + final)
-
-
-def _may_change(record: Diagnosed) -> bool:
-    if isinstance(record, Start):
-        return record.outcome == "unfinished"
-    return isinstance(record, Stall)

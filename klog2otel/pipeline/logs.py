@@ -46,7 +46,6 @@ class Logs:
         self._reader: LogReader | None = None
         self._corrections: dict[str, Correction] = {}
         self.may_hold_companions = False  # a later record may add to a block that has been read
-        self.withheld = 0
 
     @property
     def corrections(self) -> dict[str, Correction]:
@@ -164,7 +163,6 @@ class Logs:
     def _close(self) -> None:
         if reader := self._reader:
             reader.finish(self._growing.__contains__)
-            self.withheld += reader.withheld
             self._say_assumptions(reader.clock)
             if self.corrections.get(reader.log[0]):
                 self._say("earlier lines got an assumed year or zone; set --year or --timezone")

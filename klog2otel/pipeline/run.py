@@ -37,7 +37,6 @@ class Run:
         """`growing` names the files whose cut end is not final."""
         self._settings, self._report = settings, report
         self._servers, self._growing = servers, growing
-        self.withheld = 0
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
         """If a log's year or zone shows only after some of its lines, all is read once more."""
@@ -75,7 +74,6 @@ class Run:
             for records in waiting.drain():
                 yield from stages.diagnose(records)
             yield from stages.finish()
-            self.withheld = logs.withheld + stages.withheld
         return {}
 
 
@@ -93,10 +91,6 @@ class _LaterStages:
         self._zoneless_logs: list[str] = []
         self._duplicates = Duplicates(report, live=False)
         self._diagnosing = Diagnosing(settings, report, self._duplicates, self._requests.add_answer)
-
-    @property
-    def withheld(self) -> int:
-        return self._diagnosing.withheld
 
     def index(self, records: list[Record]) -> list[Record]:
         """Note what other logs' records will look up, and return those still to be diagnosed."""

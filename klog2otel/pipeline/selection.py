@@ -56,6 +56,11 @@ def selected(
     report.advice += [sentence for sentence in advice if sentence not in report.advice]
 
 
+def with_trace(records: Iterable[Conclusion]) -> Iterator[Traced]:
+    """A pasted line with no time can give an incident, but no span."""
+    return (record for record in records if isinstance(record, Traced) and record.end_ns)
+
+
 def _is_wanted(record: Traced, kinds: frozenset[Kind]) -> bool:
     if isinstance(record, Operation):
         # etcd's spans would hang in the air without the request above them.

@@ -43,7 +43,6 @@ class LogReader:
         self._audit = AuditReader(log, emit)
         self._prefilter: Prefilter | None = None
         self._bytes_read, self._bytes_at_once = 0, _FEWEST_BYTES
-        self.withheld = 0
 
     @property
     def saw_log(self) -> bool:
@@ -94,15 +93,17 @@ class LogReader:
         may_go_on = growing(assembler.file)
         # What follows a cut block without a header of its own is the block's half-written line.
         last = next((i for i in reversed(items) if isinstance(i, Block) or i.caller), None)
-        if may_go_on and isinstance(last, Block) and last.damage:
+        is_cut = may_go_on and isinstance(last, Block) and bool(last.damage)
+        if last and is_cut:
             items.remove(last)
-            self.withheld += 1
         self._take(items)
         self._end_file()
         self._entries.finish()
-        self._audit.finish(may_go_on)
+        self._audit.finish()
         zone = clock.zone if clock.was_read else None
-        self._emit(LogRead(self.log[0], zone, clock.zone_assumed, clock.assumed_year, may_go_on))
+        self._emit(
+            LogRead(self.log[0], zone, clock.zone_assumed, clock.assumed_year, may_go_on, is_cut)
+        )
 
     def _end_file(self) -> None:
         self._entries.end_file()

@@ -34,7 +34,7 @@ def period_of(record: Timed) -> tuple[int, int]:
     return time_of(record), record.time_ns if isinstance(record, Fact) else record.end_ns
 
 
-def size_of(record: Record | Timed | Incident) -> int:
+def size_of(record: Record | Timed | Traced) -> int:
     """About the bytes that it takes to hold."""
     if isinstance(record, Operation):
         return record.size

@@ -103,3 +103,4 @@ class LogRead(Struct, frozen=True):
     zone_assumed: bool
     assumed_year: int | None
     growing: bool = False  # it is still being written, so its last records may yet change
+    withholds_block: bool = False  # it grows, and ends in the middle of a block

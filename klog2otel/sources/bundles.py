@@ -58,7 +58,7 @@ def _unpacked(
             yield replace(file, open=partial(_fail, error))
             continue
         with content, ExitStack() as stack:
-            kind = _kind_of_bundle(content.peek(_TAR_BLOCK_BYTES))
+            kind = kind_of_bundle(content)
             if kind is None:
                 yield replace(file, open=_first_time(content, then=file.open))
             elif depth >= MAX_NESTING:
@@ -81,7 +81,8 @@ def _first_time(content: Decompressed, then: Callable[[], IO[bytes]]) -> Callabl
     return lambda: unused.pop().as_file() if unused and not content.closed else then()
 
 
-def _kind_of_bundle(head: bytes) -> str | None:
+def kind_of_bundle(content: Decompressed) -> str | None:
+    head = content.peek(_TAR_BLOCK_BYTES)
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return "zip"
     return "tar" if head[257:262] == b"ustar" else None

@@ -59,9 +59,9 @@ class AuditReader:
         for server in self._servers.values():
             server.end_file()
 
-    def finish(self, may_go_on: bool) -> None:
+    def finish(self) -> None:
         for server in self._servers.values():
-            server.finish(may_go_on)
+            server.finish(may_go_on=False)
 
     def _server(self, origin: Origin) -> AuditedServer:
         if origin not in self._servers:

@@ -1,0 +1,43 @@
+"""A trace as the pieces that the ledger records. Ledgers hold their keys and ranks: change neither.
+
+An operation's own spans are one piece. Any other span is a piece by itself, since a later import
+may find more of them for the same trace.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from klog2otel.batch.identity import trace_key
+from klog2otel.model import Trace
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
+from klog2otel.records.starts import Start
+
+
+class Piece(NamedTuple):
+    key: bytes
+    rank: int  # a fuller copy outranks a cut one that was sent, and is sent over it
+    span_count: int
+
+
+def pieces_of(record: Traced, trace: Trace) -> Iterator[tuple[Piece, Trace]]:
+    """Each piece, with a trace of only its spans."""
+    key, spans = trace_key(trace), trace.spans
+    count, rank = 1, int(not (isinstance(record, Start) and record.outcome == "unfinished"))
+    if isinstance(record, Operation):
+        count += len(record.steps)
+        rank = 2 * count + (record.damage is None)
+    own = trace if count == len(spans) else replace(trace, spans=spans[:count])
+    yield Piece(key, rank, count), own
+    for span, is_whole in zip(spans[count:], _wholeness(record), strict=False):
+        yield Piece(key + bytes.fromhex(span.span_id), +is_whole, 1), replace(trace, spans=[span])
+
+
+def _wholeness(record: Traced) -> Iterator[bool]:
+    """Of each further span. A startup's begin with its phases and its waits."""
+    if not isinstance(record, Start):
+        return repeat(True)
+    phases, waits = (p.finished for p in record.phases), (w.finished for w in record.waits)
+    return chain(phases, waits, repeat(True))

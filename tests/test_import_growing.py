@@ -1,0 +1,137 @@
+"""Files that are still being written."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from support import otlp
+from support.control_plane import arrival, etcd_trace, event, written
+from support.importing import archived_all, converted, kinds, received_once
+from support.logs import EXAMPLE, UPDATE, archived, block, get, line, many, read
+from test_boot import etcd
+from test_startup import boot
+
+LATER = 20 * 60_000
+TILL = "/api/v1/namespaces/shop/pods/till"
+READ = get(1, 0, 900, more="audit-id:a,")
+
+
+def tick(ms):
+    return line(ms, "still here")
+
+
+def quick(ms):
+    return event(f"quick-{ms}", ms, ms + 1, TILL)
+
+
+@pytest.mark.parametrize("cut", [40, 130, 250, 330, len(UPDATE) - 9])
+def test_a_growing_files_cut_block_is_withheld_then_sent_whole(archive, receiver, run_import, cut):
+    archive.mkdir()
+    (archive / "a.log").write_text(many(2) + UPDATE[:cut])
+    assert run_import().spans == 2
+    (archive / "a.log").write_text(many(2) + UPDATE)
+    assert run_import().spans == 5
+    assert len(set(otlp.ids(receiver.spans))) == 7
+    assert not any("klog.incomplete" in span["attributes"] for span in receiver.spans)
+
+
+def test_an_old_files_cut_block_is_sent_and_its_whole_copy_later(archive, run_import):
+    archived(archive / "a.log", "".join(UPDATE.splitlines(True)[:2]))
+    assert run_import().spans == 2
+    archived(archive / "a.log", UPDATE)
+    assert run_import().spans == 5
+
+
+def test_a_file_that_grows_through_a_startup_and_a_stall(archive, receiver, run_import):
+    archive.mkdir()
+    lines = EXAMPLE.read_text().splitlines(True)
+    for count in (300, 1130, len(lines)):
+        (archive / "a.log").write_text("".join(lines[:count]))
+        assert run_import(year=2026).ok
+    assert set(otlp.ids(receiver.spans)) >= {
+        (t.trace_id, s.span_id) for t in read("".join(lines))[0] for s in t.spans
+    }
+    assert len(receiver.spans) == len(set(otlp.ids(receiver.spans)))
+
+
+# For each case: the files at first, what is then added, and the kinds that may go at first.
+GROWING = {
+    "a request whose block is not logged yet": (
+        {"api.log": many(1), "audit.log": event("a", 0, 900)},
+        {"api.log": READ},
+        {"trace"},
+    ),
+    "a block whose audit event is not logged yet": (
+        {"api.log": READ, "audit.log": quick(100)},
+        {"audit.log": event("a", 0, 900, code=504)},
+        set(),
+    ),
+    "a request that is not answered yet": (
+        {"audit.log": arrival("a", 0) + quick(2000)},
+        {"audit.log": event("a", 0, 3000)},
+        set(),
+    ),
+    "etcd's work for a request that is not logged yet": (
+        {"api.log": many(1), "etcd.log": etcd_trace(1, 2, 898)},
+        {"api.log": READ},
+        {"trace"},
+    ),
+    "etcd's work that a later request fits as well": (
+        {"api.log": get(1, 0, 900), "etcd.log": etcd_trace(1, 2, 898)},
+        {"api.log": get(2, 1, 901)},
+        {"trace", "step"},
+    ),
+    "a boot that another component joins": (
+        {"api.log": boot(offset=200), "etcd.log": etcd()},
+        {"api.log": boot(offset=20_000), "etcd.log": etcd(20_000).replace("cp-1", "cp-2")},
+        {"startup", "phase", "wait"},
+    ),
+    "a stall of clients that gave up": (
+        {"api.log": get(1, 1000, 4000, answered=False) + get(2, 1100, 4100, TILL, answered=False)},
+        {"api.log": get(3, 0, 8000) + get(4, 500, 8010, TILL)},
+        {"trace"},
+    ),
+    "a stall and an incident that end in a cut block": (
+        {"api.log": get(1, 500, 8000) + get(2, 600, 8001, TILL) + get(3, 0, 8002)[:-30]},
+        {"api.log": get(3, 0, 8002)[-30:]},
+        {"trace", "step"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", GROWING)
+def test_what_may_change_is_withheld_and_then_sent_once(archive, receiver, run_import, case):
+    first, added, final_at_first = GROWING[case]
+    written(archive, first)
+    assert run_import(year=2024).withheld_traces
+    assert kinds(receiver.spans) == final_at_first
+    archived_all(archive, {name: text + added.get(name, "") for name, text in first.items()})
+    assert run_import(year=2024).withheld_traces == 0
+    assert received_once(receiver) == converted(archive, year=2024)
+
+
+def test_a_live_logs_stall_and_incident_go_once_the_log_is_well_past_them(
+    archive, receiver, run_import
+):
+    base = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+    wait = [f'---"About to write a response" 8000ms ({base + timedelta(seconds=8):%H:%M:%S}.000)']
+    log = "".join(
+        block(n, 0, 8000, "Get", f"url:{TILL}{n},user-agent:app{n},verb:GET", wait, base)
+        for n in range(4)
+    )
+    sent = []
+    for ms in (9000, 80_000, LATER):
+        log += line(ms, "still here", base=base)
+        written(archive, {"api.log": log})
+        run_import()
+        sent.append(kinds(receiver.spans) & {"stall", "incident"})
+    assert sent == [set(), {"stall"}, {"stall", "incident"}]
+    assert received_once(receiver) == converted(archive)
+
+
+def test_an_old_files_unfinished_startup_is_completed_by_a_whole_copy(
+    archive, receiver, run_import
+):
+    for log in (boot(1210), boot()):
+        archived(archive / "a.log", log)
+        run_import(year=2024)
+    assert otlp.by_id(receiver.spans).items() >= converted(archive, year=2024).items()

@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import Browser
 from support.browser import chromium
 from support.jaeger import JAEGER, Jaeger
-from support.jaeger_ui import jaeger_ui, span_rows
+from support.jaeger_ui import jaeger_ui, tidy_for_a_picture
 
 import klog2otel
 
@@ -28,11 +28,11 @@ def picture_the_page(browser: Browser) -> None:
 
 
 def picture_jaeger(browser: Browser) -> None:
-    (startup,) = klog2otel.read(RECORDING, only="startup")
-    with Jaeger(JAEGER) as jaeger, jaeger_ui(jaeger, browser, WIDTH, 720) as ui:
-        klog2otel.send([startup], jaeger.http)
-        page = ui.open(f"{ui.url}/trace/{startup.trace_id}")
-        span_rows(page)
+    (boot,) = (trace for trace in klog2otel.read(RECORDING, only="all") if trace.kind == "boot")
+    with Jaeger(JAEGER) as jaeger, jaeger_ui(jaeger, browser, WIDTH, 790) as ui:
+        klog2otel.send([boot], jaeger.http)
+        page = ui.open(f"{ui.url}/trace/{boot.trace_id}")
+        tidy_for_a_picture(page)
         page.screenshot(path=DOCS / "jaeger.png")
 
 

@@ -59,7 +59,8 @@ class Trace:
     """A request, a startup, a stall or another kind. Parents precede their children in `spans`.
 
     `lines` is a block's own text, as pairs of line number and line. `server` is the name by
-    which the summary knows its server; it is not exported.
+    which the summary knows its server, and `harm` is greater for a worse stall or incident.
+    Neither is exported.
     """
 
     trace_id: str
@@ -67,6 +68,7 @@ class Trace:
     resource: Mapping[str, str]
     lines: Sequence[tuple[int, str]] = ()
     server: str = field(default="", compare=False)
+    harm: tuple[int, ...] = field(default=(), compare=False)
 
     @property
     def root(self) -> Span:

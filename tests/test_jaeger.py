@@ -11,6 +11,7 @@ from support.envelopes import ENVELOPES, timed_lines
 from support.jaeger import Jaeger
 from support.logs import (
     COMMAND,
+    DEMO,
     EXAMPLE,
     EXAMPLES,
     NOON,
@@ -61,11 +62,57 @@ def test_the_five_real_logs_come_back_with_their_startups(shared, jaeger):
     assert (kinds.count("trace"), kinds.count("startup")) == (258, 5)
 
 
+def test_a_request_comes_back_with_etcd_beneath_it_and_the_boot_with_four_services(shared, jaeger):
+    logs = sorted((shared / "incidents" / "slow-disk-etcd3.6").glob("*/"))
+    assert cli("send", *logs, "--endpoint", jaeger.http).returncode == 0
+    stored = otlp.by_id(otlp.of_json(jaeger.everything()))
+    assert stored == otlp.by_id(converted(*logs))
+
+    def down_to(span):
+        above = down_to(stored[span["id"][0], span["parent"]]) if span["parent"] else []
+        return [*above, (span["resource"]["service.name"], span["name"])]
+
+    assert [
+        ("kube-apiserver", "Update leases"),
+        ("kube-apiserver", "GuaranteedUpdate etcd3"),
+        ("kube-apiserver", "Txn call completed"),
+        ("etcd", "etcd transaction"),
+        ("etcd", "process raft request"),
+    ] in map(down_to, stored.values())
+    (boot,) = jaeger.search("kube-apiserver", **{"klog.kind": "boot"})
+    services = {span["resource"]["service.name"] for span in otlp.of_json(jaeger.trace(boot))}
+    assert services == {"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+
+
+def test_a_tag_search_finds_a_client_a_namespace_a_server_and_failures(jaeger):
+    logs = [DEMO, EXAMPLE]
+    assert cli("send", *logs, "--endpoint", jaeger.http).returncode == 0
+    spans = [s for s in converted(*logs) if s["resource"]["service.name"] == "kube-apiserver"]
+
+    def text(span, key):
+        return span["attributes"].get(key, "")
+
+    searches = {
+        ("klog.client", "kubelet"): lambda s: text(s, "user_agent.original").startswith("kubelet/"),
+        ("klog.namespace", "kube-node-lease"): lambda s: "/kube-node-lease/" in text(s, "url.path"),
+        ("service.instance.id", "kube-apiserver-cp-1"): lambda s: "k8s.pod.name" in s["resource"],
+        ("klog.failed", "true"): lambda s: s["status"][0] == 2,
+        ("error", "true"): lambda s: s["status"][0] == 2,
+    }
+    for (tag, value), is_wanted in searches.items():
+        expected = {span["id"][0] for span in spans if is_wanted(span)}
+        assert set() < expected < {span["id"][0] for span in spans}, tag
+        assert jaeger.search("kube-apiserver", **{tag: value}) == expected, tag
+    timed_out = {span["id"][0] for span in spans if text(span, "klog.stall.timeouts")}
+    failed_stalls = jaeger.search("kube-apiserver", **{"klog.kind": "stall", "error": "true"})
+    assert failed_stalls == timed_out != set()
+
+
 def test_no_span_of_a_linked_trace_has_a_warning(jaeger):
     """Jaeger warns of a missing parent, a repeated id, and a child that outlasts its parent."""
-    done = cli("send", *EXAMPLES.glob("*.log"), "--endpoint", jaeger.http, "--ui", jaeger.query)
+    done = cli("send", DEMO, "--endpoint", jaeger.http, "--ui", jaeger.query)
     urls = [url for label, url, _ in printed_links(done) if label != "search"]
-    assert len(urls) >= 3
+    assert len(urls) == 5
     for url in urls:
         (trace,) = requests.get(url.replace("/trace/", "/api/traces/")).json()["data"]
         assert not any(span["warnings"] for span in trace["spans"])
@@ -117,15 +164,11 @@ def test_a_thousand_mixed_files_killed_three_times(jaeger, tmp_path):
         archived(archive / str(n % 30) / f"{n}.log", packers[n % 4](content))
     arguments = ["import", archive, "--endpoint", jaeger.http]
 
-    def stored_traces():
-        window = {"service": "kube-apiserver", "start": 1, "end": 4 * 10**15, "limit": 10_000}
-        return len(requests.get(f"{jaeger.query}/api/traces", window).json()["data"] or ())
-
     for enough in (300, 1200, 2100):
         with subprocess.Popen(
             [*COMMAND, *arguments, "--max-rate", "800"], stderr=subprocess.DEVNULL
         ) as process:
-            eventually(lambda enough=enough: stored_traces() > enough)
+            eventually(lambda enough=enough: len(jaeger.search("kube-apiserver")) > enough)
             process.kill()
         assert process.returncode == -9
     assert cli(*arguments, "--verify", jaeger.query).returncode == 0

@@ -6,16 +6,16 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from support.logs import EXAMPLE, ROOT, cli, ns
+from support.logs import DEMO, EXAMPLE, ROOT, cli, ns, printed_links
 
 import klog2otel
 from klog2otel.delivery.user_interfaces import ui_beside
 
 UI = "http://ui.test"
-API_SERVER = {"service.name": "kube-apiserver", "k8s.pod.name": "api-1"}
+API_SERVER = {"service.name": "kube-apiserver", "service.instance.id": "api-1"}
 
 
-def trace(kind, number, start_ms, length_ms, error=None, resource=API_SERVER, services=()):
+def trace(kind, number, start_ms, length_ms, error=None, resource=API_SERVER, services=(), **more):
     times = ns(start_ms), ns(start_ms + length_ms)
     root = klog2otel.Span(f"{kind} {number}", "1" * 16, None, *times, {"klog.kind": kind})
     root.error = error
@@ -23,7 +23,7 @@ def trace(kind, number, start_ms, length_ms, error=None, resource=API_SERVER, se
         klog2otel.Span("s", f"{n + 2:016x}", "1" * 16, *times, {}, resource={"service.name": name})
         for n, name in enumerate(services)
     ]
-    return klog2otel.Trace(f"{number:032x}", [root, *beneath], resource)
+    return klog2otel.Trace(f"{number:032x}", [root, *beneath], resource, **more)
 
 
 def receipt_of(*traces):
@@ -33,27 +33,32 @@ def receipt_of(*traces):
 def test_each_link_says_what_where_when_how_long_and_how_many_more():
     receipt = receipt_of(
         *(trace("startup", number, number * 1000, 2500) for number in (5, 1, 4, 2, 3)),
-        trace("boot", 10, 0, 9000, services=["etcd", "kube-apiserver"]),
+        trace("boot", 10, 0, 9000, services=["etcd", "b", "c", "d"]),
         trace("boot", 11, 60_000, 20_000, services=["etcd"]),
-        trace("stall", 20, 0, 30_000),
-        trace("stall", 21, 0, 8000, "2 requests timed out"),
-        trace("incident", 30, 0, 8000, services=["etcd"]),
+        trace("stall", 20, 0, 30_000, harm=(0, 30)),
+        trace("stall", 21, 0, 8000, "2 requests timed out", harm=(2, 8)),
+        trace("incident", 30, 0, 8000, services=["etcd"], harm=(1, 0)),
+        trace("incident", 31, 0, 9000, harm=(0, 5)),
+        trace("etcd", 42, 0, 900),
         trace("trace", 40, 0, 600),
-        trace("api_request", 41, 0, 700),
+        trace("api_request", 41, 0, 700, server="a.log"),
     )
     lines = [
         f"{label} {url.removeprefix(f'{UI}/trace/').lstrip('0')[:9]} {description}"
         for label, url, description in receipt.described_links(UI)
     ]
+    window = "2024-03-05 12:00:10 UTC to 2024-03-05 12:01:30 UTC"
     assert lines == [
-        "boot a boot 10 on etcd, kube-apiserver, 2024-03-05 12:00:10 UTC, 9.0 s (and 1 more boot)",
+        "boot a boot 10 on api-1, etcd, b, c and 1 more server, 2024-03-05 12:00:10 UTC, 9.0 s (and 1 more boot)",
         "startup 5 startup 5 on api-1, 2024-03-05 12:00:15 UTC, 2.5 s",
         "startup 4 startup 4 on api-1, 2024-03-05 12:00:14 UTC, 2.5 s",
         "startup 3 startup 3 on api-1, 2024-03-05 12:00:13 UTC, 2.5 s (and 2 more startups)",
-        "incident 1e incident 30 on etcd, 2024-03-05 12:00:10 UTC, 8.0 s",
+        "incident 1e incident 30 on api-1, etcd, 2024-03-05 12:00:10 UTC, 8.0 s (and 1 more incident)",
         "stall 15 stall 21 on api-1, 2024-03-05 12:00:10 UTC, 8.0 s, failed (and 1 more stall)",
-        "search http://ui 12 traces of kube-apiserver, 2024-03-05 12:00:10 UTC to 2024-03-05 12:01:30 UTC",
-        "slowest 29 api_request 41 on api-1, 2024-03-05 12:00:10 UTC, 700 ms (and 1 more slow operation)",
+        f"search http://ui 14 traces with kube-apiserver, {window}",
+        f"search http://ui 3 traces with etcd, {window}",
+        f"search http://ui 1 trace with b, {window} (and 2 more services)",
+        "slowest 29 api_request 41 on a.log, 2024-03-05 12:00:10 UTC, 700 ms (and 2 more slow operations)",
     ]
 
 
@@ -74,11 +79,20 @@ def test_names_from_a_log_cannot_steer_the_terminal():
     assert [" ".join(link).isprintable() for link in receipt.described_links(UI)] == [True, True]
 
 
-def test_send_prints_the_startup_first_with_the_url_as_the_second_word(receiver):
+def test_send_prints_a_lone_api_servers_startup_first(receiver):
     done = cli("send", EXAMPLE, "--endpoint", receiver.url)
     startup = next(span for span in receiver.spans if span["attributes"]["klog.kind"] == "startup")
     assert done.out.startswith(f"startup: http://127.0.0.1:16686/trace/{startup['id'][0]}  ")
-    assert all(line.split()[1].startswith("http://127.0.0.1:") for line in done.out.splitlines())
+
+
+@pytest.mark.parametrize(
+    "logs", [DEMO, ROOT / "tests/recordings/disk-and-webhook"], ids=lambda path: path.name
+)
+def test_send_prints_the_boot_first_and_the_incident_that_the_summary_calls_worst(receiver, logs):
+    links = printed_links(cli("send", logs, "--endpoint", receiver.url))
+    trace_ids = {label: url.rpartition("/")[2] for label, url, _ in links}
+    assert links[0][0] == "boot"
+    assert trace_ids["incident"] == klog2otel.summarize(logs).as_dict()["incidents"][0]["trace_id"]
 
 
 def test_each_receiver_in_the_compose_file_links_to_its_own_ui():

@@ -1,15 +1,16 @@
 """Picks, from traces as they pass, the few that someone would open first."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from klog2otel.common.text import counted, printable, shortened
 from klog2otel.common.times import MS, SECOND, to_datetime
 from klog2otel.model import Trace
 
-_MAX_SHOWN_TEXT = 80
-# Resource attributes that may name a server, the most exact first.
-_SERVER_NAMES = ("service.instance.id", "k8s.pod.name", "host.name")
+REQUEST_KINDS = ("trace", "api_request")
+
+_MAX_NAME_LENGTH = 80
+_MAX_SERVERS_NAMED = 4
 
 Rank = tuple[int, ...]
 
@@ -19,27 +20,28 @@ class _Group:
     label: str
     noun: str
     rank: Callable[[Trace], Rank]  # the highest are kept
-    room: int = 1
+    room: int = 1  # how many are kept
 
 
 def _services_then_time(trace: Trace) -> Rank:
     """A whole control plane's start goes before one component's restart."""
-    return len(_services_in(trace)), trace.root.start_ns
+    return len(services_in(trace)), trace.root.start_ns
 
 
-def _failure_then_length(trace: Trace) -> Rank:
-    return bool(trace.root.error), trace.root.duration_ns
+def _harm(trace: Trace) -> Rank:
+    """The summary's order, so that both call the same one the worst."""
+    return trace.harm
 
 
-def _length(trace: Trace) -> Rank:
-    return (trace.root.duration_ns,)
+def _requests_then_length(trace: Trace) -> Rank:
+    return trace.kind in REQUEST_KINDS, trace.root.duration_ns
 
 
 _BOOTS = _Group("boot", "boot", _services_then_time)
 _STARTUPS = _Group("startup", "startup", lambda trace: (trace.root.start_ns,), room=3)
-_INCIDENTS = _Group("incident", "incident", _failure_then_length)
-_STALLS = _Group("stall", "stall", _failure_then_length)
-_OPERATIONS = _Group("slowest", "slow operation", _length)
+_INCIDENTS = _Group("incident", "incident", _harm)
+_STALLS = _Group("stall", "stall", _harm)
+_OPERATIONS = _Group("slowest", "slow operation", _requests_then_length)
 
 _GROUP_OF_KIND = {"boot": _BOOTS, "startup": _STARTUPS, "incident": _INCIDENTS, "stall": _STALLS}
 
@@ -83,6 +85,10 @@ class Highlights:
                 yield group.label, highlight, description
 
 
+def services_in(trace: Trace) -> set[str]:
+    return {trace.resource_of(span).get("service.name", "") for span in trace.spans}
+
+
 def moment(time_ns: int) -> str:
     return f"{to_datetime(time_ns):%Y-%m-%d %H:%M:%S} UTC"
 
@@ -90,8 +96,8 @@ def moment(time_ns: int) -> str:
 def _description(trace: Trace) -> str:
     """What, where, when and how long."""
     root = trace.root
-    what = printable(shortened(root.name, _MAX_SHOWN_TEXT))
-    where = printable(shortened(_place(trace), _MAX_SHOWN_TEXT))
+    what = _shown(root.name.removeprefix(f"{trace.kind}: "))
+    where = _where(trace)
     length = root.duration_ns
     how_long = f"{length / SECOND:,.1f} s" if length >= SECOND else f"{length // MS} ms"
     failed = ", failed" if root.error else ""
@@ -99,14 +105,20 @@ def _description(trace: Trace) -> str:
     return f"{subject}, {moment(root.start_ns)}, {how_long}{failed}"
 
 
-def _place(trace: Trace) -> str:
+def _where(trace: Trace) -> str:
+    """One server, or for a boot or an incident all that took part."""
     if trace.kind in ("boot", "incident"):
-        return ", ".join(_services_in(trace))
-    names = (trace.resource.get(key) for key in (*_SERVER_NAMES, "service.name"))
-    return next(filter(None, names), "an unnamed service")
+        names = list(dict.fromkeys(_server_of(trace.resource_of(span)) for span in trace.spans))
+    else:
+        names = [trace.server or _server_of(trace.resource)]
+    listed, left_out = names[:_MAX_SERVERS_NAMED], len(names[_MAX_SERVERS_NAMED:])
+    more = f" and {counted(left_out, 'more server')}" if left_out else ""
+    return ", ".join(map(_shown, listed)) + more
 
 
-def _services_in(trace: Trace) -> list[str]:
-    """Those of the spans beneath the root, since a root over several belongs to none of them."""
-    spans = trace.spans[1:] or trace.spans
-    return list(dict.fromkeys(trace.resource_of(span).get("service.name", "") for span in spans))
+def _server_of(resource: Mapping[str, str]) -> str:
+    return resource.get("service.instance.id") or resource.get("service.name", "")
+
+
+def _shown(name: str) -> str:
+    return printable(shortened(name, _MAX_NAME_LENGTH))

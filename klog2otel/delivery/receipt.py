@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from klog2otel.common.text import counted, printable
-from klog2otel.delivery.highlights import Highlights, moment
+from klog2otel.delivery.highlights import REQUEST_KINDS, Highlights, moment, services_in
 from klog2otel.delivery.user_interfaces import SEARCH_LIMIT, ui_at
 from klog2otel.model import Trace
 
@@ -52,7 +52,7 @@ class Receipt:
         left_out = len(self._traces_by_service) - len(busiest)
         for service, count in busiest:
             description = (
-                f"{counted(count, 'trace')} of {printable(service)},"
+                f"{counted(count, 'trace')} with {printable(service)},"
                 f" {moment(self.start_ns)} to {moment(self.end_ns)}"
             )
             if count > SEARCH_LIMIT:
@@ -66,16 +66,17 @@ class Receipt:
 
 def note_trace(receipt: Receipt, trace: Trace) -> None:
     """A function, because every method of `Receipt` without an underscore is public."""
-    root, service = trace.root, trace.resource.get("service.name", "")
+    root, counts = trace.root, receipt._traces_by_service
     receipt.start_ns = min(receipt.start_ns or root.start_ns, root.start_ns)
     receipt.end_ns = max(receipt.end_ns or root.end_ns, root.end_ns)
     receipt._highlights.add(trace)
-    if service in receipt._traces_by_service or len(receipt._traces_by_service) < _MAX_SERVICES:
-        receipt._traces_by_service[service] += 1
+    for service in sorted(services_in(trace)):  # a search finds a trace by any of its spans
+        if service in counts or len(counts) < _MAX_SERVICES:
+            counts[service] += 1
     if trace.kind == "startup":
         receipt.startup_trace_ids = [*receipt.startup_trace_ids, trace.trace_id][-_MAX_STARTUPS:]
         return
     # Another kind of trace counts as the slowest only while there is no request.
-    length = root.duration_ns if trace.kind in ("trace", "api_request") else 0
+    length = root.duration_ns if trace.kind in REQUEST_KINDS else 0
     if length > receipt._slowest_ns:
         receipt.slowest_trace_id, receipt._slowest_ns = trace.trace_id, length

@@ -1,4 +1,4 @@
-"""Encoded pieces that repeat, such as most attributes."""
+"""Remembers encoded pieces, since most names and attributes repeat from span to span."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,15 +11,15 @@ from klog2otel.model import Value
 K = TypeVar("K")
 ValueEncoder = Callable[[Value], bytes]
 
-# Attributes that differ from one trace to the next, so that remembering them gains nothing.
-_UNREPEATED = frozenset(("audit-id", "klog.line", "klog.trace.number"))
-_MAX_BYTES = 1 << 20  # of one memo, about
-_ENTRY_BYTES = 100
+# This text differs in every request, so remembering it would gain nothing.
+_UNIQUE_KEY = "audit-id"
+_MAX_BYTES = 1 << 20  # roughly, of one memo
+_ENTRY_BYTES = 100  # what a dictionary spends on one entry
 _MAX_LAYOUTS = 200
 
 
 class Memo(dict[K, bytes]):
-    """A hit is a plain dictionary lookup, which is what `lru_cache` cannot offer."""
+    """A cache of bounded bytes. A hit is a plain dictionary lookup, faster than `lru_cache`."""
 
     def __init__(self, encode: Callable[[K], bytes], max_bytes: int = _MAX_BYTES) -> None:
         self._encode, self._max_bytes, self._size = encode, max_bytes, 0
@@ -35,7 +35,11 @@ class Memo(dict[K, bytes]):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Layout:
-    """Spans with the same keys. Their leading texts repeat together; the rest, one by one."""
+    """How to encode the attributes of all spans that have the same keys in the same order.
+
+    The first `leading` values are texts that tend to repeat together, such as a request's verb,
+    path and client, so they are remembered as one piece. The rest are encoded one by one.
+    """
 
     leading: int
     encoders: list[ValueEncoder]
@@ -62,9 +66,10 @@ class AttributeEncoder:
             self._layouts.clear()
             self._leading.clear()
         pairs = list(zip(keys, values, strict=True))
-        varies = [key in _UNREPEATED or not isinstance(value, str) for key, value in pairs]
+        varies = [key == _UNIQUE_KEY or not isinstance(value, str) for key, value in pairs]
         leading = [*varies, True].index(True)
-        # Of single values only lengths are remembered: there are few, and none is a boolean.
+        # Of single values, only milliseconds are remembered. They repeat, and none is a boolean,
+        # which a dictionary would take for 0 or 1.
         encoders = [self._encoder(k, k.endswith("_ms") and type(v) is int) for k, v in pairs]
         layout = self._layouts[keys] = _Layout(leading, encoders, encoders[leading:])
         return layout

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.model import Trace
 from klog2otel.options import Settings
+from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Traced
 from klog2otel.records.provenance import Server, Writer
+from klog2otel.records.stalls import Stall
 from klog2otel.render.attributes import file_name
 from klog2otel.render.contents import Content
 from klog2otel.render.ids import Ids
@@ -37,6 +39,8 @@ class Presenter:
         if self._redactor:
             trace = self._redactor.trace(trace)
         trace.server = self.server(record.writer)
+        if isinstance(record, Stall | Incident):
+            trace.harm = record.harm
         return trace
 
     def trace_id(self, record: Traced) -> str:

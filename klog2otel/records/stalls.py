@@ -31,3 +31,8 @@ class Stall(Struct):
     @property
     def timeouts(self) -> int:
         return sum(request.timed_out for request in self.requests)
+
+    @property
+    def harm(self) -> tuple[int, int]:
+        """Greater for a worse stall."""
+        return self.timeouts, self.duration_ns

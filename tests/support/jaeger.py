@@ -1,5 +1,6 @@
 """A real Jaeger on loopback, with the configuration that compose mounts."""
 
+import json
 import socket
 import subprocess
 import time
@@ -67,6 +68,13 @@ class Jaeger:
         """OTLP/JSON, from API v3."""
         response = requests.get(f"{self.query}/api/v3/traces/{trace_id}", timeout=30)
         return response.json()["result"] if response.ok else {"resourceSpans": []}
+
+    def search(self, service, **tags):
+        """The ids of the traces that the UI's search form would find."""
+        window = {"start": 1, "end": 4 * 10**15, "limit": 10_000}
+        query = {"service": service, "tags": json.dumps(tags), **window}
+        found = requests.get(f"{self.query}/api/traces", query, timeout=120).json()["data"]
+        return {trace["traceID"].zfill(32) for trace in found or ()}
 
     def everything(self):
         window = {

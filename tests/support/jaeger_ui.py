@@ -66,3 +66,15 @@ def search_results(page):
     titles = page.locator(".ResultItemTitle--title")
     titles.first.wait_for()
     return titles.all_inner_texts()
+
+
+def tidy_for_a_picture(page):
+    """Make room for the spans' names, and hide the icons whose font could not be fetched."""
+    span_rows(page)
+    page.add_style_tag(content=".anticon { visibility: hidden }")
+    grip = page.locator(".VerticalResizer--dragger").bounding_box()
+    page.mouse.move(grip["x"] + grip["width"] / 2, grip["y"] + 10)
+    page.mouse.down()
+    page.mouse.move(grip["x"] + 110, grip["y"] + 10, steps=3)
+    page.mouse.up()
+    page.mouse.move(0, 0)

@@ -13,6 +13,7 @@ import klog2otel
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 EXAMPLE = EXAMPLES / "apiserver.log"
+DEMO = ROOT / "demo" / "slow-disk"  # a whole control plane, with etcd's disk made slow
 COMMAND = [sys.executable, "-m", "klog2otel"]
 NOON = datetime(2024, 3, 5, 12, 0, 10)
 MS = 1_000_000

@@ -92,7 +92,8 @@ def test_send_prints_the_boot_first_and_the_incident_that_the_summary_calls_wors
     links = printed_links(cli("send", logs, "--endpoint", receiver.url))
     trace_ids = {label: url.rpartition("/")[2] for label, url, _ in links}
     assert links[0][0] == "boot"
-    assert trace_ids["incident"] == klog2otel.summarize(logs).as_dict()["incidents"][0]["trace_id"]
+    summary = klog2otel.summarize(logs).as_dict()
+    assert trace_ids["incident"] == summary["incidents"][0]["trace_id"]
 
 
 def test_each_receiver_in_the_compose_file_links_to_its_own_ui():

@@ -67,8 +67,10 @@ def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: S
 
 
 def cut_to_fit(span: Span, parent: Span) -> Span:
-    span.start_ns = min(max(span.start_ns, parent.start_ns), parent.end_ns)
-    span.end_ns = max(min(span.end_ns, parent.end_ns), span.start_ns)
+    """It keeps a microsecond, since Jaeger warns of a "negative duration" on a span with none."""
+    least_ns = min(1000, parent.duration_ns)
+    span.start_ns = min(max(span.start_ns, parent.start_ns), parent.end_ns - least_ns)
+    span.end_ns = max(min(span.end_ns, parent.end_ns), span.start_ns + least_ns)
     return span
 
 

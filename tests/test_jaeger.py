@@ -97,14 +97,13 @@ def test_a_tag_search_finds_a_client_a_namespace_a_server_and_failures(jaeger):
         ("klog.namespace", "kube-node-lease"): lambda s: "/kube-node-lease/" in text(s, "url.path"),
         ("service.instance.id", "kube-apiserver-cp-1"): lambda s: "k8s.pod.name" in s["resource"],
         ("klog.failed", "true"): lambda s: s["status"][0] == 2,
-        ("error", "true"): lambda s: s["status"][0] == 2,
     }
     for (tag, value), is_wanted in searches.items():
         expected = {span["id"][0] for span in spans if is_wanted(span)}
         assert set() < expected < {span["id"][0] for span in spans}, tag
         assert jaeger.search("kube-apiserver", **{tag: value}) == expected, tag
     timed_out = {span["id"][0] for span in spans if text(span, "klog.stall.timeouts")}
-    failed_stalls = jaeger.search("kube-apiserver", **{"klog.kind": "stall", "error": "true"})
+    failed_stalls = jaeger.search("kube-apiserver", **{"klog.kind": "stall", "klog.failed": "true"})
     assert failed_stalls == timed_out != set()
 
 

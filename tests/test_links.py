@@ -96,6 +96,13 @@ def test_send_prints_the_boot_first_and_the_incident_that_the_summary_calls_wors
     assert trace_ids["incident"] == summary["incidents"][0]["trace_id"]
 
 
+def test_a_shifted_page_says_so_if_its_links_lead_nowhere(tmp_path):
+    view = ["view", EXAMPLE, "--shift-to-now", "--ui", UI, "--no-open", "-o", tmp_path / "a.html"]
+    assert "first run `send --shift-to-now`" in cli(*view).err
+    cli("convert", EXAMPLE, "--shift-to-now")
+    assert "first run" not in cli(*view).err
+
+
 def test_each_receiver_in_the_compose_file_links_to_its_own_ui():
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 

@@ -24,7 +24,7 @@ from klog2otel.delivery.answers import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
 from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
 from klog2otel.options import Options, settle
-from klog2otel.pipeline.api import shift_for
+from klog2otel.pipeline.shifts import shift_to_now
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location, locate
 
@@ -107,7 +107,7 @@ def import_archive(
         if settings.shift_to_now:
             shift = ledger.shift_ns
             if shift is None and (end := _latest_end(Task([], settings), units, start_workers)):
-                shift = ledger.keep_shift(shift_for([end]))
+                shift = ledger.keep_shift(shift_to_now(end))
             settings = replace(settings, shift_ns=shift or 0)
         template = Task([], settings) if dry_run else Task([], settings, receiver, folder)
         coordinator = Coordinator(

@@ -37,7 +37,7 @@ def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def state_folder() -> Path:
-    """Holds the import ledger and the redaction key."""
+    """Holds the import ledger, the redaction key and the offsets of recent shifts."""
     from platformdirs import user_state_path
 
     return user_state_path("klog2otel", appauthor=False)

@@ -1,13 +1,11 @@
 """`read`: logs in, traces out."""
 
 import threading
-import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Unpack
 
-from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import InputError, OptionError
 from klog2otel.model import Trace
@@ -17,6 +15,7 @@ from klog2otel.pipeline.inputs import Inputs, listed, sources_of, spooled
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import Run
 from klog2otel.pipeline.selection import selected, with_trace
+from klog2otel.pipeline.shifts import ChooseShift, shift_for_export, shift_to_now
 from klog2otel.pipeline.time_of_day import with_dates
 from klog2otel.records.kinds import Conclusion, Traced
 from klog2otel.report import Notice, Report
@@ -41,7 +40,7 @@ def read(
     go to the `klog2otel` logger and an unreadable file raises InputError.
     """
     stop = (stop or threading.Event()) if follow else None
-    return Reading(source, settle(options, FIRST_KINDS), report, stop).traces()
+    return Reading(source, settle(options, FIRST_KINDS), report, stop, shift_for_export).traces()
 
 
 class Reading:
@@ -53,6 +52,7 @@ class Reading:
         settings: Settings,
         report: Report | None,
         stop: threading.Event | None = None,
+        choose_shift: ChooseShift = shift_to_now,
     ) -> None:
         if stop and settings.shift_to_now:
             raise OptionError(
@@ -61,6 +61,7 @@ class Reading:
         if stop:
             settings.require_dates("a log that is followed has no last day")
         self._inputs, self._stop = listed(source), stop
+        self._choose_shift = choose_shift
         self.report = report or Report(on_notice=_log_or_raise)
         self.presenter = Presenter(settings, Servers())
 
@@ -83,8 +84,8 @@ class Reading:
         if settings.lacks_date:
             settings = with_dates(settings, _coverage_of(sources, settings))
             self.presenter = Presenter(settings, servers)
-        if settings.shift_to_now:
-            settings = replace(settings, shift_ns=shift_for(_ends_ns(sources, settings)))
+        if settings.shift_to_now and (end_ns := max(_ends_ns(sources, settings), default=0)):
+            settings = replace(settings, shift_ns=self._choose_shift(end_ns, self.report))
             self.presenter = Presenter(settings, servers)
         return Run(settings, self.report, servers).conclusions(sources)
 
@@ -97,12 +98,6 @@ class Reading:
 
     def _on_fault(self, name: str, cause: str) -> None:
         self.report.add(Notice("error", cause, name))
-
-
-def shift_for(ends_ns: Iterable[int]) -> int:
-    """The whole seconds that bring the latest end to just before now."""
-    now = time.time_ns()
-    return (now - max(ends_ns, default=now)) // SECOND * SECOND
 
 
 def _ends_ns(sources: list[Source], settings: Settings) -> Iterator[int]:

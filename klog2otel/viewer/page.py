@@ -11,6 +11,7 @@ from klog2otel.errors import OutputError, cause_of
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
+from klog2otel.pipeline.shifts import shift_of_last_export, shift_to_now
 from klog2otel.records.kinds import Traced
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
@@ -40,7 +41,8 @@ def write_page(
     With `ui`, the URL of a Jaeger or a Grafana, each trace links to it.
     """
     backend = ui_at(checked_url("--ui", ui)) if ui else None
-    reading = Reading(source, settle(options), report)
+    choose_shift = shift_of_last_export if ui else shift_to_now
+    reading = Reading(source, settle(options), report, choose_shift=choose_shift)
     try:
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)

@@ -19,7 +19,7 @@ def advice_on_verbosity(coverage: Coverage) -> list[str]:
     if not any(release and release >= _FIRST_QUIET_RELEASE for release in releases):
         return []
     remedy = (
-        "That flag would show the steps of each slow request."
+        "With that flag, its log would show the steps of each slow request."
         if coverage.has_any(AUDIT_LOG)
         else "To see slow requests, set that flag or give its audit log."
     )

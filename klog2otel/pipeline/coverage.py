@@ -6,7 +6,7 @@ from datetime import UTC, tzinfo
 from klog2otel.common.limits import MAX_HELD
 from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE
 from klog2otel.options import Settings
-from klog2otel.records.facts import ErrorGroup, Fact
+from klog2otel.records.facts import ErrorGroup, Fact, FactKind
 from klog2otel.records.kinds import Conclusion
 from klog2otel.records.provenance import (
     API_SERVER,
@@ -21,6 +21,19 @@ AUDIT_LOG = "audit log"  # stands beside the names of components
 
 # These run all of Kubernetes in one process, so their log is that of each component.
 _ALL_IN_ONE = ("k3s", "k0s", "kubelite", "microshift")
+# Only an API server logs these.
+_API_SERVER_FACTS = frozenset(
+    (
+        FactKind.TIMEOUT_OF_AUDIT_ID,
+        FactKind.TIMEOUT_OF_PATH,
+        FactKind.TIMEOUT_OF_UNNAMED,
+        FactKind.WEBHOOK_FAILED_OPEN,
+        FactKind.WEBHOOK_FAILED_CLOSED,
+        FactKind.STORE_UNREACHABLE,
+        FactKind.UNDECRYPTABLE,
+        FactKind.NOT_READY,
+    )
+)
 _LONGEST_SILENCE_NS = HOUR  # a healthy component may log nothing for this long
 
 
@@ -73,7 +86,7 @@ class Coverage:
         elif isinstance(record, LogRead):
             self._add_log(record)
         elif isinstance(record, Fact):
-            self.period.cover(record.time_ns, record.time_ns)
+            self._add_fact(record)
         elif isinstance(record, ErrorGroup):
             self.period.cover(record.start_ns, record.end_ns)
 
@@ -101,7 +114,11 @@ class Coverage:
     def has_during(self, plane: ControlPlane, start_ns: int, end_ns: int, *components: str) -> bool:
         """Whether the log of one of these was given for that control plane and that time."""
         return any(
-            period.start_ns <= end_ns + MINUTE and start_ns <= period.end_ns + _LONGEST_SILENCE_NS
+            not period  # its lines have no time
+            or (
+                period.start_ns <= end_ns + MINUTE
+                and start_ns <= period.end_ns + _LONGEST_SILENCE_NS
+            )
             for given, period in self._periods.get(plane, {}).items()
             if _stands_for(given, components)
         )
@@ -112,8 +129,14 @@ class Coverage:
             self._cover(writer.control_plane, AUDIT_LOG, *times)
         else:
             self.add_writer(writer, activity.first.file, *times)
-        if activity.first == activity.last and activity.start_ns != activity.end_ns:
-            self.collapsed_files.add(activity.first.file)
+            if activity.first == activity.last and activity.start_ns != activity.end_ns:
+                self.collapsed_files.add(activity.first.file)
+
+    def _add_fact(self, fact: Fact) -> None:
+        self.period.cover(fact.time_ns, fact.time_ns)
+        if fact.writer.is_unknown and fact.kind in _API_SERVER_FACTS:
+            server = fact.writer.as_component(API_SERVER)
+            self.add_writer(server, fact.quote.place.file, fact.time_ns, fact.time_ns)
 
     def _add_log(self, log: LogRead) -> None:
         self.zone_assumed |= log.zone_assumed

@@ -6,12 +6,13 @@ from klog2otel.common.times import END_OF_TIME
 from klog2otel.options import ALL_KINDS, Kind, Settings
 from klog2otel.pipeline.advice import advice_on_finding_nothing, advice_on_verbosity
 from klog2otel.pipeline.coverage import Coverage
+from klog2otel.records.facts import ErrorGroup, Fact
 from klog2otel.records.incidents import Incident
-from klog2otel.records.kinds import Conclusion, Timed, Traced, period_of
+from klog2otel.records.kinds import Conclusion, Traced, period_of
 from klog2otel.records.operations import Evidence, Operation
-from klog2otel.records.provenance import Activity, FileRead
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
+from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
 
 _KIND_OF_EVIDENCE: dict[Evidence, Kind] = {
@@ -43,12 +44,13 @@ def selected(
             ):
                 report.filtered_traces += 1
                 continue
-        elif isinstance(record, Activity | FileRead):  # these tell which logs were given
+        else:
             coverage.add(record)
-        elif is_filtering and isinstance(record, Timed):
-            start, end = period_of(record)
-            if end < since or start > until:
-                continue
+            # An activity tells that a log was given, so no filter takes it away.
+            if is_filtering and isinstance(record, Fact | ErrorGroup | Traffic):
+                start, end = period_of(record)
+                if end < since or start > until:
+                    continue
         yield record
     # The kinds that were not asked for may not have been looked for.
     found_nothing &= settings.kinds == ALL_KINDS

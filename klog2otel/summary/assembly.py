@@ -6,6 +6,7 @@ from klog2otel.common.text import counted
 from klog2otel.common.times import MS
 from klog2otel.options import ALL_KINDS
 from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.operations import CAUSES
 from klog2otel.records.provenance import Writer
 from klog2otel.report import Report
@@ -23,6 +24,8 @@ from klog2otel.summary.tallies.totals import Totals
 from klog2otel.summary.wording import seconds
 
 _OTHERS = "(others)"
+_REPEATED = 10  # lines of one shape
+_EXCERPT_LINES = 50  # somebody chose these lines, so each error among them counts
 
 
 def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
@@ -30,6 +33,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
     shown = Shown(presenter, coverage)
     context = Context(totals, shown)
     findings, filters = findings_of(context), list(_filters(shown))
+    verdict = _verdict(context, findings, bool(filters), report)
     other_starts = totals.other_starts.records()
     starts = [*context.startups, *other_starts]
     return Summary(
@@ -60,11 +64,11 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
             for named in _named(slow.by_client, _by_count, presenter.client)
         ],
         caveat=caveat(coverage),
-        verdict=_verdict(context, findings, bool(filters), report),
+        verdict=verdict,
         incidents=[incident_row(each, starts, coverage, shown) for each in context.incidents],
         incident_count=totals.incidents.count,
-        blind_spots=blind_spots(totals, report.advice),
-        repeated_errors=[rows.error_row(group, shown) for group in context.errors],
+        blind_spots=blind_spots(totals, report.advice, found_nothing=verdict is not None),
+        repeated_errors=[rows.error_row(g, shown, _is_notable(g, context)) for g in context.errors],
         servers=[
             {"server": presenter.server_name(server), "service": shown.service(server)}
             for server in shown.servers
@@ -98,10 +102,17 @@ def _verdict(
     where = "within these filters" if is_filtered else "in these logs"
     if report.unreadable_files:
         where = "in the logs that could be read"
-    verdict = f"No incident was found {where}."
-    if errors := sum(group.count for group in context.errors if group.example.severity != "W"):
-        return f"{verdict} They hold {counted(errors, 'error line')} that no incident explains."
-    return verdict
+    if errors := sum(group.count for group in context.errors if _is_notable(group, context)):
+        lines = counted(errors, "warning or error line")
+        return f"No incident was found {where}, only {lines} that may deserve a look."
+    return f"Nothing was found {where}: no incident, and no sign of trouble."
+
+
+def _is_notable(group: ErrorGroup, context: Context) -> bool:
+    is_chosen = group.log_lines <= _EXCERPT_LINES and group.example.severity != "W"
+    if group.count < _REPEATED and not is_chosen:
+        return False
+    return not (group.kind and context.incident_of_errors(group))
 
 
 def _services(totals: Totals, shown: Shown) -> list[str]:

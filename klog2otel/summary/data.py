@@ -154,6 +154,7 @@ class ErrorRow(Cited):
     severity: str
     text: str
     dominates: bool
+    notable: bool  # it repeats or stands in a short log, and no incident's words tell of it
 
 
 class IncidentRow(TypedDict):

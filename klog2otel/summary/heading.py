@@ -20,7 +20,7 @@ def clock_of(summary: SummaryData) -> Clock:
 
 def _programs(summary: SummaryData) -> str:
     """Many services would fill the line, so then only the API server's release is named."""
-    services, count = summary.services, len(summary.servers)
+    services, count = summary.services, len({row["server"] for row in summary.servers})
     if len(services) > 2:
         services = [s for s in services if s.startswith("kube-apiserver")][:2] or services[:2]
     names = shortened(", ".join(services), 70)
@@ -66,4 +66,5 @@ def _counts(summary: SummaryData) -> str:
         if count
     ]
     all_read = ["all read"] * bool(summary.blocks and not losses)
-    return ", ".join([*(slow or ["no slow request logged"]), *losses, *all_read])
+    nothing = "no whole block" if summary.skipped_lines else "no slow request seen"
+    return ", ".join([*(slow or [nothing]), *losses, *all_read])

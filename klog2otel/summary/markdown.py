@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
 from klog2otel.common.text import counted, printable
-from klog2otel.summary.data import Cited, ErrorRow, Finding, IncidentRow, SummaryData
+from klog2otel.summary.data import Cited, ErrorRow, Finding, IncidentRow, SummaryData, TrafficRow
 from klog2otel.summary.heading import heading
-from klog2otel.summary.tables import Table, Tables, notable_errors, time_shares
+from klog2otel.summary.tables import Row, Table, Tables, named_server, notable_errors, time_shares
 from klog2otel.summary.wording import one_line, seconds, sentences
 
 _MAX_INCIDENTS = 10  # in full; the timeline has more
 _MAX_EVENTS = 60
 _MAX_ROWS = 10
 # A word that a renderer might take for markup, a link, a mention or an issue's number.
-_RISKY_WORD = re.compile(r"[\\`*_\[\]<>|&~$#@{}]|://|www\.|mailto:|:\w+:").search
+_RISKY_WORD = re.compile(r"[\\`*_\[\]<>|&~$#@{}]|://|www\.|mailto:|:[a-z]\w*:").search
 _PUNCTUATION_AROUND = re.compile(r"""(["(]*)(.+?)([".,;:)]*)""", re.DOTALL).fullmatch
 
 
@@ -31,7 +31,7 @@ def markdown(summary: SummaryData) -> str:
             for block in _section(f"Incident {number}", _incident(incident, summary, tables))
         ),
         *_section("Other findings", _findings(summary)),
-        *_section("Repeated errors", _errors(notable_errors(summary), summary, tables)),
+        *_section("Repeated errors", _errors(_repeated(summary), summary, tables)),
         *_section("Requests", _requests(summary, tables)),
         *_section("What is not known", _unknowns(summary)),
     ]
@@ -65,16 +65,19 @@ def _timeline(summary: SummaryData, tables: Tables) -> Iterator[str]:
 
 
 def _events(summary: SummaryData) -> Iterator[tuple[str | None, str]]:
+    startups, other_starts = summary.startups[:_MAX_ROWS], summary.process_starts[:_MAX_ROWS]
+    starts = {row["citation"] for rows in (startups, other_starts) for row in rows}
     for number, incident in enumerate(summary.incidents, 1):
         yield incident["start"], f"Incident {number} begins. {_text(incident['headline'])}"
         for led_to in incident["consequences"][:_MAX_ROWS]:
-            yield led_to["time"], _cited(led_to["says"], led_to, summary)
+            if led_to["kind"] != "restart" or led_to["citation"] not in starts:
+                yield led_to["time"], _cited(led_to["says"], led_to, summary)
         if incident["duration_ms"] >= 1000:
             yield incident["end"], f"The last sign of incident {number}."
-    for start in summary.startups[:_MAX_ROWS]:
+    for start in startups:
         text = _start_of("kube-apiserver", start["outcome"], start["duration_ms"])
         yield start["start"], _cited(text, start, summary)
-    for other in summary.process_starts[:_MAX_ROWS]:
+    for other in other_starts:
         text = _start_of(other["service"], other["outcome"], other["duration_ms"])
         yield other["start"], _cited(text, other, summary)
     for stall in summary.stalls[:_MAX_ROWS]:
@@ -100,7 +103,8 @@ def _incident(incident: IncidentRow, summary: SummaryData, tables: Tables) -> It
     yield f"**Impact.** {_text(impact or 'These logs show no request that it held up.')}"
     yield "**Evidence.**"
     yield _list(
-        f"{_cited(line['says'], line, summary)} {tables.at(line['time'])}: {_quote(line['text'])}"
+        f"**{tables.at(line['time'])}** "
+        f"{_cited(line['says'], line, summary)} {_quote(line['text'])}"
         for line in incident["evidence"][: 2 * _MAX_ROWS]
     )
     if incident["new_errors"]:
@@ -122,7 +126,15 @@ def _findings(summary: SummaryData) -> Iterator[str]:
         step = "" if finding.routine else _text(f"Next: {finding.next}")
         return sentences(_cited(finding.text, cited, summary), step)
 
-    yield _list(item(finding) for finding in summary.findings if not finding.incident)
+    untold = [finding for finding in summary.findings if not finding.incident]
+    yield _list(item(f) for f in untold if not (f.routine and summary.incidents))
+
+
+def _repeated(summary: SummaryData) -> list[ErrorRow]:
+    """The notable groups that neither an incident's section nor a finding has."""
+    told = {group["citation"] for incident in summary.incidents for group in incident["new_errors"]}
+    told |= {f.citation for f in summary.findings if f.kind == "errors" and not f.incident}
+    return [group for group in notable_errors(summary) if group["citation"] not in told]
 
 
 def _errors(groups: Sequence[ErrorRow], summary: SummaryData, tables: Tables) -> Iterator[str]:
@@ -134,13 +146,22 @@ def _errors(groups: Sequence[ErrorRow], summary: SummaryData, tables: Tables) ->
 
 
 def _requests(summary: SummaryData, tables: Tables) -> Iterator[str]:
-    traffic = "Requests", "Failed", "Median", "99th percentile"
-    yield _table(("Server", *traffic), tables.traffic_by_server())
-    yield _table(("Client", *traffic), tables.traffic_by_client())
-    columns = "Failed at", "After", "Request", "Client", "Reason", "Where"
+    yield _traffic("Server", summary.traffic_by_server)
+    yield _traffic("Client", summary.traffic_by_client)
+    columns = "Began", "Failed after", "Request", "Client", "Reason", "Where"
     yield _table(columns, tables.failures())
     if shares := time_shares(summary):
         yield _text(f"The slow time was {shares}.")
+
+
+def _traffic(subject: str, groups: Sequence[TrafficRow]) -> str:
+    def row(group: TrafficRow) -> Row:
+        counts = (f"{count:,}" for count in (group["count"], group["failed"], group["throttled"]))
+        lengths = map(seconds, (group["p50_ms"], group["p99_ms"]))
+        return Row((group["name"], *counts, f"{group['error_rate']:.1%}", *lengths))
+
+    columns = subject, "Requests", "5xx", "429", "Error rate", "Median", "99th percentile"
+    return _table(columns, Table("", list(map(row, groups)), len(groups)))
 
 
 def _unknowns(summary: SummaryData) -> Iterator[str]:
@@ -154,9 +175,8 @@ def _unknowns(summary: SummaryData) -> Iterator[str]:
     if summary.assumed_year:
         items.append(f"A log names no year, so {summary.assumed_year} is assumed.")
     items += [*summary.blind_spots, summary.caveat]
-    items.append(
-        "Logs of the control plane do not show how workloads and their users were affected."
-    )
+    if not summary.verdict:
+        items.append("These logs do not show how workloads and their users were affected.")
     yield _list(map(_text, items))
 
 
@@ -180,9 +200,8 @@ def _list(items: Iterable[str]) -> str:
 
 
 def _cited(text: str, cited: Cited, summary: SummaryData) -> str:
-    needs_server = len(summary.servers) > 1 and cited["server"] not in cited["citation"]
-    server = f"{_code(cited['server'])}, " * needs_server
-    return f"{_text(text.removesuffix('.'))} ({server}{_code(cited['citation'])})."
+    place = named_server(cited["server"], cited["citation"], summary), cited["citation"]
+    return f"{_text(text.removesuffix('.'))} ({', '.join(map(_code, filter(None, place)))})."
 
 
 def _quote(log_text: str) -> str:

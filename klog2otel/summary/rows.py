@@ -72,8 +72,8 @@ def _reason(failure: Failure, status: int | None, shown: Shown) -> str:
         return f"webhook {shown.presenter.name(failure.webhook)} failed"
     if how := _HOW_IT_FAILED.get(failure.kind):
         return "probably " * failure.probable + how
-    if status == 429:
-        return "refused with 429"
+    if failure.kind == "status" and status:
+        return f"status {status}"
     return one_line(shown.presenter.text(failure.message), 120)
 
 
@@ -179,7 +179,7 @@ def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> Webh
     }
 
 
-def error_row(group: ErrorGroup, shown: Shown) -> ErrorRow:
+def error_row(group: ErrorGroup, shown: Shown, is_notable: bool = True) -> ErrorRow:
     example = group.example
     return {
         "count": group.count,
@@ -188,6 +188,7 @@ def error_row(group: ErrorGroup, shown: Shown) -> ErrorRow:
         "severity": example.severity,
         "text": shown.presenter.text(example.text),
         "dominates": group.dominates,
+        "notable": is_notable,
         **shown.cited(group.writer, example.place, example.time_ns),
     }
 

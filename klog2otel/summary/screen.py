@@ -2,22 +2,24 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from enum import IntEnum, auto
 from typing import NamedTuple
 
 from klog2otel.common.text import printable, shortened
-from klog2otel.summary.data import ErrorRow, Finding, IncidentRow, SummaryData
+from klog2otel.summary.data import IncidentRow, SummaryData
 from klog2otel.summary.heading import heading
-from klog2otel.summary.tables import Row, Table, Tables, notable_errors, time_shares
+from klog2otel.summary.tables import Table, Tables, named_server, notable_errors, time_shares
 from klog2otel.summary.wording import one_line, sentences
 
 WIDTH = 100
 HEIGHT = 50
 
-_LABEL_WIDTH = 10
+_INDENT = " " * 10  # the labels of tables stand in it
+_ROOM = WIDTH - len(_INDENT)
+_MAX_CUT = 6  # characters that a row's cells give up, to keep its place on the same line
 _INCIDENTS_IN_WORDS = 3
-_MAX_CITATION_LENGTH = 48
+_MAX_CITATION_LENGTH = 70
 # The kubelet's folder of a pod is NAMESPACE_POD_UID, and holds a folder for each container.
 _POD_FOLDER = re.compile(
     r"[^/_]+_(?P<pod>[^/_]+_[0-9a-f]{4})[0-9a-f-]{28,32}/(?P<container>[^/]+)/"
@@ -40,90 +42,96 @@ class _Part(NamedTuple):
 
 
 def screen(summary: SummaryData) -> str:
-    groups = [
+    in_words = _incidents_in_words(summary)
+    paragraphs = [
         [_Part(_Need.ALWAYS, _wrapped(heading(summary), most=4))],
-        *_Conclusions(summary).paragraphs(),
-        list(_tables(summary)),
+        [_Part(_Need.ALWAYS, _wrapped(summary.verdict or ""))],
+        *(list(_incident(each, in_words[:index], summary)) for index, each in enumerate(in_words)),
+        list(_findings(summary)),
+        list(_tables(summary, in_words)),
         list(_limits(summary)),
     ]
-    while len(lines := _joined(groups)) > HEIGHT:
-        places = [
-            (part.need, g, p) for g, group in enumerate(groups) for p, part in enumerate(group)
-        ]
-        _, group, part = max(places)
-        del groups[group][part]
+    while len(lines := _joined(paragraphs)) > HEIGHT:
+        _, paragraph, index = max(
+            (part.need, paragraph, index)
+            for paragraph, parts in enumerate(paragraphs)
+            for index, part in enumerate(parts)
+        )
+        del paragraphs[paragraph][index]
     return "\n".join(lines)
 
 
-def _joined(groups: list[list[_Part]]) -> list[str]:
-    paragraphs = ([line for part in group for line in part.lines] for group in groups)
-    return [line for lines in paragraphs if lines for line in (*lines, "")][:-1]
+def _joined(paragraphs: list[list[_Part]]) -> list[str]:
+    texts = ([line for part in parts for line in part.lines] for parts in paragraphs)
+    return [line for lines in texts if lines for line in (*lines, "")][:-1]
 
 
-class _Conclusions:
-    def __init__(self, summary: SummaryData) -> None:
-        self._summary = summary
+def _incidents_in_words(summary: SummaryData) -> list[IncidentRow]:
+    """The worst few. One that would read like an earlier one goes into the table."""
+    different: dict[object, IncidentRow] = {}
+    for incident in summary.incidents:
+        different.setdefault((incident["cause"], incident["culprit"], incident["errors"]), incident)
+    return list(different.values())[:_INCIDENTS_IN_WORDS]
 
-    def paragraphs(self) -> Iterator[list[_Part]]:
-        summary = self._summary
-        if summary.verdict:
-            yield [_Part(_Need.ALWAYS, _wrapped(summary.verdict))]
-        for index, incident in enumerate(summary.incidents[:_INCIDENTS_IN_WORDS]):
-            yield list(self._incident(incident, is_worst=index == 0))
-        findings = [finding for finding in summary.findings if not finding.incident]
-        yield [part for finding in findings for part in self._finding(finding)]
 
-    def _incident(self, incident: IncidentRow, is_worst: bool) -> Iterator[_Part]:
-        headline = self._cited(incident["headline"], incident["evidence"][0]["citation"])
-        cause = sentences(headline, incident["errors"], incident["basis"])
-        effects = sentences(incident["impact"], incident["aftermath"])
-        if is_worst:
-            lines = [*_wrapped(cause, most=12), *_wrapped(effects, most=6)]
-            yield _Part(_Need.ALWAYS, lines + _next(incident["next"]))
-        else:
-            yield _Part(_Need.CONCLUSION, _wrapped(sentences(cause, effects), most=6))
-            yield _Part(_Need.SUPPORT, _next(incident["next"]))
+def _incident(
+    incident: IncidentRow, worse: list[IncidentRow], summary: SummaryData
+) -> Iterator[_Part]:
+    first = incident["evidence"][0]
+    effects = sentences(incident["impact"], incident["aftermath"])
+    is_named = first["server"] in incident["headline"] + effects
+    place = _place(None if is_named else first["server"], first["citation"], summary)
+    cause = sentences(_cited(incident["headline"], place), incident["errors"], incident["basis"])
+    if not worse:
+        lines = [*_wrapped(cause, most=12), *_wrapped(effects, most=6), *_next(incident["next"])]
+        yield _Part(_Need.ALWAYS, lines)
+        return
+    yield _Part(_Need.CONCLUSION, _wrapped(sentences(cause, effects), most=7))
+    if all(incident["next"] != other["next"] for other in worse):
+        yield _Part(_Need.SUPPORT, _next(incident["next"]))
 
-    def _finding(self, finding: Finding) -> Iterator[_Part]:
-        """A routine finding calls for no next step, and is left out beside an incident."""
-        summary = self._summary
-        if finding.routine and summary.incidents:
-            return
-        is_named = finding.server in finding.citation or len(summary.servers) < 2
-        text = self._cited(finding.text, finding.citation, "" if is_named else finding.server)
-        if finding.routine:
-            yield _Part(_Need.SUPPORT, _wrapped(text, most=5))
-        else:
+
+def _findings(summary: SummaryData) -> Iterator[_Part]:
+    """A routine finding calls for no next step. Beside an incident, the tables do for it."""
+    has_odd_start = bool(summary.startups and summary.startups[0]["unexplained_ms"])
+    nothing_failed = not any(incident["failed_requests"] for incident in summary.incidents)
+    cited = set()
+    for finding in summary.findings:
+        if finding.incident or (finding.kind == "slowest" and finding.citation in cited):
+            continue
+        cited.add(finding.citation)
+        text = _cited(finding.text, _place(finding.server, finding.citation, summary))
+        if not finding.routine:
             yield _Part(_Need.CONCLUSION, _wrapped(text, most=6) + _next(finding.next))
+        elif not summary.incidents or (
+            finding.kind == "startup" and has_odd_start and nothing_failed
+        ):
+            yield _Part(_Need.SUPPORT, _wrapped(text, most=5))
 
-    def _cited(self, text: str, citation: str, server: str = "") -> str:
-        place = ", ".join(filter(None, (server, _compact(citation))))
-        return f"{text.removesuffix('.')} [{place}]."
+
+def _cited(sentence: str, place: str) -> str:
+    return f"{sentence.removesuffix('.')} [{place}]."
 
 
-def _tables(summary: SummaryData) -> Iterator[_Part]:
+def _tables(summary: SummaryData, in_words: list[IncidentRow]) -> Iterator[_Part]:
     tables = Tables(summary)
 
-    def part(need: _Need, table: Table, most: int) -> _Part:
+    def part(need: _Need, table: Table, most: int = 3) -> _Part:
         return _Part(need, _table(table, most, summary))
 
-    yield part(_Need.CONCLUSION, tables.incidents(_INCIDENTS_IN_WORDS), 3)
-    told = {finding.citation for finding in summary.findings if finding.kind == "errors"}
-    errors = [group for group in notable_errors(summary) if group["citation"] not in told]
-    yield _Part(_Need.SUPPORT, _errors(errors, summary, tables))
-    yield part(_Need.SUPPORT, tables.failures(), 3)
-    yield part(_Need.SUPPORT, tables.traffic_by_server(), 3)
-    yield part(_Need.SUPPORT, tables.traffic_by_client(), 3)
-    yield part(_Need.SUPPORT, tables.stalls(), 3)
-    yield part(_Need.SUPPORT, tables.webhooks(), 3)
+    yield part(_Need.CONCLUSION, tables.incidents(in_words))
+    yield _Part(_Need.SUPPORT, list(_errors(summary, tables)))
+    yield part(_Need.SUPPORT, tables.failures())
+    yield part(_Need.SUPPORT, tables.traffic_by_server())
+    yield part(_Need.SUPPORT, tables.traffic_by_client())
+    yield part(_Need.SUPPORT, tables.stalls())
+    yield part(_Need.SUPPORT, tables.webhooks())
     if shares := time_shares(summary):
         yield _Part(_Need.SUPPORT, _labelled("TIME", shares))
-    yield part(_Need.DETAIL, tables.startups(), 2)
-    if not summary.startups:
-        yield part(_Need.DETAIL, tables.other_starts(), 2)
-    yield part(_Need.DETAIL, tables.operations(), 3)
+    yield part(_Need.DETAIL, tables.startups() if summary.startups else tables.other_starts(), 2)
+    yield part(_Need.DETAIL, tables.operations())
     yield part(_Need.DETAIL, tables.datastore_operations(), 2)
-    if summary.clients and not summary.traffic_by_client:
+    if len(summary.clients) > 1 and not summary.traffic_by_client:
         clients = (f"{shortened(c['name'], 40)} {c['count']:,}×" for c in summary.clients[:4])
         text = f"{', '.join(clients)} (frequent callers are caught most)"
         yield _Part(_Need.DETAIL, _labelled("CLIENTS", text))
@@ -136,50 +144,59 @@ def _limits(summary: SummaryData) -> Iterator[_Part]:
         yield _Part(_Need.ALWAYS, _wrapped(summary.caveat))
 
 
-def _errors(groups: Sequence[ErrorRow], summary: SummaryData, tables: Tables) -> list[str]:
-    """Two lines for each group: when and where, and then its first line."""
-    lines, most = [], 2 if summary.incidents else 3
-    for index, group in enumerate(groups[:most]):
-        cells = f"{group['count']:,}×", tables.window(group["first"], group["last"])
-        row = Row(cells, group["server"], group["citation"])
-        left = len(groups) - most if index == most - 1 else 0
-        lines += _table(Table("" if index else "ERRORS", [row], 1 + max(left, 0)), 1, summary)
-        text = one_line(printable(group["text"]), WIDTH - _LABEL_WIDTH - 2)
-        lines.append(" " * (_LABEL_WIDTH + 2) + text)
-    return lines
+def _errors(summary: SummaryData, tables: Tables) -> Iterator[str]:
+    """For each group: when and where, and then its first line."""
+    told = {f.citation for f in summary.findings if f.kind == "errors" and not f.incident}
+    groups = [group for group in notable_errors(summary) if group["citation"] not in told]
+    shown = groups[: 2 if summary.incidents else 3]
+    for group in shown:
+        when = tables.window(group["first"], group["last"])
+        place = _place(group["server"], group["citation"], summary)
+        more = f" (+{len(groups) - len(shown):,} more)" * (group is shown[-1] is not groups[-1])
+        head = f"{group['count']:,}× at {when} [{place}]{more}"
+        yield from _labelled("ERRORS" * (group is shown[0]), head)
+        yield from _wrapped(one_line(group["text"], 230), _INDENT + "  ", _INDENT + "  ", most=3)
 
 
 def _table(table: Table, most: int, summary: SummaryData) -> list[str]:
+    """Where a row and its place do not fit on one line, the place goes beneath the row."""
     if not (rows := table.rows[:most]):
         return []
-    more = f"  (+{table.total - len(rows):,})" * (table.total > len(rows))
-    cells = [[*map(printable, row.cells), printable(_place(row, summary))] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    room = WIDTH - _LABEL_WIDTH - len(more) - 2 * (sum(map(bool, widths)) - 1)
-    while sum(widths) > room:
-        # The last column says where to look, so it gives way only when the others are narrow.
-        widest = max(widths[:-1])
-        widths[widths.index(widest) if widest > 10 else -1] -= 1
-    lines = [
-        "  ".join(
-            shortened(cell, width).ljust(width)
-            for cell, width in zip(row, widths, strict=True)
-            if width
+    cells = [list(map(printable, row.cells)) for row in rows]
+    places = [_place(row.server, row.citation, summary) for row in rows]
+    lines, beside_place = _aligned(cells, _ROOM), _ROOM - 2 - max(map(len, places))
+    if len(lines[0]) <= beside_place + _MAX_CUT and beside_place > _ROOM // 3:
+        pairs = zip(_aligned(cells, beside_place), places, strict=True)
+        lines = [f"{line}  {place}".rstrip() for line, place in pairs]
+    else:
+        beneath = (place and f"  [{one_line(place, _ROOM - 4)}]" for place in places)
+        lines = [
+            line.rstrip() for pair in zip(lines, beneath, strict=True) for line in pair if line
+        ]
+    if left := table.total - len(rows):
+        more = f"(+{left:,})"
+        lines[-1:] = (
+            [f"{lines[-1]}  {more}"] if len(lines[-1] + more) + 2 <= _ROOM else [lines[-1], more]
         )
+    return [
+        f"{'' if index else table.label:{len(_INDENT)}}{line}" for index, line in enumerate(lines)
+    ]
+
+
+def _aligned(cells: list[list[str]], room: int) -> list[str]:
+    """Lines of equal length. The widest column gives way until they fit."""
+    widths = [min(max(map(len, column)), room) for column in zip(*cells, strict=True)]
+    while sum(width + 2 for width in widths if width) - 2 > room:
+        widths[widths.index(max(widths))] -= 1
+    return [
+        "  ".join(shortened(cell, w).ljust(w) for cell, w in zip(row, widths, strict=True) if w)
         for row in cells
     ]
-    lines[-1] = lines[-1].rstrip() + more
-    return [
-        f"{'' if index else table.label:{_LABEL_WIDTH}}{line}".rstrip()
-        for index, line in enumerate(lines)
-    ]
 
 
-def _place(row: Row, summary: SummaryData) -> str:
-    """A row names its server when there are several, unless its citation does."""
-    needs_server = row.server and len(summary.servers) > 1 and row.server not in row.citation
-    server = one_line(row.server, 30) if needs_server and row.server else ""
-    return " ".join(filter(None, (server, _compact(row.citation))))
+def _place(server: str | None, citation: str, summary: SummaryData) -> str:
+    named = one_line(named_server(server, citation, summary), 40)
+    return printable(", ".join(filter(None, (named, _compact(citation)))))
 
 
 def _compact(citation: str) -> str:
@@ -197,7 +214,7 @@ def _next(step: str) -> list[str]:
 
 
 def _labelled(label: str, text: str) -> list[str]:
-    return _wrapped(text, label.ljust(_LABEL_WIDTH), " " * _LABEL_WIDTH, most=2)
+    return _wrapped(text, label.ljust(len(_INDENT)), _INDENT, most=3)
 
 
 def _wrapped(text: str, first: str = "", later: str = "", most: int | None = None) -> list[str]:

@@ -42,6 +42,13 @@ class Shown:
     def server_of(self, writer: Writer) -> Server:
         return self.presenter.servers.of(writer)
 
+    def is_same_process(self, one: Writer, other: Writer) -> bool:
+        """Over all its restarts. One process, such as k3s, may be several components."""
+        shares_unit = one.origin.unit and one.origin.unit == other.origin.unit
+        if shares_unit and (one.log, one.origin.host) == (other.log, other.origin.host):
+            return True
+        return self.server_of(one) == self.server_of(other)
+
     def peers(self, writer: Writer) -> list[Server]:
         """The servers of its control plane that do the same work, itself included."""
         own = self.server_of(writer)

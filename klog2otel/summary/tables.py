@@ -5,12 +5,19 @@ from datetime import datetime
 from typing import NamedTuple
 
 from klog2otel.common.text import counted
-from klog2otel.summary.data import Cited, ErrorRow, GroupRow, SummaryData, TrafficRow
+from klog2otel.records.provenance import API_SERVER
+from klog2otel.summary.data import (
+    Cited,
+    ErrorRow,
+    GroupRow,
+    IncidentRow,
+    RequestRow,
+    SummaryData,
+    TrafficRow,
+)
 from klog2otel.summary.heading import clock_of
 from klog2otel.summary.wording import seconds
 
-_REPEATED = 10  # lines of one shape
-_FEW_SHAPES = 5  # a log with no more is probably an excerpt, in which every error counts
 _CAUSE_NAMES = {
     "storage_inferred": "storage (inferred)",
     "serialization": "serialization and client",
@@ -42,7 +49,8 @@ class Tables:
             return "no time"
         return self._clock.window(datetime.fromisoformat(start), datetime.fromisoformat(end))
 
-    def incidents(self, skipped: int) -> Table:
+    def incidents(self, told: Sequence[IncidentRow]) -> Table:
+        """Those that are not told in words."""
         rows = [
             _cited(
                 incident["evidence"][0],
@@ -51,9 +59,10 @@ class Tables:
                 " ".join(filter(None, (incident["cause"], incident["culprit"]))),
                 counted(incident["requests"], "request") if incident["requests"] else "",
             )
-            for incident in self._summary.incidents[skipped:]
+            for incident in self._summary.incidents
+            if not any(incident is other for other in told)
         ]
-        return Table("INCIDENTS", rows, self._summary.incident_count - skipped)
+        return Table("INCIDENTS", rows, self._summary.incident_count - len(told))
 
     def failures(self) -> Table:
         summary = self._summary
@@ -62,7 +71,7 @@ class Tables:
                 row,
                 self.at(row["start"]),
                 seconds(row["duration_ms"]),
-                row["operation"],
+                _request_name(row),
                 row["client"] or "",
                 row["reason"] or "",
             )
@@ -146,14 +155,23 @@ class Tables:
 
 
 def notable_errors(summary: SummaryData) -> list[ErrorRow]:
-    """The groups that began with the worst incident, and then those that repeat."""
-    groups = [*summary.incidents[0]["new_errors"]] if summary.incidents else []
-    is_excerpt = len(summary.repeated_errors) <= _FEW_SHAPES
-    for group in summary.repeated_errors:
-        counts = group["count"] >= _REPEATED or (is_excerpt and group["severity"] != "W")
-        if counts and group not in groups:
-            groups.append(group)
-    return groups
+    """The groups that began with the worst incident, and then the other notable ones."""
+    first = summary.incidents[0]["new_errors"] if summary.incidents else []
+    groups: dict[object, ErrorRow] = {}
+    for group in (*first, *summary.repeated_errors):
+        # One failure often prints several lines, and one of them is enough.
+        printed_together = group["server"], group["count"], group["first"] and group["first"][:19]
+        if group["notable"]:
+            groups.setdefault(printed_together if group["count"] > 1 else group["text"], group)
+    return list(groups.values())
+
+
+def named_server(server: str | None, citation: str, summary: SummaryData) -> str:
+    """The server, where a reader could not tell it otherwise. A lone API server needs no name."""
+    if not server or server in citation or len({row["server"] for row in summary.servers}) < 2:
+        return ""
+    api_servers = {row["server"] for row in summary.servers if row["service"] == API_SERVER}
+    return "" if api_servers == {server} else server
 
 
 def time_shares(summary: SummaryData) -> str | None:
@@ -168,7 +186,7 @@ def time_shares(summary: SummaryData) -> str | None:
     if parts["unaccounted"] * 200 >= total * 199:
         return None
     shares = ", ".join(_shares(parts, total))
-    note = " (audit events do not time writes)" * bool(
+    note = " (requests without a block are timed only in part)" * bool(
         summary.api_requests and parts["unaccounted"] * 10 > total
     )
     return f"{seconds(total)} over concurrent requests: {shares}{note}"
@@ -178,6 +196,12 @@ def _shares(parts: dict[str, int], total: int) -> Iterator[str]:
     for name, length in sorted(parts.items(), key=lambda part: -part[1]):
         if length * 200 >= total:
             yield f"{name} {length / total:.0%}"
+
+
+def _request_name(row: RequestRow) -> str:
+    """A request for no resource, such as a probe, is known by its path."""
+    name = row["operation"]
+    return f"{name} {row['path']}" if row["path"] and " " not in name else name
 
 
 def _cited(row: Cited, *cells: str) -> Row:

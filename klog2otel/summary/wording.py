@@ -24,11 +24,11 @@ def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count) or f"{count:,} times"
 
 
-def listed(items: Sequence[str], most: int = 4) -> str:
+def listed(items: Sequence[str], most: int = 4, joined_by: str = "and") -> str:
     """`a, b and c`, or `a, b and 3 others`."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
-    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+    return f" {joined_by} ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
 
 
 def one_line(text: str, length: int) -> str:

@@ -4,6 +4,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from klog2otel.common.times import MS, SECOND
+from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Cause, Incident
 from klog2otel.records.provenance import Writer
 from klog2otel.summary.data import Cited, Finding, Place
@@ -19,6 +20,7 @@ STORAGE_CAUSES: tuple[Cause, ...] = (
     "storage_unreachable",
     "one_server",
 )
+_AFTERMATH_NS = 15 * SECOND  # clients go on failing for a while
 
 
 class Gravity(IntEnum):
@@ -53,12 +55,27 @@ class Context:
         self, writer: Writer, start_ns: int, end_ns: int, *causes: Cause
     ) -> Incident | None:
         """The worst that hit this server then, with one of these causes if any are given."""
-        server = self.shown.server_of(writer)
         for incident in self.incidents:
             meets = incident.start_ns - SECOND <= end_ns and start_ns <= incident.end_ns + SECOND
             if meets and (not causes or incident.cause in causes):
                 involved = [*incident.writers, *(cited.writer for cited in incident.evidence)]
-                if server in map(self.shown.server_of, involved):
+                if any(self.shown.is_same_process(writer, other) for other in involved):
+                    return incident
+        return None
+
+    def incident_of_errors(self, group: ErrorGroup) -> Incident | None:
+        """The worst incident that cites lines of this kind, or with which they came and went."""
+        plane, server_of = group.writer.control_plane, self.shown.server_of
+        for incident in self.incidents:
+            if incident.start_ns - SECOND > group.end_ns or incident.writer.control_plane != plane:
+                continue
+            if group.start_ns > incident.end_ns + _AFTERMATH_NS:
+                continue
+            cited = ((line.kind, server_of(line.writer)) for line in incident.evidence)
+            if group.kind and (group.kind, server_of(group.writer)) in cited:
+                return incident
+            if incident.start_ns - SECOND <= group.start_ns:
+                if group.end_ns <= incident.end_ns + _AFTERMATH_NS:
                     return incident
         return None
 

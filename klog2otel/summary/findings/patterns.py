@@ -5,7 +5,7 @@ from collections import Counter
 from klog2otel.common.text import counted
 from klog2otel.common.times import MS
 from klog2otel.records.provenance import Server
-from klog2otel.summary.findings.context import Context, Gravity, Ranked
+from klog2otel.summary.findings.context import STORAGE_CAUSES, Context, Gravity, Ranked
 from klog2otel.summary.incidents.row import trace_id_of
 from klog2otel.summary.rows import place_of
 from klog2otel.summary.tallies.recurrence import Series
@@ -31,13 +31,18 @@ def recurring_stalls(context: Context) -> Ranked | None:
     peers = shown.peers(worst.writer)
     hit = sum(peer in of_server for peer in peers)
     text = sentences(
-        f"Storage stalled again and again: {series.count:,} stalls in {_length_of(series)} from"
+        f"Storage stalled repeatedly: {series.count:,} stalls in {_length_of(series)} from"
         f" {shown.at(period.start_ns)}, {roughly(series.total_ns // MS)} in all.",
         f"{hit} of the {len(peers)} API servers had stalls." if len(peers) > 1 else None,
     )
     place = place_of(worst, shown)
     place["start"], place["end"] = shown.iso(period.start_ns), shown.iso(period.end_ns)
-    return context.ranked(Gravity.NOTABLE, "recurrence", text, _NEXT_FOR_RECURRENCE, place)
+    first, last = (
+        context.incident_during(worst.writer, at, at, *STORAGE_CAUSES)
+        for at in (period.start_ns, period.end_ns)
+    )
+    cause = first if first and first is last and first.cause != "storage" else None
+    return context.ranked(Gravity.NOTABLE, "recurrence", text, _NEXT_FOR_RECURRENCE, place, cause)
 
 
 def recurring_incidents(context: Context) -> Ranked | None:
@@ -71,19 +76,25 @@ def load(context: Context) -> Ranked | None:
     slow, shown = context.totals.slow, context.shown
     groups, time_of = slow.heavy_requests.groups, Counter[str]()
     for (client, _), requests in groups.items():
-        time_of[client] += requests.total_ns
+        time_of[client] += requests.served_ns
     client = max(sorted(time_of), key=time_of.__getitem__, default="")
     own = {name: requests for (of, name), requests in sorted(groups.items()) if of == client}
     count = sum(requests.count for requests in own.values())
-    if not client or count < _OFTEN or 2 * time_of[client] < slow.request_time_ns:
+    if not client or count < _OFTEN or 2 * time_of[client] < slow.served_ns:
         return None
-    name = max(own, key=lambda name: own[name].total_ns)
-    main, share = own[name], time_of[client] / slow.request_time_ns
+    name = max(own, key=lambda name: own[name].served_ns)
+    main, share = own[name], time_of[client] / slow.served_ns
+    queues = " outside queues" * bool(slow.time_by_cause["queue"])
     items = f", with up to {counted(main.most_items, 'item')} each" if main.most_items else ""
     text = (
-        f"The client {shown.presenter.client(client)} accounts for {share:.0%} of the slow time:"
-        f" {seconds(time_of[client] // MS)} of {seconds(slow.request_time_ns // MS)}."
+        f"The client {shown.presenter.client(client)} accounts for {share:.0%} of the slow"
+        f" time{queues}:"
+        f" {seconds(time_of[client] // MS)} of {seconds(slow.served_ns // MS)}."
         f" It made {counted(main.count, f'slow {shown.presenter.text(name)} request')}{items}."
     )
     step = "whether that client can watch, page or use a selector in place of reading everything."
-    return context.ranked(Gravity.NOTABLE, "load", text, step, place_of(main.worst, shown))
+    worst = main.worst
+    incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns, *STORAGE_CAUSES)
+    if incident and main.count <= incident.request_count and not main.most_items:
+        return None  # it only waited for storage, like the others
+    return context.ranked(Gravity.NOTABLE, "load", text, step, place_of(worst, shown))

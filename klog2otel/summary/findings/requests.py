@@ -76,7 +76,7 @@ def leases_at_risk(context: Context) -> Ranked | None:
         f" {shown.presenter.name(key[1])} {'failed after' if requests.failed else 'took'}"
         f" {seconds(worst.duration_ns // MS)}."
     )
-    step = "why that request was slow."
+    text, step = sentences(text, _main_cause(worst, shown)), "why that request was slow."
     if key in context.totals.lost_leases:
         text += " Its holder logged that it lost the lease."
     elif _has_log_of_client(worst, context):
@@ -130,7 +130,7 @@ def _own_fields(operation: Operation, shown: Shown) -> str | None:
         shown.presenter.text(f"{key}: {value}" if key else value)
         for key, value in operation.subject.fields.items()
     )
-    return f"Its fields are {one_line('; '.join(fields), 200)}."
+    return f"Its header adds {one_line('; '.join(fields), 200)}."
 
 
 def _main_cause(operation: Operation, shown: Shown) -> str | None:

@@ -19,8 +19,16 @@ _UNEXPLAINED = {
     FactKind.LEASE_LOST: "A leader could not renew its lease",
     FactKind.QUIT_AS_LEADER: "A leader could not renew its lease",
 }
+# The first line of evidence adds nothing to these. With None, the impact tells of the requests.
+_TOLD_BY_HEADLINE = (
+    None,
+    FactKind.LEADER_LOST,
+    FactKind.QUORUM_LOST,
+    FactKind.LEASE_LOST,
+    FactKind.QUIT_AS_LEADER,
+)
 _INFERRED_FROM: dict[Cause, str] = {
-    "storage": "unrelated requests waited at the same time on what they all need",
+    "storage": "unrelated requests were held up at the same time",
     "one_server": "its requests were slow while the other servers answered quickly",
     "webhook": "the requests spent their time in admission webhooks",
     "apiservice": "requests for its API group failed",
@@ -40,9 +48,9 @@ def basis(incident: Incident) -> str:
         return "No log states the cause, and none can be inferred."
     if not incident.stated:
         why = _INFERRED_FROM.get(incident.cause, "the requests' times point to it")
-        return f"This is inferred, not stated: {why}."
+        return f"No log states this; it is inferred, since {why}."
     if incident.cause == "storage":
-        return "The log states that storage was the trouble, but not why."
+        return "The log states that storage was at fault, but not why."
     if incident.cause == "overload" and incident.culprit:
         return "The log states the overload; the client is inferred from its share of the time."
     return "The log states this."
@@ -66,6 +74,8 @@ def _when(incident: Incident, shown: Shown) -> str:
         return f" at {start}"
     if incident.cause == "crash":
         return f" in {length} from {start}"
+    if incident.shown_by in (FactKind.LEADER_LOST, FactKind.QUORUM_LOST):
+        return f", and was disrupted for {length} from {start}"
     if incident.episodes > 1:
         return f" in {incident.episodes:,} episodes over {length} from {start}"
     return f" for {length} from {start}"
@@ -83,8 +93,8 @@ def _detail(incident: Incident, shown: Shown) -> str:
         return f"{failures}the longest call took {longest}"
     if incident.shown_by is FactKind.NOT_READY and first.subject:
         return f"{described(first)}, on {shown.presenter.text(first.subject)}"
-    if incident.shown_by is None:
-        return ""  # the impact tells of the requests
+    if incident.shown_by in _TOLD_BY_HEADLINE or (first.count == 1 and not first.longest_ns):
+        return ""
     return described(first)
 
 
@@ -94,7 +104,9 @@ def _what_broke(incident: Incident, culprit: str | None) -> str:
         case "storage" if shown_by in (FactKind.SLOW_STORE_OPERATION, FactKind.HEADERLESS_STEP):
             return "The datastore was slow"
         case "storage":
-            return "Storage stalled"
+            # A stall holds some request from its beginning to its end.
+            is_stall = 4 * incident.longest_request_ns >= 3 * incident.duration_ns
+            return "Storage stalled" if is_stall else "Storage was slow"
         case "storage_disk":
             return f"etcd's disk was slow on {culprit}" if culprit else "etcd's disk was slow"
         case "storage_leader":
@@ -121,9 +133,9 @@ def _what_broke(incident: Incident, culprit: str | None) -> str:
 def _lost_leader(incident: Incident, member: str | None) -> str:
     if incident.shown_by is FactKind.QUORUM_LOST:
         led = f" under its leader {member}" if member else ""
-        return f"etcd lost its quorum{led}, and was disrupted"
+        return f"etcd lost its quorum{led}"
     if incident.shown_by is FactKind.LEADER_LOST:
-        return f"etcd lost its leader{f' {member}' if member else ''}, and was disrupted"
+        return f"etcd lost its leader{f' {member}' if member else ''}"
     return "etcd was without a steady leader"
 
 

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from klog2otel.common.text import counted
 from klog2otel.common.times import MINUTE, MS
 from klog2otel.pipeline.coverage import Coverage
+from klog2otel.records.facts import FactKind
 from klog2otel.records.incidents import Consequence, Incident
-from klog2otel.records.operations import Operation
+from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, SCHEDULER, Writer
 from klog2otel.records.starts import Start
 from klog2otel.summary.shown import Shown
 from klog2otel.summary.wording import listed, roughly, seconds, sentences, times
 
-_SOON_NS = 5 * MINUTE
+_SOON_NS = 5 * MINUTE  # a later death has little to do with the start
+_EXITS = (FactKind.FATAL, FactKind.GAVE_UP, FactKind.QUIT_AS_LEADER, FactKind.EXITED)
 
 
 def impact(incident: Incident, shown: Shown) -> str:
@@ -27,9 +29,9 @@ def aftermath(incident: Incident, starts: Sequence[Start], coverage: Coverage, s
     }
     return sentences(
         _stage_of_death(incident, starts, shown),
-        _lost_leases(of_kind["lease_lost"], shown) or _kept_leases(incident, coverage),
+        None if incident.shown_by is FactKind.NOT_READY else _unready(of_kind["not_ready"], shown),
+        _lost_leases(of_kind["lease_lost"], shown) or _kept_leases(incident, coverage, shown),
         _exits(incident, of_kind["restart"], shown),
-        None if incident.cause == "unknown" else _unready(of_kind["not_ready"], shown),
     )
 
 
@@ -54,32 +56,36 @@ def died_after(start: Start, crash: Incident, shown: Shown) -> bool:
         crash.cause == "crash"
         and not start.is_stuck
         and crash.start_ns - _SOON_NS <= start.end_ns < crash.end_ns
-        and shown.server_of(start.writer) == shown.server_of(crash.writer)
+        and shown.is_same_process(start.writer, crash.writer)
     )
 
 
 def _requests(incident: Incident) -> str | None:
     count, failed = incident.request_count, incident.failed_request_count
     if not count:
-        return None
+        failed_open = incident.shown_by is FactKind.WEBHOOK_FAILED_OPEN
+        return "The requests went through without it." if failed_open else None
     requests = counted(count, "request")
     if incident.client_count and count > 1:
         requests += f" from {counted(incident.client_count, 'client')}"
-    longest_ms = incident.longest_request_ns // MS
-    throttled = incident.throttled_count
-    refused = (
-        ""
-        if not throttled
-        else " with 429"
-        if throttled == failed
-        else f" ({throttled:,} with 429)"
-    )
-    if failed == count and longest_ms < 500:
-        return f"{requests} failed{refused}."
-    outcome = f"{failed:,} failed{refused}" if failed else "none failed"
+    if failed == count and incident.longest_request_ns < SLOW_NS:
+        return f"{requests} failed{_with_429(incident)}."
+    # A request that called a slow webhook may have waited for something else too.
+    longest = "up to " * (count > 1) + seconds(incident.longest_request_ns // MS)
+    waited = f"{requests} waited {'for it' if incident.cause == 'webhook' else longest}"
     if count == 1:
-        return f"{requests} waited {seconds(longest_ms)}{' and failed' * failed}{refused}."
-    return f"{requests} waited up to {seconds(longest_ms)}, and {outcome}."
+        return f"{waited}{' and failed' * failed}{_with_429(incident)}."
+    how_many = "none" if not failed else "all" if failed == count else f"{failed:,}"
+    if failed and failed == sum(request.timed_out for request in incident.requests):
+        return f"{waited}, and {how_many} timed out."
+    return f"{waited}, and {how_many} failed{_with_429(incident)}."
+
+
+def _with_429(incident: Incident) -> str:
+    if not (throttled := incident.throttled_count):
+        return ""
+    is_all = throttled == incident.failed_request_count
+    return " with 429" if is_all else f" ({throttled:,} with 429)"
 
 
 def _reach(incident: Incident, shown: Shown) -> str | None:
@@ -94,7 +100,7 @@ def _reach(incident: Incident, shown: Shown) -> str | None:
         return "Both API servers were hit." if count == 2 else f"All {count} API servers were hit."
     names = listed(_names(hit, shown), 3)
     if incident.spared:
-        return f"It hit {names}, and not {listed(_names(incident.spared, shown), 3)}."
+        return f"It hit {names}, and spared {listed(_names(incident.spared, shown), 3)}."
     return f"Of {count} API servers, the logs show it only on {names}."
 
 
@@ -107,15 +113,15 @@ def _stage_of_death(incident: Incident, starts: Sequence[Start], shown: Shown) -
     if incident.cause != "crash":
         return None
     ready = [start for start in starts if died_after(start, incident, shown)]
-    before = [start.end_ns for start in ready if start.end_ns <= incident.start_ns]
+    died_ns = incident.evidence[0].quote.time_ns if incident.stated else incident.start_ns
+    before = [start.end_ns for start in ready if start.end_ns <= died_ns]
     if before:
-        lived = roughly((incident.start_ns - max(before)) // MS)
+        lived = roughly((died_ns - max(before)) // MS)
         return f"It {'first ' * (incident.deaths > 1)}died {lived} after it had come up."
-    server = shown.server_of(incident.writer)
     if any(
         start.outcome == "failed"
         and incident.start_ns <= start.end_ns <= incident.end_ns
-        and shown.server_of(start.writer) == server
+        and shown.is_same_process(start.writer, incident.writer)
         for start in starts
     ):
         return "It died on the way up."
@@ -135,15 +141,17 @@ def _lost_leases(losses: list[Consequence], shown: Shown) -> str | None:
     return f"{lease} was lost{f' {times(len(losses))}' * (len(losses) > 1)}{when}."
 
 
-def _kept_leases(incident: Incident, coverage: Coverage) -> str | None:
+def _kept_leases(incident: Incident, coverage: Coverage, shown: Shown) -> str | None:
     """Only a holder's own log shows that it lost its lease."""
     if not incident.request_count or incident.cause in ("apiservice", "crash"):
         return None
     plane, period = incident.writer.control_plane, (incident.start_ns, incident.end_ns)
     holders = {r.client or "" for r in incident.requests if r.failure and _renews_lease(r)}
-    unseen = [holder for holder in holders if not coverage.has_during(plane, *period, holder)]
+    unseen = sorted(name for name in holders if not coverage.has_during(plane, *period, name))
     if unseen:
-        return "Lease renewals failed; only their clients' logs show whether a lease was lost."
+        clients = listed([shown.presenter.client(name) or "a client" for name in unseen], 3)
+        logs = "its own log shows" if len(unseen) == 1 else "their own logs show"
+        return f"Lease renewals by {clients} failed; only {logs} whether that cost the lead."
     if all(coverage.has_during(plane, *period, name) for name in (CONTROLLER_MANAGER, SCHEDULER)):
         return "No lease was lost."
     return None
@@ -154,15 +162,14 @@ def _renews_lease(operation: Operation) -> bool:
 
 
 def _exits(incident: Incident, restarts: list[Consequence], shown: Shown) -> str | None:
-    if not restarts:
-        if incident.cause == "crash" or not incident.deaths:
-            return None
-        return f"{counted(incident.deaths, 'process', 'processes')} then exited."
     if incident.cause == "crash":
-        return f"It was restarted {times(len(restarts))}."
-    counts = Counter(shown.program(restart.writer) for restart in restarts)
-    names = [name + f" ({times(count)})" * (count > 1) for name, count in counts.items()]
-    return f"Then {listed(names, 3)} restarted."
+        return f"It was restarted {times(len(restarts))}." if restarts else None
+    if restarts:
+        counts = Counter(shown.program(restart.writer) for restart in restarts)
+        names = [name + f" ({times(count)})" * (count > 1) for name, count in counts.items()]
+        return f"The logs show a restart of {listed(names, 5)}."
+    exits = [line for line in incident.evidence if line.kind in _EXITS]
+    return f"Then {shown.program(exits[0].writer)} exited." if exits else None
 
 
 def _unready(checks: list[Consequence], shown: Shown) -> str | None:

@@ -53,7 +53,7 @@ def described(citation: Citation) -> str:
         length = seconds(citation.longest_ns // MS)
         return f"{counted(count, thing)} took {'up to ' * (count > 1)}{length}"
     if kind is None or kind not in _EVENTS:
-        return f"{counted(count, 'line')} {'says' if count == 1 else 'say'} so"
+        return f"{counted(count, 'line')} {'reports' if count == 1 else 'report'} it"
     counts = {"requests": counted(count, "request"), "calls": counted(count, "call")}
     return _EVENTS[kind].format(times=times(count), **counts)
 

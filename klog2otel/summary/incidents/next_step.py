@@ -37,6 +37,8 @@ def next_step(incident: Incident, coverage: Coverage, shown: Shown) -> str:
             return f"the logs of etcd's members{at}, for which one led and why it stopped."
         case "storage_unreachable" if incident.shown_by in _FOR_UNUSABLE_STORE:
             return _FOR_UNUSABLE_STORE[incident.shown_by]
+        case "storage_unreachable" if restarted := _restarted_member(incident, shown):
+            return f"why {restarted} went down: the end of its log, and its node's own log."
         case "storage_unreachable":
             if has_etcd:
                 return f"whether etcd was running{at}, the network to it, and its certificates."
@@ -52,7 +54,7 @@ def next_step(incident: Incident, coverage: Coverage, shown: Shown) -> str:
                 "the metric apiserver_admission_webhook_admission_duration_seconds, which names it."
             )
         case "apiservice":
-            return f"the pods behind it, and `kubectl get apiservice {culprit}`."
+            return f"the pods behind it, and the status of the APIService {culprit}."
         case "overload" if culprit:
             return f"what {culprit} asks for and how often; a FlowSchema of its own would limit it."
         case "overload":
@@ -60,13 +62,13 @@ def next_step(incident: Incident, coverage: Coverage, shown: Shown) -> str:
                 "the clients with the most requests, and the limits of their priority levels."
             )
         case "crash" if incident.reasons and incident.shown_by is not FactKind.EXITED:
-            return "what the error names, and what changed before the first death."
+            return "what the error names, and what was changed before it began."
         case "crash":
             return f"the node's own log{at}, for an out-of-memory kill or a failed liveness probe."
+        case "unknown" if incident.shown_by is FactKind.NOT_READY:
+            return "what the failed checks wait for; /readyz?verbose lists them."
         case "unknown":
-            return _unless_given(incident, coverage, API_SERVER, at) or _for_unknown(
-                incident, coverage, at
-            )
+            return _for_unknown(incident, coverage, at)
 
 
 def for_slow_storage(
@@ -84,13 +86,17 @@ def for_slow_storage(
 
 
 def _for_unknown(incident: Incident, coverage: Coverage, at: str) -> str:
-    if incident.shown_by is FactKind.NOT_READY:
-        return "what the failed checks wait for; /readyz?verbose lists them."
     return (
-        _unless_given(incident, coverage, ETCD, at)
+        _unless_given(incident, coverage, API_SERVER, at)
+        or _unless_given(incident, coverage, ETCD, at)
         or _unless_given(incident, coverage, AUDIT_LOG, at)
         or f"the CPU and memory of the API server's machine{at}, and its admission webhooks."
     )
+
+
+def _restarted_member(incident: Incident, shown: Shown) -> str | None:
+    restarted = (led_to.writer for led_to in incident.consequences if led_to.kind == "restart")
+    return next((shown.program(writer) for writer in restarted if writer.component == ETCD), None)
 
 
 def _unless_given(incident: Incident, coverage: Coverage, log: str, at: str) -> str | None:

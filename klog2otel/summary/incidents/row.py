@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from klog2otel.common.times import MS
 from klog2otel.pipeline.coverage import Coverage
-from klog2otel.records.incidents import Consequence, Incident
+from klog2otel.records.incidents import Citation, Consequence, Incident
 from klog2otel.records.provenance import Quote, Writer
 from klog2otel.records.starts import Start
-from klog2otel.summary.data import ConsequenceRow, IncidentRow, LineRow
+from klog2otel.summary.data import ConsequenceRow, EvidenceRow, IncidentRow, LineRow
 from klog2otel.summary.incidents import cause, effects
 from klog2otel.summary.incidents.evidence import described
 from klog2otel.summary.incidents.next_step import next_step
@@ -33,10 +33,7 @@ def incident_row(
         "spared_servers": sorted(set(map(server, incident.spared))),
         "requests": incident.request_count,
         "failed_requests": incident.failed_request_count,
-        "evidence": [
-            {**_line(cited.writer, cited.quote, described(cited), shown), "count": cited.count}
-            for cited in incident.evidence
-        ],
+        "evidence": [_evidence(cited, incident, shown) for cited in incident.evidence],
         "consequences": [_consequence(each, shown) for each in incident.consequences],
         "new_errors": [error_row(group, shown) for group in incident.new_errors],
         "headline": cause.headline(incident, shown),
@@ -53,6 +50,13 @@ def trace_id_of(incident: Incident, shown: Shown) -> str | None:
     return shown.presenter.trace_id(incident) if incident.end_ns else None
 
 
+def _evidence(cited: Citation, incident: Incident, shown: Shown) -> EvidenceRow:
+    """Evidence of no kind is the incident's worst request."""
+    number = incident.requests[0].number if cited.kind is None and incident.requests else None
+    line = _line(cited.writer, cited.quote, described(cited), shown, number)
+    return {**line, "count": cited.count}
+
+
 def _consequence(consequence: Consequence, shown: Shown) -> ConsequenceRow:
     writer, presenter = consequence.writer, shown.presenter
     is_lease = consequence.kind == "lease_lost"
@@ -63,9 +67,11 @@ def _consequence(consequence: Consequence, shown: Shown) -> ConsequenceRow:
     }
 
 
-def _line(writer: Writer, quote: Quote, says: str, shown: Shown) -> LineRow:
+def _line(
+    writer: Writer, quote: Quote, says: str, shown: Shown, number: int | None = None
+) -> LineRow:
     return {
-        **shown.cited(writer, quote.place, quote.time_ns),
+        **shown.cited(writer, quote.place, quote.time_ns, number),
         "time": shown.iso_if_known(quote.time_ns),
         "text": shown.presenter.text(quote.text),
         "says": says,

@@ -12,6 +12,7 @@ from klog2otel.records.provenance import Writer
 
 Key = TypeVar("Key", bound=Hashable)
 
+MAX_NAME_LENGTH = 300  # of a key that comes from a log
 # Past this many distinct lengths in all groups together, each keeps only its first two digits.
 MAX_EXACT_LENGTHS = 200_000
 

@@ -6,12 +6,11 @@ from klog2otel.common.limits import MAX_SUMMARY_ROWS
 from klog2otel.common.times import MS, SECOND
 from klog2otel.records.operations import Operation, Request, Role
 from klog2otel.records.provenance import ControlPlane
-from klog2otel.summary.tallies.groups import Groups
+from klog2otel.summary.tallies.groups import MAX_NAME_LENGTH, Groups
 from klog2otel.summary.tallies.webhooks import Webhooks
-from klog2otel.summary.tallies.worst import RequestsBy, Worst, failed_then_long
+from klog2otel.summary.tallies.worst import RequestsBy, Worst, failed_then_long, served_ns
 
 _RISKY_RENEWAL_NS = 2 * SECOND  # client-go's usual retry period; its renew deadline is 10 s
-_MAX_NAME_LENGTH = 300
 
 
 class SlowOperations:
@@ -27,15 +26,15 @@ class SlowOperations:
         self.time_by_step: Counter[str] = Counter()
         self.webhooks = Webhooks()
         self.leases = RequestsBy[tuple[ControlPlane, str]]()
-        self.request_time_ns = 0
+        self.served_ns = 0  # the time of the requests that were not refused, without queues
         self.heavy_requests = RequestsBy[tuple[str, str]]()  # by client and operation
 
     def add(self, operation: Operation) -> None:
         failed, lengths = operation.failure is not None, (operation.duration_ns // MS,)
         writer, request = operation.writer, operation.subject.request
-        self.by_name.add(operation.subject.name[:_MAX_NAME_LENGTH], writer, lengths, failed)
+        self.by_name.add(operation.subject.name[:MAX_NAME_LENGTH], writer, lengths, failed)
         if client := operation.client:
-            self.by_client.add(client[:_MAX_NAME_LENGTH], writer, lengths, failed)
+            self.by_client.add(client[:MAX_NAME_LENGTH], writer, lengths, failed)
         self._count(operation)
         if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
             self.slowest = operation
@@ -72,10 +71,12 @@ class SlowOperations:
             self.webhooks.add_time(operation, sign)
 
     def _add_request(self, operation: Operation, request: Request) -> None:
-        self.request_time_ns += operation.duration_ns
         if operation.failure or operation.duration_ns >= _RISKY_RENEWAL_NS:
             if lock := request.election_lock:
                 self.leases.add((operation.writer.control_plane, lock), operation)
+        if operation.answer and operation.answer.status == 429:
+            return
+        self.served_ns += served_ns(operation)
         if _is_heavy(operation, request):
             key = request.client or "", operation.subject.name
             self.heavy_requests.add(key, operation, _item_count(operation))
@@ -100,8 +101,6 @@ class StoreOperations:
 
 def _is_heavy(operation: Operation, request: Request) -> bool:
     """Whether a request may be slow by its own size. The others only wait for something."""
-    if operation.answer and operation.answer.status == 429:
-        return False
     sending_ns = operation.split.serialization * MS if operation.split else 0
     return request.verb in ("List", "DeleteCollection") or 2 * sending_ns > operation.duration_ns
 

@@ -10,12 +10,11 @@ from klog2otel.records.provenance import ControlPlane, Place, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
 from klog2otel.records.traffic import Traffic
-from klog2otel.summary.tallies.groups import Groups
+from klog2otel.summary.tallies.groups import MAX_NAME_LENGTH, Groups
 from klog2otel.summary.tallies.operations import SlowOperations, StoreOperations
 from klog2otel.summary.tallies.recurrence import Recurrence
 from klog2otel.summary.tallies.worst import Rank, Worst, failed_then_long
 
-_MAX_NAME_LENGTH = 300
 _WEBHOOK_FAILURES = (FactKind.WEBHOOK_FAILED_OPEN, FactKind.WEBHOOK_FAILED_CLOSED)
 
 CauseKey = tuple[ControlPlane, Cause, str | None]
@@ -37,7 +36,7 @@ class Totals:
         self.traffic_by_writer, self.traffic_by_client = Groups[Writer](), Groups[str]()
         self.lost_leases: set[tuple[ControlPlane, str]] = set()
         self.has_headerless_steps = False
-        self._last_block_at: Place | None = None
+        self._last_place: Place | None = None
         self._last_writer: Writer | None = None
 
     def add(self, record: Conclusion) -> None:
@@ -75,13 +74,12 @@ class Totals:
         self.slow.add(operation)
         for made in operation.store_operations:
             self._add_store_operation(made, operation)
-        if operation.evidence == "block":
-            if operation.place == self._last_block_at:
-                self.coverage.collapsed_files.add(operation.place.file)
-            self._last_block_at = operation.place
-            if operation.writer is not self._last_writer:
-                self._last_writer = operation.writer
-                self._add_writer_of(operation)
+        if operation.place == self._last_place:
+            self.coverage.collapsed_files.add(operation.place.file)
+        self._last_place = operation.place
+        if operation.writer is not self._last_writer and operation.evidence != "audit":
+            self._last_writer = operation.writer
+            self._add_writer_of(operation)
 
     def _add_store_operation(self, operation: Operation, traced_in: Operation) -> None:
         self.store.add(operation, traced_in)
@@ -99,7 +97,7 @@ class Totals:
         for load in traffic.loads:
             told = traffic.writer, load.lengths_ms, load.failed, load.throttled
             self.traffic_by_writer.add(traffic.writer, *told)
-            self.traffic_by_client.add(load.client[:_MAX_NAME_LENGTH], *told)
+            self.traffic_by_client.add(load.client[:MAX_NAME_LENGTH], *told)
 
     def _add_fact(self, fact: Fact) -> None:
         if fact.kind in _WEBHOOK_FAILURES:

@@ -11,6 +11,7 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Place, Writer
 
 _MAX_FAILURE_TIMES = 100_000  # of all webhooks together
+_NOTICEABLE_MS = 100  # an audit event times every call, and a block only the slow ones
 
 
 class Sighting(NamedTuple):
@@ -48,6 +49,8 @@ class Webhooks:
 
     def add_time(self, operation: Operation, sign: int) -> None:
         for name, length in operation.split.by_webhook if operation.split else ():
+            if length < _NOTICEABLE_MS and operation.evidence != "block":
+                continue
             sighting = _sighting_of(operation)
             webhook = self._named(name, sighting)
             webhook.total_ms += sign * length

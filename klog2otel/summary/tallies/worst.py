@@ -6,6 +6,7 @@ from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
 from klog2otel.common.limits import MAX_SUMMARY_BYTES, MAX_SUMMARY_ROWS
+from klog2otel.common.times import MS
 from klog2otel.records.facts import ErrorGroup, Fact
 from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import size_of
@@ -20,6 +21,11 @@ Rank = tuple[int, ...]
 
 def failed_then_long(record: Operation | Start) -> Rank:
     return record.failure is not None, record.duration_ns, -record.start_ns
+
+
+def served_ns(request: Operation) -> int:
+    """Its length, without the time that it waited in a queue."""
+    return request.duration_ns - (request.split.queue * MS if request.split else 0)
 
 
 class Worst(Generic[Held]):
@@ -51,7 +57,7 @@ class Requests:
     worst: Operation
     count: int = 0
     failed: int = 0
-    total_ns: int = 0
+    served_ns: int = 0
     most_items: int = 0  # in the answer to one of them
 
 
@@ -73,7 +79,7 @@ class RequestsBy(Generic[Key]):
                 group.worst = request.outline()
         group.count += 1
         group.failed += request.failure is not None
-        group.total_ns += request.duration_ns
+        group.served_ns += served_ns(request)
         group.most_items = max(group.most_items, items)
 
     def _makes_room(self, size: int) -> bool:

@@ -13,6 +13,7 @@ from klog2otel.records.facts import FactKind
 from klog2otel.redaction.names import Names
 from klog2otel.redaction.redactor import Redactor
 from klog2otel.render.contents import Content
+from klog2otel.render.incidents import _TITLES
 
 AUDIT_ID = "7d1e0c52-1c2d-4e3f-8a4b-5c6d7e8f9a0b"
 shown = Redactor(b"key", {}).value
@@ -34,6 +35,7 @@ def assert_hides_the_marked_parts(content, marked):
         "x509: certificate has expired or is not yet valid: current time 2024-03-05T12:00:10Z",
         "panic: runtime error: invalid memory address or nil pointer dereference",
         "k3s.service: Main process exited, code=exited, status=1/FAILURE",
+        "net/http: request canceled (Client.Timeout exceeded while awaiting headers)",
         "Error: unknown flag: --insecure-port",
         'PostStartHook "rbac/bootstrap-roles" failed: open /etc/kubernetes/pki/ca.crt: no such file',
         "[-]etcd failed: reason withheld\\n[-]poststarthook/start-apiextensions-controllers failed",
@@ -94,7 +96,9 @@ def test_a_value_keeps_its_harmless_parts(content, value):
 
 @given(
     st.lists(st.sampled_from(["0", "0", "7", "12", "2001", "db8", "FD00"]), min_size=7, max_size=7),
-    st.sampled_from(["{}", "client:{}", "[{}]:2379", "dial {}: refused", "ip={},", '"{}"']),
+    st.sampled_from(
+        ["{}", "client:{}", "[{}]:2379", "dial {}: refused", "ip={},", "to\\n{}", '"{}"']
+    ),
 )
 def test_an_ipv6_address_has_one_stand_in_wherever_it_stands(groups, around):
     address = IPv6Address(":".join([*groups, "1"]))
@@ -107,8 +111,9 @@ def test_a_user_agent_keeps_a_release_but_no_address():
     assert shown(Content.USER_AGENT, "curl/10.9.8.7") == "curl"
 
 
-def test_the_name_of_every_kind_of_evidence_stays_readable():
-    names = [kind.name.lower().replace("_", " ") for kind in FactKind]
+def test_the_name_of_every_kind_of_incident_and_evidence_stays_readable():
+    """If this fails, a word is missing from the vocabulary."""
+    names = [*_TITLES.values(), *(kind.name.lower().replace("_", " ") for kind in FactKind)]
     assert [shown(Content.TEXT, name) for name in names] == names
 
 

@@ -48,7 +48,7 @@ def figures(value, keys, key=None):
 def spans_of(traces):
     return Counter(
         (
-            *(trace.kind, trace.resource_of(span)["service.name"], span.name.partition(": ")[0]),
+            *(trace.kind, trace.resource_of(span)["service.name"], span.name),
             *(span.start_ns, span.end_ns, bool(span.error), len(span.events), len(span.links)),
             *figures(span.attributes, _SPAN_KEYS).items(),
         )

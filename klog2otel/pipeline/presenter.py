@@ -89,5 +89,8 @@ class Presenter:
     def user(self, user: str) -> str:
         return self._shown(Content.USER, user)
 
+    def audit_id(self, audit_id: str) -> str:
+        return self._shown(Content.AUDIT_ID, audit_id)
+
     def _shown(self, content: Content, value: str) -> str:
         return self._redactor.value(content, value) if self._redactor else value

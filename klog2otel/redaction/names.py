@@ -14,8 +14,8 @@ _HAS_TWO_COLONS = rf"(?=(?:(?:{_GROUP}:)?{_GROUP})?::|{_GROUP}:{_GROUP}:{_HEX})"
 _IS_NO_TIME = r"(?!\d\d:\d\d:\d\d(?!:[\w:]))"
 # It may follow a colon, as in `client:fd00::7`. A MAC address passes for one too.
 IPV6 = (
-    rf"(?<![^\W_]){_HAS_TWO_COLONS}{_IS_NO_TIME}"
-    rf"(?:::)?{_GROUP}(?:::?(?:{_IPV4}|{_GROUP})){{0,8}}(?:::)?(?![^\W_])"
+    rf"(?:(?<![^\W_])|(?<=\\[nt])){_HAS_TWO_COLONS}{_IS_NO_TIME}"
+    rf"(?:::)?{_GROUP}(?:::?(?:{_IPV4}|{_GROUP})){{0,8}}(?:::|(?![^\W_]))"
 )
 PORT = r"(?<=:)\d{1,5}(?![.@%+-]*\w)"
 UUID = rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"

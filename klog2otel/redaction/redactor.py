@@ -49,11 +49,11 @@ class Redactor:
         return (self._remembered if is_short else self._redacted)(content, value)
 
     def trace(self, trace: Trace) -> Trace:
-        return Trace(
-            trace.trace_id,
-            [self._span(span) for span in trace.spans],
-            self._resource(trace.resource),
-            [(number, printed.block_line(line, self.value)) for number, line in trace.lines],
+        return replace(
+            trace,
+            spans=[self._span(span) for span in trace.spans],
+            resource=self._resource(trace.resource),
+            lines=[(number, printed.block_line(line, self.value)) for number, line in trace.lines],
         )
 
     def _redacted(self, content: Content, value: str) -> str:

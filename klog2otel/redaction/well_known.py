@@ -110,7 +110,7 @@ RESOURCES = _set(
     """
 )
 
-# Subresources, the API server's other paths, media types, and the folders of its own files.
+# Subresources, the API server's other paths, media types, and its own folders and packages.
 PATH_WORDS = RESOURCES | _set(
     """
     approval attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize
@@ -118,10 +118,12 @@ PATH_WORDS = RESOURCES | _set(
 
     api apis healthz livez metrics openapi readyz registry version watch
 
-    1.0 1.1 2.0 amd64 application arm64 cbor http i json linux o vnd.kubernetes.protobuf yaml
+    1.0 1.1 2.0 amd64 application arm64 cbor http json linux vnd.kubernetes.protobuf yaml
 
-    admission admissionregistration apiserver configmap etc k8s.io
-    kubernetes lib pkg pki plugin poststarthook rbac scheduling service validating var
+    i input o output
+
+    admission admissionregistration apiserver client-go configmap etc informers k8s.io kubernetes
+    lib net pkg pki plugin poststarthook rbac scheduling service validating var
     """
 )
 

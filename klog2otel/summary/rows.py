@@ -62,7 +62,7 @@ def request_row(operation: Operation, shown: Shown) -> RequestRow:
         "error_type": error_type(failure, status) if failure else None,
         "probable": bool(failure and failure.probable),
         "reason": _reason(failure, status, shown) if failure else None,
-        "audit_id": operation.audit_id or None,
+        "audit_id": presenter.audit_id(operation.audit_id) if operation.audit_id else None,
     }
 
 

@@ -1,108 +1,180 @@
-"""Generated logs, shaped like a struggling 1.28 server's: slow requests come in bursts."""
+"""Inputs made by replaying recorded logs, day after day, with fresh ids and object names.
+
+So they have the real ones' variety: field lengths, nesting, hidden steps, errors, and other lines
+between the blocks. Set LOG to a plain klog file of one day to replay that for the dense input.
+"""
 
 import gzip
 import json
+import os
 import random
+import re
 import uuid
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import date, datetime, timedelta
+from functools import cache
+from itertools import count, cycle, islice
 from pathlib import Path
 
-START = datetime(2026, 3, 2, tzinfo=UTC)
-Line = tuple[datetime, str]
+ROOT = Path(__file__).parents[1]
+START = date(2020, 1, 1)
+Line = tuple[str, str]  # a time as CRI prints it, and a text
 
-_CLIENTS = ["kube-scheduler", "kube-controller-manager", "kubelet", "cilium-operator", "helm"]
-_OBJECTS = [("apis/coordination.k8s.io/v1", "leases")] * 3 + [
-    ("api/v1", "pods"),
-    ("api/v1", "configmaps"),
-]
-_CHATTER = [
-    "controller.go:624] quota admission added evaluator for: deployments.apps",
-    "handler.go:275] Adding GroupVersion metrics.k8s.io v1beta1 to ResourceManager",
-    'alloc.go:330] "allocated clusterIPs" service="shop/cart" clusterIPs={"IPv4":"10.96.0.17"}',
-    'httplog.go:132] "HTTP" verb="GET" URI="/api/v1/nodes/a?timeout=10s" latency="2ms" resp=200',
-]
+_RECORDING = ROOT / "demo" / "slow-disk"
+_SERVER_LOGS = (ROOT / "examples" / "apiserver.log", *_RECORDING.glob("*/kube-apiserver/0.log"))
+_CRI = re.compile(r"^\S+ stderr F ", re.MULTILINE)
+_ENTRY = re.compile(r"^([IWEF])\d{4} (\S{15})( .*\n(?:(?![IWEF]\d{4} |\{).*\n)*)", re.MULTILINE)
+_BLOCK_DATE = re.compile(r"\(\d\d-[A-Z][a-z]{2}-\d{4} ")
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<=Trace\[)\d+")
+# Leases and nodes keep their names. Most other objects come and go.
+_PASSING_NAME = re.compile(r"(/(?:pods|configmaps|secrets|events)/[\w./-]*\w)(?=[, ])")
+_STARTUP_ENDS = "Resetting endpoints"
+
+Entry = tuple[str, str, str]  # its severity, its clock, and the rest with its later lines
 
 
-def dense(blocks: int, seed: int = 1, start: datetime = START) -> Iterator[Line]:
-    """Mostly blocks, with an ordinary line after each burst."""
-    chance, now = random.Random(seed), start
-    while blocks > 0:
-        now += timedelta(milliseconds=chance.randint(3000, 9000))
-        for _ in range(min(chance.randint(1, 10), blocks)):
-            now += timedelta(milliseconds=chance.randint(1, 4))
-            yield from _block(chance, now)
-            blocks -= 1
-        yield _chatter(chance, now)
+def dense(blocks: int, seed: int = 1, start: date = START) -> Iterator[Line]:
+    """Each day has the blocks of one recording, with the warnings and errors among them."""
+    chance = random.Random(seed)
+    logs = [Path(os.environ["LOG"])] if os.environ.get("LOG") else _SERVER_LOGS
+    for day, log in zip(_days(start), cycle(logs)):
+        for entry in _entries_after_startup(log):
+            is_block = "] Trace[" in entry[2]
+            if is_block or entry[0] != "I":
+                yield from _replayed(entry, day, chance)
+                if (blocks := blocks - is_block) == 0:
+                    return
 
 
 def sparse(lines: int) -> Iterator[Line]:
-    """One block in 10,000 lines."""
-    chance, now = random.Random(2), START
-    for index in range(lines):
-        now += timedelta(milliseconds=7)
-        yield from _block(chance, now) if index % 10_000 == 5000 else [_chatter(chance, now)]
+    """A healthy server's lines, with one warning or error in 1,000 and one block in 10,000."""
+    chance, entries = random.Random(2), [e for log in _SERVER_LOGS for e in _entries_after_startup(log)]
+    blocks = [entry for entry in entries if "] Trace[" in entry[2]]
+    troubles = [entry for entry in entries if entry[0] != "I"]
+    ordinary = [e for e in entries if e[0] == "I" and "] Trace[" not in e[2]] + _quick_requests()
+    for index, moment in zip(range(lines), _moments(7)):
+        clock = moment.time().isoformat("microseconds")
+        if index % 10_000 == 5000:
+            yield from _replayed(_moved(chance.choice(blocks), moment), moment.date(), chance)
+        else:
+            severity, _, rest = chance.choice(troubles if index % 1000 == 0 else ordinary)
+            yield from _lines((severity, clock, rest), moment.date())
+
+
+def errors(lines: int) -> Iterator[Line]:
+    """Nothing but the recordings' warnings and errors."""
+    chance = random.Random(3)
+    troubles = [e for log in _RECORDING.glob("*/*/0.log") for e in _entries(log) if e[0] != "I"]
+    troubles += (entry for entry in _entries(_SERVER_LOGS[0]) if entry[0] != "I")
+    for moment in islice(_moments(7), lines):
+        severity, _, rest = chance.choice(troubles)
+        entry = severity, moment.time().isoformat("microseconds"), rest
+        yield from _replayed(entry, moment.date(), chance)
+
+
+def restarts(starts: int, blocks_each: int) -> Iterator[Line]:
+    """A server that starts each day under a new process id."""
+    chance, startup = random.Random(4), _entries(_SERVER_LOGS[0])
+    startup = startup[: len(startup) - len(_entries_after_startup(_SERVER_LOGS[0]))]
+    for pid, day in enumerate(islice(_days(START), 0, starts * 30, 30), 1000):
+        lines = [line for entry in startup for line in _replayed(entry, day, chance)]
+        for time, text in (*lines, *dense(blocks_each, pid, day)):
+            yield time, re.sub(r"^([IWEF]\S+ \S+) +\d+", rf"\1 {pid:7}", text)
+
+
+def audit(events: int, seed: int = 5) -> Iterator[Line]:
+    """The recording's events, 100 a second. One in 1,000 is slow, and one in 100 over 100 ms."""
+    chance = random.Random(seed)
+    recorded = gzip.decompress(next(_RECORDING.glob("audit/*.gz")).read_bytes()).splitlines()
+    answers = [event for event in map(json.loads, recorded) if event["stage"] == "ResponseComplete"]
+    answers = [event for event in answers if event["responseStatus"]["code"] < 429]
+    for index, moment in enumerate(islice(_moments(10), events)):
+        slow, notable = index % 1000 == 500, index % 100 == 50
+        milliseconds = chance.uniform(*((500, 5000) if slow else (100, 400) if notable else (0.5, 30)))
+        event = chance.choice(answers) | {
+            "auditID": str(uuid.UUID(int=chance.getrandbits(128))),
+            "requestReceivedTimestamp": _stamp(moment - timedelta(milliseconds=milliseconds)),
+            "stageTimestamp": _stamp(moment),
+        }
+        yield _stamp(moment), json.dumps(event, separators=(",", ":"))
 
 
 def write(path: Path, lines: Iterable[Line], form: str = "text") -> Path:
     """`form` is text, cri, json (Docker's json-file) or gzip."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with gzip.open(path, "wt", compresslevel=6) if form == "gzip" else path.open("w") as file:
         for time, text in lines:
-            if form in ("cri", "json"):
-                stamp = f"{time.replace(tzinfo=None).isoformat(timespec='microseconds')}000Z"
-                record = {"log": text + "\n", "stream": "stderr", "time": stamp}
-                text = (
-                    f"{stamp} stderr F {text}"
-                    if form == "cri"
-                    else json.dumps(record, separators=(",", ":"))
-                )
+            if form == "cri":
+                text = f"{time} stderr F {text}"
+            elif form == "json":
+                record = {"log": text + "\n", "stream": "stderr", "time": time}
+                text = json.dumps(record, separators=(",", ":"))
             file.write(text + "\n")
     return path
 
 
-def _klog(time: datetime) -> str:
-    return f"I{time.month:02}{time.day:02} {time.time().isoformat('microseconds')}       1"
+@cache
+def _entries(log: Path) -> list[Entry]:
+    return _ENTRY.findall(_CRI.sub("", log.read_text() + "\n").replace("\n\n", "\n"))
 
 
-def _clock(time: datetime) -> str:
-    return time.time().isoformat("milliseconds")
+@cache
+def _entries_after_startup(log: Path) -> list[Entry]:
+    entries = _entries(log)
+    return entries[next((n + 1 for n, e in enumerate(entries) if _STARTUP_ENDS in e[2]), 0) :]
 
 
-def _chatter(chance: random.Random, now: datetime) -> Line:
-    return now, f"{_klog(now)} {chance.choice(_CHATTER)}"
+def _quick_requests() -> list[Entry]:
+    """What a server prints at -v=3, where most lines are these."""
+    told = (json.loads(text) for _, text in audit(200))
+    return [
+        (
+            "I",
+            "",
+            f'       1 httplog.go:134] "HTTP" verb="{event["verb"].upper()}"'
+            f' URI="{event["requestURI"]}" latency="{1 + n / 7:.6f}ms"'
+            f' userAgent="{event["userAgent"]}" audit-ID="{event["auditID"]}" resp=200\n',
+        )
+        for n, event in enumerate(told)
+    ]
 
 
-def _block(chance: random.Random, end: datetime) -> list[Line]:
-    total = chance.randint(500, 2900)
-    start = end - timedelta(milliseconds=total)
-    audit = f"audit-id:{uuid.UUID(int=chance.getrandbits(128))}"
-    (root, resource), name = chance.choice(_OBJECTS), f"object-{chance.randint(1, 60)}"
-    verb, method = chance.choice(
-        [("Get", "GET"), ("Update", "PUT"), ("Update", "PUT"), ("Patch", "PATCH")]
-    )
-    client = chance.randrange(len(_CLIENTS))
-    fields = (
-        f"accept:application/json, */*,{audit},client:10.0.0.{client + 1},protocol:HTTP/2.0,"
-        f"resource:{resource},scope:resource,url:/{root}/namespaces/shop/{resource}/{name},"
-        f"user-agent:{_CLIENTS[client]}/v1.28.13 (linux/amd64) kubernetes/024ab2a,verb:{method}"
-    )
+def _replayed(entry: Entry, day: date, chance: random.Random) -> Iterator[Line]:
+    fresh: dict[str, str] = {}
 
-    def at(milliseconds: int) -> str:
-        return _clock(start + timedelta(milliseconds=milliseconds))
+    def fresh_id(old: re.Match[str]) -> str:
+        bits = chance.getrandbits(128)
+        return fresh.setdefault(old[0], str(uuid.UUID(int=bits) if "-" in old[0] else bits >> 97))
 
-    if verb == "Get":
-        items = [f'---"About to write a response" {total - 1}ms ({at(total - 1)})']
-    else:
-        call = f"{audit},key:/{resource}/shop/{name},type:*core.Object,resource:{resource}"
-        items = [
-            f'["GuaranteedUpdate etcd3" {call} {total - 1}ms ({at(1)})',
-            f' ---"Txn call completed" {total - 4}ms ({at(total - 2)})]',
-        ]
-        if verb == "Patch":
-            items.append(f'---"Object stored in database" {total - 3}ms ({at(total - 1)})')
-    exact = f"{total}.{chance.randint(100000, 999999)}ms"
-    exact = exact if total < 1000 else f"{total // 1000}.{total % 1000:03}{exact[-8:-2]}s"
-    mark = f"Trace[{chance.getrandbits(31)}]:"
-    header = f'"{verb}" {fields} ({start:%d-%b-%Y} {_clock(start)}) (total time: {total}ms):'
-    rest = [f"{mark} {text}" for text in (*items, f"[{exact}] [{exact}] END")]
-    return [(end, text) for text in (f"{_klog(end)} trace.go:236] {mark} {header}", *rest)]
+    rest = _ID.sub(fresh_id, _BLOCK_DATE.sub(f"({day:%d-%b-%Y} ", entry[2]))
+    rest = _PASSING_NAME.sub(rf"\1-{chance.getrandbits(20):05x}", rest)
+    return _lines((entry[0], entry[1], rest), day)
+
+
+def _lines(entry: Entry, day: date) -> Iterator[Line]:
+    severity, clock, rest = entry
+    time = f"{day.isoformat()}T{clock}000Z"
+    return ((time, text) for text in f"{severity}{day.month:02}{day.day:02} {clock}{rest}".splitlines())
+
+
+def _moved(block: Entry, moment: datetime) -> Entry:
+    """The block as if it had been logged in the second of `moment`."""
+    by = moment.replace(microsecond=0) - datetime.fromisoformat(f"{moment.date()} {block[1][:8]}")
+
+    def move(clock: re.Match[str]) -> str:
+        return f"{datetime.fromisoformat(f'{moment.date()} {clock[0]}') + by:%H:%M:%S}"
+
+    return block[0], f"{moment:%H:%M:%S}{block[1][8:]}", re.sub(r"\d\d:\d\d:\d\d(?=\.)", move, block[2])
+
+
+def _days(start: date) -> Iterator[date]:
+    return (start + timedelta(days=number) for number in count())
+
+
+def _moments(step_ms: int) -> Iterator[datetime]:
+    first, step = datetime.fromisoformat(f"{START} 01:00"), timedelta(milliseconds=step_ms)
+    return (first + step * number for number in count())
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds") + "Z"

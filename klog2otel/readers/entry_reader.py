@@ -48,7 +48,7 @@ class EntryReader:
         entry = self._open
         if entry is None or not entry.pid or not _is_ordinary(entry):
             return False
-        return not self._lifecycle.needs_every_line(entry.time_ns or 0)
+        return not self._lifecycle.needs_every_line
 
     def add(self, entry: Entry) -> None:
         earlier = self._open
@@ -65,7 +65,7 @@ class EntryReader:
         if entry is None:
             return
         is_first = self._activities.is_empty and entry.has_header
-        if not is_first and _is_ordinary(entry) and not self._lifecycle.follows(entry):
+        if not (self._lifecycle.follows(entry) or is_first) and _is_ordinary(entry):
             self._ordinary = entry if entry.time_ns and entry.has_header else self._ordinary
             return
         self.note_last_ordinary()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from ipaddress import ip_address
 
+from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.common.times import MINUTE
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES, Reached
@@ -32,17 +33,20 @@ class _Followed:
 class Lifecycle:
     def __init__(self) -> None:
         self._followed: dict[KnownProcess, _Followed] = {}
-        self._starting: set[tuple[Origin, str | None]] = set()
+        self._starting: dict[tuple[Origin, str | None], KnownProcess] = {}
 
-    def needs_every_line(self, now_ns: int) -> bool:
-        for process, followed in list(self._followed.items()):
-            if now_ns > followed.until_ns:
-                self._forget(process)
+    @property
+    def needs_every_line(self) -> bool:
         return bool(self._starting)
 
     def follows(self, entry: Entry) -> bool:
-        """Whether even an ordinary line of this process is reported."""
-        return bool(self._starting) and (entry.origin, entry.pid) in self._starting
+        """Whether even an ordinary line of this process is reported. Ask it for every entry."""
+        if not self._starting:
+            return False
+        for process in list(self._starting.values()) if entry.pid else ():
+            if (entry.time_ns or 0) > self._followed[process].until_ns:
+                self._forget(process)
+        return (entry.origin, entry.pid) in self._starting
 
     def read(self, entry: Entry, process: KnownProcess, writer: Writer) -> Progress | None:
         milestone, subject = _reached(entry, writer) or (None, "")
@@ -52,6 +56,8 @@ class Lifecycle:
             self._forget(process)
             followed = None
         if milestone in _BEGINNINGS or milestone in _ETCD_BEGINNINGS:
+            if followed is None and len(self._followed) >= MAX_PROCESSES:
+                self._forget(next(iter(self._followed)))
             followed = followed or self._followed.setdefault(process, _Followed())
             followed.until_ns = time + _PATIENCE
         if followed:
@@ -100,12 +106,14 @@ class Lifecycle:
             followed.unproven_lines += 1
             if milestone in _COMPONENTS or followed.unproven_lines > _MAX_UNPROVEN_LINES:
                 followed.every_line = False
-        key = process.origin, process.pid
-        (self._starting.add if followed.every_line else self._starting.discard)(key)
+        if followed.every_line:
+            self._starting[process.origin, process.pid] = process
+        else:
+            self._starting.pop((process.origin, process.pid), None)
 
     def _forget(self, process: KnownProcess) -> None:
         del self._followed[process]
-        self._starting.discard((process.origin, process.pid))
+        self._starting.pop((process.origin, process.pid), None)
 
 
 def _reached(entry: Entry, writer: Writer) -> Reached | None:

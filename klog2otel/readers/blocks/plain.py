@@ -6,7 +6,7 @@ It gives up at anything odd, and the assembler takes over. A test holds the two 
 import re
 
 from klog2otel.common.klog_format import CALLER, KLOG_CLOCK, PADDING, PID, TRACE_NUMBER
-from klog2otel.common.times import DAY, MS, time_of_day_ns
+from klog2otel.common.times import DAY, MS, SECOND, duration_ns, time_of_day_ns
 from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.readers.blocks.draft import may_print_zero_seconds
 from klog2otel.readers.blocks.grammar import DATE, block_number
@@ -27,7 +27,9 @@ _ITEM = re.compile(
     rf"( {{0,8}})(---|\[){_NAME_AND_FIELDS}(\d{{1,7}})ms \({_CLOCK}(\]*)", re.ASCII
 ).fullmatch
 _END = re.compile(
-    r"\[(\d{1,3})\.(?:(\d{1,9})s|(\d{1,6})ms)\] \[[\d.ms]{2,16}\] END", re.ASCII
+    r"\[(?:(\d{1,3})\.(?:(\d{1,9})s|(\d{1,6})ms)|(\d{1,2}m\d{1,2}(?:\.\d{1,9})?s))\]"
+    r" \[[\d.ms]{2,16}\] END",
+    re.ASCII,
 ).fullmatch
 _MILLI_NS = {f"{milli:03}": milli * MS for milli in range(1000)}
 _MAX_LINES = 200
@@ -44,27 +46,33 @@ def plain_block(
     midnight, zero_seconds = midnight_of(date), may_print_zero_seconds(caller)
     if midnight is None or "Trace[" in fields or (zero_seconds and time.endswith("00")):
         return None
-    of_day, total_ms = time_of_day_ns(time) + _MILLI_NS[milli], int(printed)
-    local, total = midnight + of_day, total_ms * MS
-    # Whatever follows, the assembler would tell the clock just this.
-    clock.saw_date(local)
-    stamp = bulk.stamps[first] if bulk.stamps else None
-    start = local - clock.offset_at(local, stamp or None, total)
-    root = Item("trace", name, fields, -1, start, start, total_ms)
-    items, holders, lines = [root], [0], [(bulk.number + first, texts[first])]
-    latest, needs_bounds, after_mark = start, False, len(mark)
-    for index in range(first + 1, len(texts)):
-        text = texts[index]
-        if text[:after_mark] != mark or index > first + _MAX_LINES:
+    after_mark = len(mark)
+    for last in range(first + 1, min(len(texts), first + _MAX_LINES)):
+        if texts[last][:after_mark] != mark:
             return None
-        lines.append((bulk.number + index, text))
-        if text[-1] == "D":
+        if texts[last][-1] == "D":
             break
+    else:
+        return None
+    length, total_ms = _length_ns(texts[last], after_mark), int(printed)
+    if length // MS != total_ms:
+        return None
+    of_day = time_of_day_ns(time) + _MILLI_NS[milli]
+    # Whatever follows, the assembler would tell the clock just this.
+    local, stamp = midnight + of_day, bulk.stamps[first] if bulk.stamps else None
+    clock.saw_date(local)
+    start = local - clock.offset_at(local, stamp or None, total_ms * MS)
+    items, holders = [Item("trace", name, fields, -1, start, start + length, total_ms)], [0]
+    latest, needs_bounds = start, False
+    for text in texts[first + 1 : last]:
         if not (row := _ITEM(text, after_mark)):
             return None
         indent, sign, name, fields, printed, time, milli, closers = row.groups("")
-        parent, length = holders[-1], int(printed)
-        at = start + (time_of_day_ns(time) + _MILLI_NS[milli] - of_day) % DAY
+        parent, printed_ms = holders[-1], int(printed)
+        elapsed = (time_of_day_ns(time) + _MILLI_NS[milli] - of_day) % DAY
+        if elapsed > length + SECOND:
+            return None
+        at = start + (elapsed if elapsed < length else length)  # the header's clock is cut
         floor = items[parent].start_ns
         if at < floor or "Trace[" in fields or (zero_seconds and time.endswith("00")):
             return None
@@ -75,11 +83,11 @@ def plain_block(
         if sign == "[":
             needs_bounds = needs_bounds or bool(parent or closers)
             holders.append(len(items))
-            items.append(Item("nested", name, fields, parent, at, at + length * MS, length))
+            items.append(Item("nested", name, fields, parent, at, at + printed_ms * MS, printed_ms))
         else:
-            begin = at - length * MS
+            begin = at - printed_ms * MS
             begin = begin if begin > floor else floor
-            items.append(Item("step", name, fields, parent, begin, at, length))
+            items.append(Item("step", name, fields, parent, begin, at, printed_ms))
         if closers:
             # A nested trace that holds only steps, as most do, ends with the latest.
             needs_bounds = needs_bounds or at < latest
@@ -88,14 +96,20 @@ def plain_block(
             del holders[-len(closers) :]
             if not holders:
                 return None
-    end = _END(lines[-1][1], after_mark)
-    if not end or len(holders) > 1:
-        return None
-    whole, of_second, of_milli = end.groups()
-    length = int(whole + (of_second.ljust(9, "0") if of_second else of_milli.ljust(6, "0")))
-    root.end_ns = start + length
-    if not 0 <= length - total < MS or latest > root.end_ns:
+    if len(holders) > 1:
         return None
     if needs_bounds:
         end_nested_traces(items, sound=True)
+    lines = list(enumerate(texts[first : last + 1], bulk.number + first))
     return Block(block_number(number), items, None, origin, pid, "", file, lines)
+
+
+def _length_ns(end_line: str, after_mark: int) -> int:
+    """-1 if the line is not as usual."""
+    end = _END(end_line, after_mark)
+    if not end:
+        return -1
+    whole, of_second, of_milli, with_minutes = end.groups()
+    if with_minutes:
+        return duration_ns(with_minutes) or -1
+    return int(whole + (of_second.ljust(9, "0") if of_second else of_milli.ljust(6, "0")))

@@ -1,13 +1,12 @@
 """A block whose items have been placed in time, with their names and fields still as printed."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from klog2otel.records.operations import Level
 from klog2otel.records.origin import Origin
 
 
-@dataclass(slots=True)
-class Item:
+class Item(Struct, gc=False):
     """A block's header, one of its steps, or a nested trace."""
 
     level: Level
@@ -20,8 +19,7 @@ class Item:
     inferred: bool = False
 
 
-@dataclass(slots=True)
-class Block:
+class Block(Struct, gc=False):
     number: int | None
     items: list[Item]  # the header first, then in printed order
     damage: str | None  # why it is incomplete

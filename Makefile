@@ -26,7 +26,8 @@ lint:
 	npx --yes --package typescript@7.0.2 tsc --project $(ASSETS)
 	npx --yes prettier@3.10.2 --print-width 100 --check '$(ASSETS)/*.{js,ts}'
 
-bench: $(INSTALLED)
+bench:
+	$(MAKE) install EXTRAS=bench
 	$(BIN)/python -m benchmarks.run $(ONLY)
 
 pictures: jaeger jaeger-ui

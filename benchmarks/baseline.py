@@ -2,8 +2,9 @@
 
     python baseline.py LOG json|proto > OUT
 
-On the generated logs it gives the spans and attributes of `convert --only blocks`, with random
-ids; a test holds it to that. It knows one dialect and checks nothing, which favours it.
+It gives the spans of `convert --only blocks` with their printed fields and HTTP attributes, and a
+test holds it to that. It knows one dialect, checks nothing, reads no line outside a block and
+splits time crudely, all of which favours it.
 """
 
 import base64
@@ -26,10 +27,11 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 MS = 1_000_000
 DAY = 86_400_000 * MS
 MARK = re.compile(r"Trace\[(\d+)\]: (.*)")
-HEADER = re.compile(r'"([^"]*)" (.*) \((\S+ \S+)\) \(total time: (\d+)ms\):')
+HEADER = re.compile(r'"([^"]*)" (?:(.*) )?\((\S+ \S+)\) \(total time: (\d+)ms\):')
 ITEM = re.compile(r' *(---|\[)"([^"]*)" (?:(.*) )?(\d+)ms \((\d\d):(\d\d):(\d\d)\.(\d+)\)(\]*)')
-END = re.compile(r"\[(\d+)\.(\d+)(m?s)\] \S+ END")
+END = re.compile(r"\[(\d+)\.?(\d*)(m?s)\] \S+ END")
 NEXT_FIELD = re.compile(r",(?=[\w-]+:)")
+METHODS = {"LIST": "GET", "APPLY": "PATCH"}
 CAUSES = {"Txn call completed": "storage", "About to write a response": "storage_inferred"}
 
 
@@ -87,7 +89,7 @@ def blocks(path: str) -> Iterator[tuple[Item, int, int]]:
                 began = datetime.strptime(header[3], "%d-%b-%Y %H:%M:%S.%f").replace(tzinfo=UTC)
                 start = round(began.timestamp() * 1000) * MS
                 stacks[number] = (
-                    [Item("trace", header[1], header[2], int(header[4]), start)],
+                    [Item("trace", header[1], header[2] or "", int(header[4]), start)],
                     line_number,
                 )
             elif row := ITEM.match(text):
@@ -103,14 +105,17 @@ def add_item(stack: list[Item], row: re.Match[str]) -> None:
     of_day = (((int(hours) * 60 + int(minutes)) * 60 + int(seconds)) * 1000 + int(milli)) * MS
     clock = stack[0].start + (of_day - stack[0].start) % DAY
     if opener == "[":
-        stack[-1].children.append(Item("nested", name, fields, int(printed), clock))
+        stack[-1].children.append(
+            Item("nested", name, fields, int(printed), clock, clock + int(printed) * MS)
+        )
         stack.append(stack[-1].children[-1])
     else:
         stack[-1].children.append(
             Item("step", name, fields, int(printed), clock - int(printed) * MS, clock)
         )
     for _ in closers:
-        stack.pop().end = clock
+        if (nested := stack.pop()).children:
+            nested.end = nested.children[-1].end
 
 
 def time_split(item: Item, totals: dict[str, int]) -> dict[str, int]:
@@ -137,9 +142,10 @@ def emit(
         item.name,
         trace.SpanKind.CLIENT if item.kind == "nested" else trace.SpanKind.INTERNAL,
     )
-    if item.kind == "trace":
+    if "verb" in fields:
         name, kind = f"{name} {fields['resource']}", trace.SpanKind.SERVER
-        attributes["http.request.method"] = fields["verb"]
+        attributes["http.request.method"] = METHODS.get(fields["verb"], fields["verb"])
+        attributes["klog.client"] = fields["user-agent"].partition("/")[0]
         attributes["url.path"] = fields["url"]
         attributes["user_agent.original"] = fields["user-agent"]
         attributes["client.address"] = fields["client"]

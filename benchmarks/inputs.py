@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timedelta
 from functools import cache
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, takewhile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +29,8 @@ _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<=Trace\[)\d+")
 # Leases and nodes keep their names. Most other objects come and go.
 _PASSING_NAME = re.compile(r"(/(?:pods|configmaps|secrets|events)/[\w./-]*\w)(?=[, ])")
 _STARTUP_ENDS = "Resetting endpoints"
+_TROUBLE = re.compile(r"\] Trace\[|check failed")
+_SHUTDOWN = re.compile("Shutting down|graceful-termination")
 
 Entry = tuple[str, str, str]  # its severity, its clock, and the rest with its later lines
 
@@ -38,7 +40,7 @@ def dense(blocks: int, seed: int = 1, start: date = START) -> Iterator[Line]:
     chance = random.Random(seed)
     logs = [Path(os.environ["LOG"])] if os.environ.get("LOG") else _SERVER_LOGS
     for day, log in zip(_days(start), cycle(logs)):
-        for entry in _entries_after_startup(log):
+        for entry in _running(log):
             is_block = "] Trace[" in entry[2]
             if is_block or entry[0] != "I":
                 yield from _replayed(entry, day, chance)
@@ -48,11 +50,11 @@ def dense(blocks: int, seed: int = 1, start: date = START) -> Iterator[Line]:
 
 def sparse(lines: int) -> Iterator[Line]:
     """A healthy server's lines, with one warning or error in 1,000 and one block in 10,000."""
-    chance, entries = random.Random(2), [e for log in _SERVER_LOGS for e in _entries_after_startup(log)]
+    chance, entries = random.Random(2), [e for log in _SERVER_LOGS for e in _running(log)]
     blocks = [entry for entry in entries if "] Trace[" in entry[2]]
     troubles = [entry for entry in entries if entry[0] != "I"]
-    ordinary = [e for e in entries if e[0] == "I" and "] Trace[" not in e[2]] + _quick_requests()
-    for index, moment in zip(range(lines), _moments(7)):
+    ordinary = [e for e in entries if e[0] == "I" and not _TROUBLE.search(e[2])] + _quick_requests()
+    for index, moment in enumerate(islice(_moments(7), lines)):
         clock = moment.time().isoformat("microseconds")
         if index % 10_000 == 5000:
             yield from _replayed(_moved(chance.choice(blocks), moment), moment.date(), chance)
@@ -75,7 +77,7 @@ def errors(lines: int) -> Iterator[Line]:
 def restarts(starts: int, blocks_each: int) -> Iterator[Line]:
     """A server that starts each day under a new process id."""
     chance, startup = random.Random(4), _entries(_SERVER_LOGS[0])
-    startup = startup[: len(startup) - len(_entries_after_startup(_SERVER_LOGS[0]))]
+    startup = startup[: startup.index(_running(_SERVER_LOGS[0])[0])]
     for pid, day in enumerate(islice(_days(START), 0, starts * 30, 30), 1000):
         lines = [line for entry in startup for line in _replayed(entry, day, chance)]
         for time, text in (*lines, *dense(blocks_each, pid, day)):
@@ -90,7 +92,9 @@ def audit(events: int, seed: int = 5) -> Iterator[Line]:
     answers = [event for event in answers if event["responseStatus"]["code"] < 429]
     for index, moment in enumerate(islice(_moments(10), events)):
         slow, notable = index % 1000 == 500, index % 100 == 50
-        milliseconds = chance.uniform(*((500, 5000) if slow else (100, 400) if notable else (0.5, 30)))
+        milliseconds = chance.uniform(
+            *((500, 5000) if slow else (100, 400) if notable else (0.5, 30))
+        )
         event = chance.choice(answers) | {
             "auditID": str(uuid.UUID(int=chance.getrandbits(128))),
             "requestReceivedTimestamp": _stamp(moment - timedelta(milliseconds=milliseconds)),
@@ -119,9 +123,11 @@ def _entries(log: Path) -> list[Entry]:
 
 
 @cache
-def _entries_after_startup(log: Path) -> list[Entry]:
+def _running(log: Path) -> list[Entry]:
+    """The entries between its startup and its shutdown."""
     entries = _entries(log)
-    return entries[next((n + 1 for n, e in enumerate(entries) if _STARTUP_ENDS in e[2]), 0) :]
+    first = next((n + 1 for n, entry in enumerate(entries) if _STARTUP_ENDS in entry[2]), 0)
+    return list(takewhile(lambda entry: not _SHUTDOWN.search(entry[2]), entries[first:]))
 
 
 def _quick_requests() -> list[Entry]:
@@ -154,7 +160,9 @@ def _replayed(entry: Entry, day: date, chance: random.Random) -> Iterator[Line]:
 def _lines(entry: Entry, day: date) -> Iterator[Line]:
     severity, clock, rest = entry
     time = f"{day.isoformat()}T{clock}000Z"
-    return ((time, text) for text in f"{severity}{day.month:02}{day.day:02} {clock}{rest}".splitlines())
+    return (
+        (time, text) for text in f"{severity}{day.month:02}{day.day:02} {clock}{rest}".splitlines()
+    )
 
 
 def _moved(block: Entry, moment: datetime) -> Entry:
@@ -164,7 +172,11 @@ def _moved(block: Entry, moment: datetime) -> Entry:
     def move(clock: re.Match[str]) -> str:
         return f"{datetime.fromisoformat(f'{moment.date()} {clock[0]}') + by:%H:%M:%S}"
 
-    return block[0], f"{moment:%H:%M:%S}{block[1][8:]}", re.sub(r"\d\d:\d\d:\d\d(?=\.)", move, block[2])
+    return (
+        block[0],
+        f"{moment:%H:%M:%S}{block[1][8:]}",
+        re.sub(r"\d\d:\d\d:\d\d(?=\.)", move, block[2]),
+    )
 
 
 def _days(start: date) -> Iterator[date]:

@@ -5,61 +5,91 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.measuring import KLOG2OTEL, medians, seconds_and_peak, seconds_of, show
+from benchmarks.measuring import KLOG2OTEL, Command, medians, seconds_and_peak, seconds_of, show
 from tests.support.jaeger import JAEGER, Jaeger
 
-BLOCKS = 45_000
-SPARSE_LINES = 5_000_000
+BLOCKS = 30_000
+SPARSE_LINES = 3_000_000
+AUDIT_EVENTS = 400_000
 BASELINE = [sys.executable, Path(__file__).with_name("baseline.py")]
 SUFFIXES = {"text": "log", "cri": "cri.log", "json": "json.log", "gzip": "log.gz"}
+ONE_CORE = ["--jobs", "1"]
+
+# jq only picks out the slow requests, and DuckDB only adds up by client. `summary` does both.
+JQ_FILTER = """def seconds: (.[17:26] | tonumber) + 60 * (.[14:16] | tonumber);
+select((.stageTimestamp | seconds) - (.requestReceivedTimestamp | seconds) >= 0.5) | .auditID"""
+DUCKDB_QUERY = """import duckdb, sys
+duckdb.sql("SET threads = 1")
+print(duckdb.execute('''
+    SELECT userAgent, count(*), quantile_disc(stageTimestamp - requestReceivedTimestamp, 0.99)
+    FROM read_ndjson(?, columns = {userAgent: 'VARCHAR', stageTimestamp: 'TIMESTAMP',
+                                   requestReceivedTimestamp: 'TIMESTAMP'})
+    GROUP BY ALL''', [sys.argv[1]]).fetchall())"""
 
 
 def dense(folder: Path) -> None:
     for form, suffix in SUFFIXES.items():
         log = inputs.write(folder / f"dense.{suffix}", inputs.dense(BLOCKS), form)
-        for name in ("proto", "json"):
-            convert = [KLOG2OTEL, "convert", log, "--format", name]
+        for name in ("proto", "json") if form == "text" else ("proto",):
+            convert = [KLOG2OTEL, "convert", log, "--format", name, *ONE_CORE]
             base, ours, derived = medians(
                 [*BASELINE, log, name], [*convert, "--only", "blocks"], convert
             )
             show(
-                f"dense {form} to {name}",
-                f"{ours:.2f} s ({log.stat().st_size / ours / 1e6:.1f} MB/s),"
-                f" baseline {base:.2f} s: {base / ours:.1f}×;"
-                f" with startups and stalls {derived / ours:.2f}×",
+                f"dense {form} to {name}, {_megabytes(log)}",
+                f"{ours:.2f} s, baseline {base:.2f} s: {base / ours:.1f}×;"
+                f" with every kind of trace {derived / ours:.1f}× as long",
             )
 
 
 def sparse(folder: Path) -> None:
+    lines = list(inputs.sparse(SPARSE_LINES))
     for form, suffix in SUFFIXES.items():
-        log = inputs.write(folder / f"sparse.{suffix}", inputs.sparse(SPARSE_LINES), form)
-        opener = "__import__('gzip').open" if form == "gzip" else "open"
-        loop = [sys.executable, "-c", f"for line in {opener}({str(log)!r}, 'rt'): pass"]
-        bare, ours = medians(loop, [KLOG2OTEL, "convert", log], rounds=5)
-        show(
-            f"sparse {form}, {log.stat().st_size / 1e6:.0f} MB",
-            f"{ours:.2f} s, bare loop {bare:.2f} s: {bare / ours:.2f}×",
-        )
-        log.unlink()
+        _against_a_bare_loop(f"sparse {form}", inputs.write(folder / f"a.{suffix}", lines, form))
+
+
+def errors(folder: Path) -> None:
+    _against_a_bare_loop("errors", inputs.write(folder / "errors.log", inputs.errors(200_000)))
+
+
+def audit(folder: Path) -> None:
+    log = inputs.write(folder / "audit.log", inputs.audit(AUDIT_EVENTS))
+    contenders: dict[str, Command] = {"summary": [KLOG2OTEL, "summary", log, *ONE_CORE]}
+    if jq := shutil.which("jq"):
+        contenders["jq"] = [jq, JQ_FILTER, log]
+    if find_spec("duckdb"):
+        contenders["DuckDB"] = [sys.executable, "-c", DUCKDB_QUERY, log]
+    taken = dict(zip(contenders, medians(*contenders.values()), strict=True))
+    show(f"summary of an audit log, {_megabytes(log)}", f"{taken['summary']:.2f} s")
+    for name in ("jq", "DuckDB"):
+        ratio = name in taken and f"{taken[name]:.2f} s: {taken[name] / taken['summary']:.2f}×"
+        show(f"  against {name}", ratio or "not run: it is not installed")
 
 
 def jobs(folder: Path) -> None:
+    kinds = {
+        "audit": lambda seed: inputs.audit(AUDIT_EVENTS // 2, seed),
+        "dense": lambda seed: inputs.dense(BLOCKS // 4, seed),
+    }
+    for kind, lines in kinds.items():
+        logs = [inputs.write(folder / kind / f"server-{n}.log", lines(n)) for n in range(4)]
+        for name, *flags in (["convert"], ["summary"], ["view", "--no-open", "-o", "-"]):
+            _one_job_against_two(f"{name} of 4 {kind} logs", [KLOG2OTEL, name, *flags, *logs])
+
+
+def importing(folder: Path) -> None:
     archive, output = _archive(folder), folder / "otlp"
-
-    def forget() -> None:
-        shutil.rmtree(output, ignore_errors=True)
-
     command = [KLOG2OTEL, "import", archive, "-o", output, "--state", output / "ledger"]
-    one, two = medians([*command, "--jobs", "1"], [*command, "--jobs", "2"], before=forget)
-    show("import --jobs 2 against 1", f"{two:.2f} s, {one:.2f} s: {one / two:.2f}×")
-    show("ledger", f"{(output / 'ledger').stat().st_size / (2 * BLOCKS):.0f} bytes a block")
+    _one_job_against_two("import of 60 logs", command, output)
+    show("ledger", f"{(output / 'ledger').stat().st_size / BLOCKS:.0f} bytes a block")
 
 
 def jaeger(folder: Path) -> None:
@@ -74,32 +104,46 @@ def jaeger(folder: Path) -> None:
         resident = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) * 4096
         busy = sum(map(int, Path(f"/proc/{server.process.pid}/stat").read_text().split()[13:15]))
     show(
-        f"import of {2 * BLOCKS:,} blocks into Jaeger",
+        f"import of {BLOCKS:,} blocks into Jaeger",
         f"{stored:.1f} s, {discarded:.1f} s into a receiver that discards; Jaeger used"
         f" {busy / os.sysconf('SC_CLK_TCK'):.1f} s of CPU and {resident / 1e6:.0f} MB",
     )
 
 
 def memory(folder: Path) -> None:
-    logs = [inputs.write(folder / f"{n}.log", inputs.dense(n)) for n in (25_000, 250_000)]
+    def servers(count: int) -> Path:
+        for number in range(count):
+            inputs.write(folder / f"{count}" / f"{number}.log", inputs.dense(500, number))
+        return folder / f"{count}"
+
+    def log(name: str, lines: Iterable[inputs.Line]) -> Path:
+        return inputs.write(folder / f"{name}.log", lines)
+
+    blocks = [log(f"blocks-{n}", inputs.dense(n)) for n in (15_000, 150_000)]
+    starts = [log(f"starts-{n}", inputs.restarts(n, 500)) for n in (20, 200)]
+    events = [log(f"audit-{n}", inputs.audit(n)) for n in (100_000, 1_000_000)]
     with _discarding_receiver() as url:
-        commands = {
-            "convert": ["convert"],
-            "send": ["send", "--endpoint", url],
-            "import": ["import", "--endpoint", url, "--state", folder / "ledger"],
+        cases: dict[str, tuple[Command, list[Path]]] = {
+            "convert, blocks": (["convert"], blocks),
+            "summary, blocks": (["summary"], blocks),
+            "import, blocks": (["import", "--endpoint", url, "--state", folder / "state"], blocks),
+            "convert, servers": (["convert", *ONE_CORE], [servers(20), servers(200)]),
+            "convert, restarts": (["convert"], starts),
+            "summary, audit events": (["summary"], events),
         }
-        for name, command in commands.items():
-            runs = (seconds_and_peak([KLOG2OTEL, *command, log]) for log in logs)
-            (_, small), (taken, large) = runs
+        for name, (command, sizes) in cases.items():
+            (_, small), (taken, large) = (seconds_and_peak([KLOG2OTEL, *command, s]) for s in sizes)
             show(
                 f"peak memory of {name}",
-                f"{small:.0f} MB, at ten times the input {large:.0f} MB: {large / small:.2f}×"
-                f" ({250_000 / taken:,.0f} blocks/s)",
+                f"{small:.0f} MB, at ten times as many {large:.0f} MB: {large / small:.2f}×"
+                f" (in {taken:.0f} s)",
             )
+        taken, peak = seconds_and_peak([KLOG2OTEL, "send", "--endpoint", url, blocks[0]])
+        show("send of 15,000 blocks", f"{taken:.1f} s, {peak:.0f} MB")
 
 
 def collapsed(folder: Path) -> None:
-    for blocks in (75_000, 750_000):
+    for blocks in (20_000, 200_000):
         with (log := folder / "one-line.log").open("w") as file:
             file.writelines(" ".join(text.split()) + " " for _, text in inputs.dense(blocks))
         taken, peak = seconds_and_peak([KLOG2OTEL, "convert", "--only", "blocks", log])
@@ -124,11 +168,32 @@ def page(folder: Path) -> None:
     measure_page(inputs.write(folder / "page.log", inputs.dense(50_000)))
 
 
+def _against_a_bare_loop(label: str, log: Path) -> None:
+    opener = "__import__('gzip').open" if log.suffix == ".gz" else "open"
+    loop = [sys.executable, "-c", f"for line in {opener}({str(log)!r}, 'rt'): pass"]
+    bare, ours = medians(loop, [KLOG2OTEL, "convert", log, *ONE_CORE])
+    show(f"{label}, {_megabytes(log)}", f"{ours:.2f} s, bare loop {bare:.2f} s: {bare / ours:.3f}×")
+    log.unlink()
+
+
+def _one_job_against_two(label: str, command: Command, output: Path | None = None) -> None:
+    def forget() -> None:
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
+
+    one, two = medians([*command, "--jobs", "1"], [*command, "--jobs", "2"], before=forget)
+    show(label, f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×")
+
+
+def _megabytes(file: Path) -> str:
+    return f"{file.stat().st_size / 1e6:.0f} MB"
+
+
 def _archive(folder: Path) -> Path:
     (archive := folder / "archive").mkdir()
     for day in range(60):
-        began = inputs.START + timedelta(days=day)
-        inputs.write(archive / f"server-{day}.log", inputs.dense(BLOCKS // 30, day, began))
+        began = inputs.START + timedelta(days=day * 30)
+        inputs.write(archive / f"server-{day}.log", inputs.dense(BLOCKS // 60, day, began))
     return archive
 
 
@@ -147,10 +212,8 @@ def _discarding_receiver() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (start, dense, sparse, jobs, jaeger, memory, collapsed, page)
-    }
+    every = start, dense, sparse, errors, audit, jobs, importing, jaeger, memory, collapsed, page
+    parts = {part.__name__: part for part in every}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[chosen](Path(scratch))

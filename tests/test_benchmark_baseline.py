@@ -8,10 +8,17 @@ from support.logs import ROOT, cli
 from benchmarks import inputs
 
 
-def without_ids(spans):
-    names = {span["id"][1]: (span["name"], span["times"]) for span in spans}
-    rows = [span | {"id": None, "parent": names.get(span["parent"])} for span in spans]
-    return sorted(rows, key=lambda span: (span["times"], span["name"], str(span["parent"])))
+def printed(span):
+    return span["attributes"]["klog.name"], span["attributes"]["klog.printed_ms"], span["times"]
+
+
+def by_block(spans):
+    """Each block's spans, in the order of the log."""
+    lines = {s["id"][0]: s["attributes"]["klog.line"] for s in spans if not s["parent"]}
+    found = {}
+    for span in spans:
+        found.setdefault(lines[span["id"][0]], []).append(span)
+    return [sorted(found[line], key=printed) for line in sorted(found)]
 
 
 @pytest.mark.parametrize(
@@ -26,4 +33,11 @@ def test_the_baseline_gives_the_same_spans_and_attributes(tmp_path, form, name, 
         subprocess.check_output([sys.executable, ROOT / "benchmarks" / "baseline.py", log, format])
     )
     ours = parse(cli("convert", log, "--only", "blocks", "--format", format).stdout)
-    assert without_ids(theirs) == without_ids(ours) and len(ours) > 250
+    assert len(theirs) == len(ours) > 250
+    for their_block, our_block in zip(by_block(theirs), by_block(ours), strict=True):
+        for their, our in zip(their_block, our_block, strict=True):
+            told = {k: v for k, v in their["attributes"].items() if not k.startswith("klog.time.")}
+            assert told == {key: our["attributes"].get(key) for key in told}
+            assert abs(their["times"][0] - our["times"][0]) <= 2_000_000
+            if "klog.inferred" not in our["attributes"]:
+                assert abs(their["times"][1] - our["times"][1]) <= 2_000_000

@@ -6,6 +6,7 @@ from support.envelopes import ENVELOPES, timed_lines
 from support.logs import EXAMPLE, MS, UPDATE, of_kind, read, skeleton
 
 from klog2otel.readers import scanner
+from klog2otel.readers.blocks import fields
 
 
 def assert_matches(node, span, spans):
@@ -94,3 +95,31 @@ def test_damage_costs_no_other_block_and_no_child_sticks_out(log):
                 <= span.end_ns
                 <= spans[span.parent_id].end_ns
             )
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "a:",
+                ",b:",
+                ",a:",
+                ",err:",
+                ",count:",
+                ",user-agent:",
+                ",verb:",
+                "x",
+                ", ",
+                ":",
+                "//",
+                "<nil>",
+            ]
+        )
+    ).map("".join)
+)
+@settings(max_examples=300)
+def test_the_short_cut_for_fields_agrees_with_the_long_way(text):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fields, "_usual_fields", lambda _: None)
+        the_long_way = fields.parse_fields(text)
+    assert fields.parse_fields(text) == the_long_way

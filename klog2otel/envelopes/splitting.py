@@ -33,21 +33,25 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
                 unfinished = b""
             yield TICK
             continue
-        quiet, data = 0, unfinished + chunk
+        quiet = 0
         if dropping:
-            data, dropping = _from_next_entry(data)
-        end = data.rfind(b"\n") + 1
-        if not end and len(data) > MAX_ENTRY_BYTES:
-            seam = _LAST_SEAM.match(data, 1) if _may_hold_entry(data) else None
-            end, dropping = (seam.end(), False) if seam else (len(data), True)
+            chunk, dropping = _from_next_entry(unfinished + chunk)
+            unfinished = b""
+        if end := chunk.rfind(b"\n") + 1:
+            lines, unfinished = b"".join((unfinished, memoryview(chunk)[:end])), chunk[end:]
+            yield number, lines
+            number += stringzilla.count(lines, b"\n")
+            continue
+        unfinished += chunk
+        if len(unfinished) > MAX_ENTRY_BYTES:
+            seam = _LAST_SEAM.match(unfinished, 1) if _may_hold_entry(unfinished) else None
+            end, dropping = (seam.end(), False) if seam else (len(unfinished), True)
             if dropping:
                 warn(
                     number, f"an entry is longer than {MAX_ENTRY_BYTES >> 20} MiB, and is cut there"
                 )
-        lines, unfinished = data[:end], data[end:]
-        if lines:
-            yield number, lines
-            number += stringzilla.count(lines, b"\n")
+            yield number, unfinished[:end]
+            unfinished = unfinished[end:]
     if unfinished and not dropping:
         yield number, unfinished
 

@@ -9,11 +9,14 @@ from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _TIME = Struct("<BQ").pack
+_ONE_BYTE = [bytes([number]) for number in range(0x80)]
 _FLAGS_OF_SPAN = b"\x85\x01" + SPAN_FLAGS.to_bytes(4, "little")
 _FLAGS_OF_LINK = b"\x35" + SPAN_FLAGS.to_bytes(4, "little")
 
 
 def _varint(number: int) -> bytes:
+    if 0 <= number < 0x80:
+        return _ONE_BYTE[number]
     number &= 0xFFFF_FFFF_FFFF_FFFF
     encoded = []
     while number > 0x7F:
@@ -41,13 +44,14 @@ def _encoder_for(key: str, tag: bytes = b"\x4a") -> ValueEncoder:
 
     before_text: Memo[int] = Memo(lambda length: opening(b"\x0a" + _varint(length), length))
     before_number: Memo[int] = Memo(lambda length: opening(b"\x18", length))
+    before_truth = opening(b"\x10", 1)
 
     def encode(value: Value) -> bytes:
         if isinstance(value, str):
             text = value.encode()
             return before_text[len(text)] + text
         if type(value) is bool:
-            return opening(b"\x10", 1) + bytes([value])
+            return before_truth + _ONE_BYTE[value]
         digits = _varint(value)
         return before_number[len(digits)] + digits
 

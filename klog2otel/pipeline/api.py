@@ -17,9 +17,11 @@ from klog2otel.pipeline.run import Run
 from klog2otel.pipeline.selection import selected, with_trace
 from klog2otel.pipeline.shifts import ChooseShift, shift_for_export, shift_to_now
 from klog2otel.pipeline.time_of_day import with_dates
-from klog2otel.records.kinds import Conclusion, Traced
+from klog2otel.records.kinds import Conclusion, Traced, in_lots
 from klog2otel.report import Notice, Report
 from klog2otel.sources.source import Source
+
+_LOT_BYTES = 300_000  # a stage that runs many times in a row runs faster
 
 
 def read(
@@ -67,8 +69,8 @@ class Reading:
 
     def traces(self) -> Generator[Trace, None, None]:
         with closing(self.conclusions()) as conclusions:
-            for record in with_trace(conclusions):
-                yield self.presenter.trace(record)
+            for some in in_lots(with_trace(conclusions), 1 if self._stop else _LOT_BYTES):
+                yield from list(map(self.presenter.trace, some))
 
     def conclusions(self) -> Generator[Conclusion, None, None]:
         with ExitStack() as stack:

@@ -52,7 +52,8 @@ class Joining:
         if isinstance(record, Start):
             self._timeline.add(structs.replace(record, requests=[]))
             return record if record.is_api_server else None
-        if isinstance(record, Fact | Traffic):  # these leave in order of time, and once
+        if isinstance(record, Traffic) or (self._finds_incidents and isinstance(record, Fact)):
+            # These leave in order of time, and once.
             self._timeline.add(record)
             return None
         if self._finds_incidents and isinstance(record, Timed):

@@ -127,7 +127,7 @@ class LogReader:
         self._prefilter = self._prefilter or Prefilter()
         reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
         wanted = self._prefilter.next_wanted(unread.data, unread.position, unread.position + reach)
-        if wanted - unread.position > _FEWEST_BYTES:
+        if wanted > unread.position:
             self._bytes_at_once = _FEWEST_BYTES
         unread.skip_until(wanted)
 

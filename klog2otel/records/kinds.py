@@ -1,5 +1,7 @@
 """The records that pass between the stages, by who makes them."""
 
+from collections.abc import Iterable, Iterator
+
 from klog2otel.records.facts import ErrorGroup, Fact
 from klog2otel.records.incidents import Incident
 from klog2otel.records.operations import Operation
@@ -34,7 +36,18 @@ def period_of(record: Timed) -> tuple[int, int]:
     return time_of(record), record.time_ns if isinstance(record, Fact) else record.end_ns
 
 
-def size_of(record: Record | Timed | Traced) -> int:
+def in_lots(records: Iterable[Traced], size: int) -> Iterator[list[Traced]]:
+    """Lists of about `size` bytes."""
+    lot, room = [], size
+    for record in records:
+        lot.append(record)
+        if (room := room - size_of(record)) <= 0:
+            yield lot
+            lot, room = [], size
+    yield lot
+
+
+def size_of(record: Record | Conclusion) -> int:
     """About the bytes that it takes to hold."""
     if isinstance(record, Operation):
         return record.size

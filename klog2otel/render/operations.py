@@ -100,11 +100,9 @@ def _show_failure(span: Span, step: Step, status: int | None) -> None:
 
 def _attributes(subject: Subject) -> Attributes:
     # Log text must not pass for something that was worked out.
-    attributes: Attributes = {
-        key or "klog.text": value
-        for key, value in subject.fields.items()
-        if not key.startswith("klog.") and key != "audit-id"
-    }
+    attributes: Attributes = {**subject.fields}
+    if "" in attributes or "klog." in "".join(attributes):
+        attributes = {k or "klog.text": v for k, v in attributes.items() if k[:5] != "klog."}
     if subject.request:
         attributes |= attrs.of_request(subject.request)
     attributes["klog.kind"] = subject.level

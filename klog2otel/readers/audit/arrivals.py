@@ -1,21 +1,24 @@
 """Requests that the audit log saw arrive. One that is never answered died with its server."""
 
 from collections import deque
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import NamedTuple
 
-from klog2otel.readers.audit.events import Details, Event
+from klog2otel.readers.audit.events import Event, Rest
 from klog2otel.records.operations import SLOW_NS
-
-# The event, its line or fields with the way to read them, its file and its line number.
-Arrival = tuple[Event, Any, Callable[[Any], Details], str, int]
+from klog2otel.records.provenance import Place
 
 _LONGEST_REQUEST = timedelta(seconds=65)  # the server gives up after 60 s, unless told otherwise
 _PATIENCE = timedelta(minutes=30)
 _SLOW = timedelta(microseconds=SLOW_NS // 1000)
 _MAX_WAITING = 10_000  # a server admits 600 requests at once by default, and queues some more
 _MAX_SILENCES = 4000
+
+
+class Arrival(NamedTuple):
+    event: Event
+    rest: Rest
+    place: Place
 
 
 class Arrivals:
@@ -32,7 +35,7 @@ class Arrivals:
         found = []
         while self.waiting:
             audit_id = next(iter(self.waiting))
-            received = self.waiting[audit_id][0].received
+            received = self.waiting[audit_id].event.received
             if not (log_ended or now - received > _PATIENCE or len(self.waiting) > _MAX_WAITING):
                 break
             arrival = self.waiting.pop(audit_id)

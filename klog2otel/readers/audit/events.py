@@ -7,7 +7,7 @@ import re
 from datetime import datetime
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, json
 
 from klog2otel.common import times
 from klog2otel.envelopes.line import Line
@@ -70,6 +70,10 @@ class Details(Struct, rename="camel"):
     annotations: dict[str, object] | None = None
 
 
+Rest = bytes | Details  # the rest of an event: its line, if that has not been read yet
+_DETAILS = json.Decoder(Details)
+
+
 def is_audit_event(line: Line) -> bool:
     """Whether a line is an event, or what damage has left of one."""
     if line.fields is not None:
@@ -77,7 +81,8 @@ def is_audit_event(line: Line) -> bool:
     return '":' in line.text and bool(_DAMAGED(line.text))
 
 
-def operation_of(event: Event, details: Details, writer: Writer, place: Place) -> Operation:
+def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Operation:
+    details = _DETAILS.decode(rest) if isinstance(rest, bytes) else rest
     start = times.from_datetime(event.received)
     end = max(times.from_datetime(event.logged or event.received), start)
     status = event.status.code if event.status and 100 <= event.status.code < 600 else None

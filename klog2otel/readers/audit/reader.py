@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import msgspec
+import stringzilla
 
 from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.envelopes.bulk import UnreadLines
@@ -16,7 +17,6 @@ from klog2otel.report import Notice
 
 _BEGINNING = b'{"kind":"Event","apiVersion":"audit.'
 _EVENTS = msgspec.json.Decoder(Event)
-_DETAILS = msgspec.json.Decoder(Details)
 
 
 class AuditReader:
@@ -30,13 +30,15 @@ class AuditReader:
         origin = unread.origin
         if origin is None or not unread.data.startswith(_BEGINNING):
             return False
-        lines = unread.data.removesuffix(b"\n").split(b"\n")
         try:
-            events = list(map(_EVENTS.decode, lines))
+            events = _EVENTS.decode_lines(unread.data)
         except (ValueError, RecursionError, msgspec.MsgspecError):
             return False
+        lines = stringzilla.Str(unread.data).split("\n")  # this copies nothing
+        if len(lines) != len(events) + unread.data.endswith(b"\n"):  # so line numbers would be off
+            return False
         self.saw_event = True
-        self._server(origin).add(events, lines, _DETAILS.decode, file, unread.number)
+        self._server(origin).add(events, lambda index: bytes(lines[index]), file, unread.number)
         return True
 
     def read(self, entry: Entry) -> None:
@@ -51,7 +53,7 @@ class AuditReader:
             else:
                 server = self._server(entry.origin)
                 if not server.is_late_arrival(event):
-                    server.add([event], [details], lambda known: known, entry.file, entry.line)
+                    server.add([event], lambda _: details, entry.file, entry.line)
                 return
         self._emit(Notice("warning", f"an audit event is damaged: {cause}", entry.file, entry.line))
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,14 +10,12 @@ from klog2otel.common import times
 from klog2otel.common.recent import Recent
 from klog2otel.readers.answered import NOTABLE_NS, clipped
 from klog2otel.readers.audit.arrivals import Arrival, Arrivals
-from klog2otel.readers.audit.events import Details, Event, operation_of
+from klog2otel.readers.audit.events import Event, Rest, operation_of
 from klog2otel.records.kinds import Record
 from klog2otel.records.operations import STREAM_SUBRESOURCES, Operation, client_of
 from klog2otel.records.provenance import Activity, Place, Writer
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, ClientLoad, Traffic
 from klog2otel.report import Notice
-
-Raw = TypeVar("Raw")
 
 _NOTABLE = timedelta(microseconds=NOTABLE_NS // 1000)
 _SILENCE = timedelta(seconds=0.5)
@@ -47,43 +44,43 @@ class AuditedServer:
         return bool(self._answered.get(event.audit_id))
 
     def add(
-        self,
-        events: Sequence[Event],
-        raws: Sequence[Raw],
-        details_of: Callable[[Raw], Details],
-        file: str,
-        first_line: int,
+        self, events: Sequence[Event], rest_of: Callable[[int], Rest], file: str, first_line: int
     ) -> None:
         """Events on consecutive lines. This loop runs for every event, so it does little."""
         waiting, lengths, last = self._arrivals.waiting, self._lengths, self._last
+        arrived: dict[str, int] = {}  # most are answered a few lines on
+        period_start, period_end = self._period_start, self._period_end
         for index, event in enumerate(events):
             logged = event.logged or event.received
-            if waiting and logged - last > _SILENCE:
+            if (arrived or waiting) and logged - last > _SILENCE:
                 self._arrivals.note_silence(last, logged)
-            last = logged
-            stage = event.stage
+            last, stage = logged, event.stage
             if event.verb in _STREAM_VERBS or (
                 event.target and event.target.subresource in STREAM_SUBRESOURCES
             ):
-                if stage != "RequestReceived" and _may_have_block(event, raws[index]):
-                    self._pass_on(event, raws[index], details_of, Place(file, first_line + index))
+                if stage != "RequestReceived" and _may_have_block(event, rest := rest_of(index)):
+                    self._pass_on(event, rest, Place(file, first_line + index))
                 continue
             if stage == "RequestReceived":
-                waiting[event.audit_id] = event, raws[index], details_of, file, first_line + index
+                arrived[event.audit_id] = index
                 continue
-            if waiting:
+            if (arrived or waiting) and arrived.pop(event.audit_id, None) is None:
                 waiting.pop(event.audit_id, None)
             if stage == "ResponseStarted":  # only a stream has this stage
                 continue
-            if not self._period_start <= logged < self._period_end:
-                self._begin_period(logged)
+            if not period_start <= logged < period_end:
+                period_start, period_end = self._begin_period(logged)
             length, code = logged - event.received, event.status.code if event.status else 0
             lengths[event.user_agent].append(length)
             if code >= 500 or code == 429:
                 self._refusals[event.user_agent].append(code)
             elif length < _NOTABLE and event.logged:
                 continue
-            self._pass_on(event, raws[index], details_of, Place(file, first_line + index))
+            self._pass_on(event, rest_of(index), Place(file, first_line + index))
+        for audit_id, index in arrived.items():
+            waiting[audit_id] = Arrival(
+                events[index], rest_of(index), Place(file, first_line + index)
+            )
         self._last = last
         self._after(events, Place(file, first_line), Place(file, first_line + len(events) - 1))
 
@@ -109,36 +106,33 @@ class AuditedServer:
         self._activity.last, self._activity.end_ns = last, max(end, self._activity.end_ns)
         self._pass_on_unanswered(self._arrivals.unanswered(self._last, log_ended=False))
 
-    def _operation(
-        self, event: Event, raw: Raw, details_of: Callable[[Raw], Details], place: Place
-    ) -> Operation | None:
+    def _operation(self, event: Event, rest: Rest, place: Place) -> Operation | None:
         try:
             if not 1970 < event.received.year <= 2200 or (event.logged or _NEVER).year > 2200:
                 raise ValueError("its time is out of range")
-            return operation_of(event, details_of(raw), self._writer, place)
+            return operation_of(event, rest, self._writer, place)
         except (ValueError, msgspec.MsgspecError) as error:
             message = f"an audit event is damaged: {error}"
             self._emit(Notice("warning", message, place.file, place.line))
             return None
 
-    def _pass_on(
-        self, event: Event, raw: Raw, details_of: Callable[[Raw], Details], place: Place
-    ) -> None:
-        if operation := self._operation(event, raw, details_of, place):
+    def _pass_on(self, event: Event, rest: Rest, place: Place) -> None:
+        if operation := self._operation(event, rest, place):
             self._emit(operation)
 
     def _pass_on_unanswered(self, arrivals: list[tuple[Arrival, datetime, bool]]) -> None:
-        for (event, raw, details_of, file, line), last_alive, never_ended in arrivals:
-            if operation := self._operation(event, raw, details_of, Place(file, line)):
+        for arrival, last_alive, never_ended in arrivals:
+            if operation := self._operation(*arrival):
                 if never_ended:
                     operation.end_ns = max(times.from_datetime(last_alive), operation.start_ns)
                     operation.damage, operation.inferred = "the audit log has no answer to it", True
                 self._emit(operation)
 
-    def _begin_period(self, moment: datetime) -> None:
+    def _begin_period(self, moment: datetime) -> tuple[datetime, datetime]:
         self._pass_on_traffic()
         self._period_start = moment - (moment - _NEVER) % _PERIOD
         self._period_end = self._period_start + _PERIOD
+        return self._period_start, self._period_end
 
     def _pass_on_traffic(self) -> None:
         loads: dict[str, ClientLoad] = {}
@@ -159,11 +153,8 @@ class AuditedServer:
         self._counted = 0
 
 
-def _may_have_block(stream: Event, raw: Any) -> bool:
+def _may_have_block(stream: Event, rest: Rest) -> bool:
     """A stream gets no trace of its own, but its event adds to its block. Of watches, only one
     that begins by sending a list prints a block."""
-    if stream.verb != "watch":
-        return True
-    return (
-        "sendInitialEvents" in raw.uri if isinstance(raw, Details) else b"sendInitialEvents" in raw
-    )
+    text = rest if isinstance(rest, bytes) else rest.uri.encode(errors="replace")
+    return stream.verb != "watch" or b"sendInitialEvents" in text

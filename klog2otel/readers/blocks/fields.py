@@ -2,7 +2,9 @@
 
 import re
 
-_NEXT_KEY = re.compile(r",(?=[A-Za-z_][\w.-]{0,63}:(?!//))", re.ASCII)
+_NAME = r"[A-Za-z_][\w.-]{0,63}"
+_NEXT_KEY = re.compile(rf",(?={_NAME}:(?!//))", re.ASCII)
+_KEY = re.compile(rf",({_NAME}):(?!//)", re.ASCII)
 
 # These values are free text, and may hold `,word:` themselves. Only a known key ends one.
 _FREE_TEXT = {
@@ -34,9 +36,24 @@ def split_fields(text: str) -> list[tuple[str, str]]:
 
 def parse_fields(text: str) -> dict[str, str]:
     """Of a repeated key, the first. Text with no key has the empty key."""
+    if "{" not in text and (usual := _usual_fields(text)) is not None:
+        return usual
     fields: dict[str, str] = {}
     for key, value in split_fields(text):
         fields.setdefault(key, value)
+    return fields
+
+
+def _usual_fields(text: str) -> dict[str, str] | None:
+    """The short cut for text in which every key begins a field. None if that is not so."""
+    before, *parts = _KEY.split("," + text)
+    keys = parts[::2]
+    fields = dict(zip(keys, parts[1::2], strict=True))
+    if before or len(fields) < len(keys):
+        return None
+    for key in _FREE_TEXT.keys() & fields:
+        if key != keys[-1] and keys[keys.index(key) + 1] not in _FREE_TEXT[key]:
+            return None
     return fields
 
 

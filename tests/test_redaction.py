@@ -53,6 +53,7 @@ def assert_hides_the_marked_parts(content, marked):
         'key:\\"/registry/pods/«shop»/\\" range_end:\\"/registry/pods/«shop»0\\"',
         'cannot list resource "pods" in API group "apps" in the namespace "«jobs»" as user=«client»',
         '{"signal":"terminated","size":"512","name":"«512»","force":"true"} {Namespace:«cache»}',
+        'User "«arn»:«aws»:«iam»::«123456789012»:«role»/«ops»" is not allowed',
         f"namespace «{AUDIT_ID}» and «user-service» not found",
         "«mutate.example.com»=304,«validate.example.com»=12",
     ],

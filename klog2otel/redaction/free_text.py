@@ -30,7 +30,7 @@ _PIECES = {
     "range_end": rf"(?<=range_end:)(?:{_QUOTE})?/{_REST_OF_PATH}",
     "path": rf"(?:(?<![\w/])|(?=/registry/))/(?=\w){_REST_OF_PATH}",
     "user": rf"\bsystem:\w{_REST_OF_PATH}",
-    # A JSON key is left to count as a word.
+    # One word in quotes, unless it is the key of a JSON object.
     "quoted": rf"""(?<=["'])[\w.:@-]{{1,253}}(?<!:)(?={_QUOTE}(?!:\S)|')""",
     "word": WORD,
 }
@@ -93,7 +93,8 @@ class FreeText:
     def _unquoted(self, match: re.Match[str]) -> str:
         word, before = match[0], _text_before(match)
         after = match.string[match.end() : match.end() + 1]
-        if before.endswith("/") or after == "/":
+        is_between_colons = before.endswith(":") and after == ":"  # as an AWS account is
+        if before.endswith("/") or after == "/" or is_between_colons:
             return self._paths.segment(word)
         if before.endswith(("=", ":")) and _LEADS_TO_A_NAME(before):
             return self._likely_name(word)

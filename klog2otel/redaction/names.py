@@ -20,6 +20,7 @@ IPV6 = (
 PORT = r"(?<=:)\d{1,5}(?![.@%+-]*\w)"
 UUID = rf"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"
 
+# An IPv6 address, a port or a word: the parts of a value that are kept or replaced as a whole.
 ANY_PART = re.compile(rf"{IPV6}|(?P<port>{PORT})|{WORD}")
 _IS_UUID = re.compile(UUID).fullmatch
 _KIND_OF_USER = re.compile(r"system:(?:serviceaccount:|node:)?")
@@ -31,7 +32,7 @@ class Names:
         self._key = key
 
     def stand_in(self, word: str) -> str:
-        """People have stored these: never change what is hashed."""
+        """Users compare new output with stored output, so never change what is hashed."""
         digest = hmac.digest(self._key, word.encode(errors="replace"), "sha256")
         return f"x-{digest[:5].hex()}"
 

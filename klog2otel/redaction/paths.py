@@ -57,7 +57,7 @@ class Paths:
         return self.key(key[:-1]) + "0" if key.endswith("0") else self.key(key)
 
     def segment(self, text: str) -> str:
-        """What stands beside a slash. Few words are kept here, since most are names."""
+        """Text beside a slash. Most such words are names, so fewer are kept than in an error."""
         return ANY_PART.sub(self._word, text)
 
     def _word(self, match: re.Match[str]) -> str:
@@ -76,7 +76,7 @@ class Paths:
 
 
 def is_key(path: str) -> bool:
-    """Whether a path in free text is a storage key, as against a file or the end of a URL."""
+    """Whether a path in free text is a storage key, and not a file or a part of a URL."""
     first = path.removeprefix("/").partition("/")[0]
     return first == "registry" or first in RESOURCES
 
@@ -86,5 +86,6 @@ def _positions_of_names(path: str) -> tuple[int, ...]:
     parts = parse_api_path(path)
     if parts is None:
         return ()
-    after_root = parts.root.count("/") + 1 + path.startswith("/watch/", len(parts.root))
+    root = f"{parts.root}/watch" if path.startswith(f"{parts.root}/watch/") else parts.root
+    after_root = len(root.split("/"))
     return (after_root + 1, after_root + 3) if parts.namespace else (after_root + 1,)

@@ -1,7 +1,7 @@
 """The words that redaction leaves in free text. Any other word may be somebody's name.
 
-They are the words of the control plane's errors and steps, and of klog2otel's own span names. A
-word that people often name things by, such as `web` or `production`, does not belong here.
+They are the words of the control plane's errors and steps, and of klog2otel's own span names. Add
+no word that people often use as a name, such as `web`, unless a diagnosis depends on it.
 """
 
 import re
@@ -103,12 +103,14 @@ violation volume vote voters votes w wait waited waiting wal warn warning was wa
 we webhook webhooks were what when where whether which while who why will with withheld within
 without won work would write writer writes writing written wrong x509 yaml yet you your
 """
+
+# Keywords, and the table, columns and aliases in kine's statements.
 SQL_WORDS = frozenset(
     """
-    all and as asc by case compact_rev_key conflict count create create_revision created crkv
-    current_rev c delete deleted desc distinct do else end exists from group id in index inner
-    insert into is join kd kine kp ks kv lease left like limit lkv max maxkv min mkv name not null
-    old_value on or order prev_revision returning rkv select set table thename then theid union
+    all and as asc by c case compact_rev_key conflict count create create_revision created crkv
+    current_rev delete deleted desc distinct do else end exists from group id in index inner insert
+    into is join kd kine kp ks kv lease left like limit lkv max maxkv min mkv name not null
+    old_value on or order prev_revision returning rkv select set table theid then thename union
     update using value values when where with
     """.split()
 )
@@ -121,6 +123,7 @@ _KINDS = {
     if resource.endswith(plural)
 }
 _COMMON = frozenset(_WORDS.split()) | RESOURCES | GROUPS | _KINDS
+# HTTPServerError has the humps HTTP, Server and Error.
 _HUMPS = re.compile(r"[A-Z]+s?(?![a-z])[0-9]*|[A-Z]?[^A-Z]+").findall
 
 
@@ -129,9 +132,9 @@ def is_common(word: str) -> bool:
 
 
 def is_identifier(word: str) -> bool:
-    """Whether it is made of common words as code joins them, and as no object's name can be.
+    """Whether it joins common words with capitals or underscores, which no object's name has.
 
-    `DeadlineExceeded`, `range_end` and `trace.go` are. `user-service` may be a name, so it is not.
+    `DeadlineExceeded`, `range_end` and `trace.go` pass. `user-service` may be a name, so it fails.
     """
     if word.islower() and "_" not in word and not word.endswith(".go"):
         return False
@@ -140,7 +143,7 @@ def is_identifier(word: str) -> bool:
 
 
 def has_common_parts(word: str) -> bool:
-    """Whether it is common words and hyphens. That clears a flag or a key, but not a name."""
+    """Whether it is common words and hyphens: harmless in a flag or a key, but not elsewhere."""
     return all(map(_is_listed, word.split("-")))
 
 

@@ -22,7 +22,7 @@ _PROGRAMS = _set(
 _NAMESPACES = _set("kube-node-lease kube-system")
 
 # The API server's caches, post-start hooks, health checks and field selectors; then its files.
-_PARTS = _set(
+_PARTS_OF_API_SERVER = _set(
     """
     apiservice-discovery-controller apiservice-openapi-controller apiservice-openapiv3-controller
     apiservice-registration-controller apiservice-status-available-controller
@@ -76,7 +76,7 @@ GROUPS = _set(
     """
 )
 
-# Their resources likewise, and last the older names that storage keys use for some.
+# Kubernetes' own resources, then the add-ons', then the types that only storage keys have.
 RESOURCES = _set(
     """
     apiservices bindings certificatesigningrequests clusterrolebindings clusterroles
@@ -110,7 +110,7 @@ RESOURCES = _set(
     """
 )
 
-# Subresources, the API server's other paths, media types, and its own folders and packages.
+# Subresources; the API server's other paths; protocols and media types; `i/o`; its own packages.
 PATH_WORDS = RESOURCES | _set(
     """
     approval attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize
@@ -129,7 +129,8 @@ PATH_WORDS = RESOURCES | _set(
 
 API_VERSION = re.compile(r"v\d{1,2}(?:(?:alpha|beta)\d{1,2})?").fullmatch
 
-_NAMES = _PROGRAMS | _NAMESPACES | _PARTS | {group for group in GROUPS if "." in group}
+_DOMAINS = {group for group in GROUPS if "." in group}  # a namespace may well be called `apps`
+_NAMES = _PROGRAMS | _NAMESPACES | _PARTS_OF_API_SERVER | _DOMAINS
 
 
 def is_well_known(name: str) -> bool:

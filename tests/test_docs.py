@@ -32,6 +32,7 @@ COMMANDS = sorted(
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
+    shutil.copytree(ROOT / "demo", tmp_path / "demo")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("BROWSER", "true")
@@ -47,7 +48,8 @@ def test_a_command_works(command, project, request, monkeypatch):
             "http://localhost:16686", jaeger.query
         )
     done = subprocess.run(command, shell=True, capture_output=True, text=True)
-    assert done.returncode == 0 and "51 blocks" in done.stdout + done.stderr, done.stderr
+    blocks = "64 blocks" if "demo/" in command else "51 blocks"
+    assert done.returncode == 0 and blocks in done.stdout + done.stderr, done.stderr
 
 
 def test_the_python_example_works(project, capsys):

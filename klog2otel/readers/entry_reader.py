@@ -117,14 +117,14 @@ class EntryReader:
         if fact := fact_of(entry, writer):
             self.found_evidence = True
             self._emit(fact)
-        if entry.severity != "I":
-            self._errors.add(entry, writer, fact)
         if entry.pid or entry.fields:
             if request := httplog.request_in(entry, lambda: process.writer(API_SERVER)):
                 self._emit(request)
         if not entry.pid and (told := first_reading(STORE_RULES, entry, writer)):
             self.found_evidence = True
             self._store.add(told)
+        elif entry.severity != "I":  # a slow operation's warning is shown as its span
+            self._errors.add(entry, writer, fact)
         if has_time and on_own_clock and (entry.has_header or fact):
             self.saw(writer, Place(entry.file, entry.line), entry.time_ns)
             self._store.advance(entry.time_ns)

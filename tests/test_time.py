@@ -1,7 +1,9 @@
+import io
 from datetime import UTC, datetime
 
 import pytest
-from support.logs import UPDATE, block, cli, line, ns, of_kind, read
+from support.logs import NOON, UPDATE, block, cli, get, line, ns, of_kind, read
+from support.troubles import audit
 
 import klog2otel
 from klog2otel import OptionError
@@ -107,3 +109,35 @@ def test_year_sets_the_year_of_a_log_without_blocks():
 )
 def test_go_durations_are_exact(text, length):
     assert parse_duration(text) == length
+
+
+FILLER = (
+    line(1000, "nothing of interest" + "." * 1000) * 1200
+)  # more than the head that is searched
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_year_that_shows_only_past_the_first_mib(tmp_path, is_piped):
+    log = line(0, START) + FILLER + block(1, 2000, 2600, base=NOON.replace(year=2019))
+    (tmp_path / "a.log").write_text(log)
+    report = klog2otel.Report()
+    traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", report=report)
+    assert [iso(trace.root.start_ns)[:10] for trace in traces] == ["2019-03-05"] * 2
+    assert report.bytes_read == len(log) and "--year" not in str(report.notices)
+
+
+def test_a_pipe_too_long_to_read_again_says_that_its_year_came_late(monkeypatch):
+    monkeypatch.setattr("klog2otel.sources.recording.MAX_PIPE_COPY_BYTES", 100_000)
+    traces, report = read(line(0, START) + FILLER + block(1, 0, 600, base=NOON.replace(year=2019)))
+    assert len(traces) == 2 and "earlier lines got an assumed year" in str(report.notices)
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_an_audit_log_gives_the_zone_of_a_block_past_the_first_mib(tmp_path, is_piped):
+    log = FILLER + get(1, 2000, 3000, more="audit-id:app-get--19798--19797,")
+    (tmp_path / "a.log").write_text(log)
+    (tmp_path / "audit.log").write_text(audit(-19798, -19797))  # 5 h 30 min earlier
+    inputs = [io.StringIO(log) if is_piped else tmp_path / "a.log", tmp_path / "audit.log"]
+    assert [iso(trace.root.start_ns) for trace in klog2otel.read(inputs)] == [
+        "2024-03-05T06:30:12.000Z"
+    ]

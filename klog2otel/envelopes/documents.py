@@ -3,7 +3,6 @@
 The document is never held whole. Containers are stepped into, and each record is decoded alone.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,68 +10,154 @@ from typing import Any
 import orjson
 
 from klog2otel.common.escapes import QUOTED_TEXT, unescaped
-from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.common.times import split_stamp
-from klog2otel.envelopes import structured
+from klog2otel.common.klog_format import looks_like_log_text
+from klog2otel.envelopes import audit_events, structured
+from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.field_names import role_of
+from klog2otel.envelopes.json_window import Decoded, JsonWindow
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
+from klog2otel.envelopes.rows import record_of_unnamed
 
-_WINDOWS = (4 << 10, 64 << 10, MAX_ENTRY_BYTES)
 _OPENING = re.compile(r'(?:[^\n]*\n){0,5}?\s*(\[\s*[\[{"\]]|\{\s*")')
-_KUBERNETES_LIST = re.compile(r'"kind": "\w*List"')  # cluster-info dump: objects, then logs
-_TOKEN = re.compile(
-    r'(?P<value>\{\s*"|\[\s*(?:"|[0-9]{10}|\{\s*"field"))'
-    rf'|"(?P<string>{QUOTED_TEXT})"'
-    r'|(?<=\n)(?P<plain>[^\s{}\[\]",][^\n]*)'
-)
-_DECODER = json.JSONDecoder(strict=False)
+# `kubectl cluster-info dump` prints lists of objects, and then plain logs.
+_KUBERNETES_LIST = re.compile(r'"kind": "\w*List"')
+_INDENTED_EVENT = re.compile(r'\n[ \t]+"auditID": "')
+_OUTERMOST_OPENING = re.compile(r"\n*[\[{]")
+
+_RECORD = r'(?P<record>\{\s*"|\[\s*(?:"|null|[0-9]{10}|\{\s*"field"))'
+_PLAIN_LINE = r'(?<=\n)(?P<plain>[^\s{}\[\]",][^\n]*)'
+_TOKEN = re.compile(rf'{_RECORD}|"(?P<string>{QUOTED_TEXT})"|{_PLAIN_LINE}')
+_ANY_RECORD = re.compile(_RECORD)
+_LIST_OF_RECORDS = re.compile(r"\[\s*[\[{]")
+_FIRST_KEY = re.compile(r'\{\s*"([^"]*)"')
+_KEYS_OF_BODIES = ("kind", "apiVersion", "metadata")
+_MAX_NESTING = 4
+_MAX_COLUMNS = 1000
 
 
 def is_document(sample: str) -> bool:
     opening = _OPENING.match(sample)
-    if not opening or structured.LOG_TEXT.search(sample, 0, opening.start(1)):
+    if _INDENTED_EVENT.search(sample):
+        return True
+    if not opening or looks_like_log_text(sample, 0, opening.start(1)):
         return False
-    first_line = sample[opening.start(1) :].partition("\n")[0]
+    first_line, newline, _ = sample[opening.start(1) :].partition("\n")
     try:
         value = orjson.loads(first_line)
     except orjson.JSONDecodeError:
-        spans_lines = len(first_line) < 16 or "\n" not in sample[opening.start(1) :]
+        if _begins_event(first_line):  # a long or damaged first line of JSON Lines
+            return False
+        spans_lines = len(first_line) < 16 or not newline
         is_array = first_line.startswith(("[{", "[["))
         return (spans_lines or is_array) and not _KUBERNETES_LIST.search(sample, 0, 200)
-    return isinstance(value, list) or (_holds_records(value) and not structured.has_message(value))
+    return isinstance(value, list) or _is_container(value)
 
 
-def lines(texts: Iterable[str], peeler: Peeler) -> Iterator[Line]:
-    shared: dict[str, Any] = {}  # labels that stand once for the records after them
-    for number, value in _values(texts):
-        line = Line("", number, peeler.origin)
-        record = _as_record(value) if isinstance(value, list) else value
-        if isinstance(record, str):
-            line.text = record
-        elif "auditID" in record:
-            line.fields = record
-        elif not structured.unpack({**shared, **record}, line, peeler.partials, holds_block=True):
-            if isinstance(value, dict) and (told := _labels_in(value)):
-                shared = told
-            continue
-        if not line.held and peeler.peel(line):
-            yield line
+def lines(texts: Iterable[str], peeler: Peeler, sample: str) -> Iterator[Line]:
+    is_cut = bool(_INDENTED_EVENT.search(sample)) and not _OUTERMOST_OPENING.match(sample)
+    yield from _Document(JsonWindow(texts), peeler, is_cut).lines()
     yield from peeler.leftovers()
 
 
-def _labels_in(value: dict[str, Any]) -> dict[str, Any]:
-    return {key: text for key, text in value.items() if structured.role_of(key)}
+class _Document:
+    def __init__(self, window: JsonWindow, peeler: Peeler, is_cut: bool) -> None:
+        self._window, self._peeler = window, peeler
+        self._labels: dict[str, Any] = {}  # they stand once, for the records after them
+        self._columns: list[str] = []  # Log Analytics lists them before its rows
+        self._has_rows = False
+        # After a damaged audit event, whatever follows may be part of its body, until a record
+        # comes that is an event too, or begins with the same key as the damaged one did.
+        self._may_be_in_body = is_cut
+        self._damaged_first_key: str | None = None
+
+    def lines(self) -> Iterator[Line]:
+        window = self._window
+        while token := window.find(_ANY_RECORD if self._may_be_in_body else _TOKEN):
+            line = Line("", window.line_number, self._peeler.origin)
+            if token["record"]:
+                has_content = self._read_value(window.decode(), line)
+            else:
+                window.advance(len(token[0]))
+                has_content = bool(token["plain"] or looks_like_log_text(token["string"]))
+                line.text = (token["plain"] or unescaped(token["string"])) if has_content else ""
+            if has_content and self._peeler.peel(line):
+                yield line
+
+    def _read_value(self, decoded: Decoded, line: Line) -> bool:
+        value = decoded.value
+        if value is None:
+            self._window.advance(len(decoded.text) // 8 + 1 if decoded.is_too_deep else 1)
+            return self._read_damaged(decoded.text, line)
+        if self._may_be_in_body and not self._is_next_record(value):
+            self._window.advance(1 if shows_event(decoded.text) else len(decoded.text))
+            return False
+        self._may_be_in_body = False
+        if _is_container(value):
+            self._window.advance(1)
+            self._keep_labels({key: text for key, text in value.items() if isinstance(text, str)})
+            return False
+        self._window.advance(len(decoded.text))
+        if isinstance(value, dict) and value.keys() == {"name", "type"}:
+            self._add_column(str(value["name"]))
+            return False
+        record = self._record_of_row(value) if isinstance(value, list) else value
+        if structured.unpack(self._labels | record, line, self._peeler.context):
+            return True
+        if isinstance(value, dict):
+            self._keep_labels(value)
+        return False
+
+    def _read_damaged(self, text: str, line: Line) -> bool:
+        """A container is stepped into. An audit event is not, since its body is no log."""
+        if text.startswith("["):
+            is_row = bool(self._columns) and not self._may_be_in_body
+            is_event = is_row and audit_events.are_event_columns(self._columns)
+        else:
+            is_event = False
+        first_key = _FIRST_KEY.match(text)
+        key = first_key[1] if first_key else None
+        if self._may_be_in_body and key != self._damaged_first_key:
+            return False
+        if not (is_event or _begins_event(text)):
+            return False
+        self._may_be_in_body, self._damaged_first_key = True, key
+        audit_events.hand_on_damaged(line)
+        return True
+
+    def _is_next_record(self, value: dict[str, Any] | list[Any]) -> bool:
+        if isinstance(value, list):
+            is_loki_row = not self._columns and bool(record_of_unnamed(value[:1])["timestamp"])
+            return len(value) == len(self._columns) or is_loki_row
+        first_key = next(iter(value))
+        is_sibling = first_key == self._damaged_first_key and first_key not in _KEYS_OF_BODIES
+        return is_sibling or audit_events.is_event(value)
+
+    def _record_of_row(self, row: list[Any]) -> dict[str, Any]:
+        if all(isinstance(cell, dict) for cell in row):  # CloudWatch's [{field, value}, ...]
+            return {str(cell.get("field")): cell.get("value") for cell in row}
+        self._has_rows = True
+        if len(row) == len(self._columns):
+            return dict(zip(self._columns, row, strict=True))
+        return record_of_unnamed(row)
+
+    def _add_column(self, name: str) -> None:
+        if self._has_rows or len(self._columns) >= _MAX_COLUMNS:  # another table begins
+            self._columns, self._has_rows = [], False
+        self._columns.append(name)
+
+    def _keep_labels(self, value: dict[str, Any]) -> None:
+        self._labels = {key: text for key, text in value.items() if role_of(key)} or self._labels
 
 
-def _as_record(row: list[Any]) -> dict[str, Any]:
-    """Loki's `[time, line]`, a Log Analytics row, or CloudWatch's `[{field, value}, ...]`."""
-    if all(isinstance(cell, dict) for cell in row):
-        return {str(cell.get("field")): cell.get("value") for cell in row}
-    stamps = [c for c in row if isinstance(c, str | int) and len(str(c)) < 40 and split_stamp(c)]
-    texts = [c for c in row if isinstance(c, str) and c not in stamps]
-    logs = [text for text in texts if structured.LOG_TEXT.search(text)]
-    message = "\n".join(logs) or (max(texts, key=len) if stamps and texts else None)
-    return {"message": message, "time": stamps[0] if stamps else None}
+def _begins_event(text: str) -> bool:
+    """Whether the value is itself an audit event or its record, rather than a list of them."""
+    inner = _LIST_OF_RECORDS.search(text)
+    return shows_event(text, inner.start() if inner else None)
+
+
+def _is_container(value: Any) -> bool:
+    return isinstance(value, dict) and _holds_records(value) and not structured.has_content(value)
 
 
 def _holds_records(value: Any, depth: int = 0) -> bool:
@@ -80,58 +165,6 @@ def _holds_records(value: Any, depth: int = 0) -> bool:
         return any(isinstance(item, dict | list) for item in value)
     return (
         isinstance(value, dict)
-        and depth < 4
-        and "auditID" not in value
+        and depth < _MAX_NESTING
         and any(_holds_records(item, depth + 1) for item in value.values())
     )
-
-
-def _values(texts: Iterable[str]) -> Iterator[tuple[int, Any]]:
-    """Records, labels and stray log text, each with the line on which it begins."""
-    buffer, position, number = "\n", 0, 0
-    source = iter(texts)
-    exhausted = False
-    while True:
-        if not exhausted and len(buffer) - position < MAX_ENTRY_BYTES:
-            parts, size = [buffer[position:]], 0
-            while size < MAX_ENTRY_BYTES and not exhausted:
-                parts.append(next(source, ""))
-                size += len(parts[-1])
-                exhausted = not parts[-1]
-            buffer, position = "".join(parts), 0
-        token = _TOKEN.search(buffer, position)
-        start, end = token.span() if token else (len(buffer), len(buffer))
-        number += buffer.count("\n", position, start)
-        if token is None and exhausted:
-            return
-        if token and token["value"]:
-            value, end = _decode(buffer, start)
-            if (
-                isinstance(value, dict)
-                and _holds_records(value)
-                and not structured.has_message(value)
-            ):
-                value, end = {k: v for k, v in value.items() if isinstance(v, str)}, start + 1
-            if value is not None:
-                yield number, value
-        elif token and (token["plain"] or structured.LOG_TEXT.search(token["string"])):
-            yield number, token["plain"] or unescaped(token["string"])
-        number += buffer.count("\n", start, end)
-        position = end
-
-
-def _decode(buffer: str, start: int) -> tuple[Any, int]:
-    """The value at `start` and its end; or None and the next position, to step into it."""
-    for size in _WINDOWS:
-        window = buffer[start : start + size]
-        try:
-            value, length = _DECODER.raw_decode(window)
-        except json.JSONDecodeError as error:
-            ran_out = error.msg.startswith("Unterminated") or error.pos > len(window) - 8
-            if not ran_out or len(window) < size:
-                break
-        except (RecursionError, ValueError):
-            return None, start + len(window) // 8 + 1
-        else:
-            return value, start + length
-    return None, start + 1

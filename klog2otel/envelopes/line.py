@@ -12,6 +12,7 @@ from klog2otel.records.origin import Origin
 
 @lru_cache(maxsize=4096)
 def refined(origin: Origin, **told: str | None) -> Origin:
+    """The origin with these parts filled in. Instances add up, as a file's name and a pid do."""
     known = {key: shortened(value, 256) for key, value in told.items() if value}
     if "instance" in known and origin.instance:
         known["instance"] = f"{origin.instance} {known['instance']}"
@@ -23,10 +24,19 @@ class Line:
     text: str  # may hold newlines, when a record carried a whole entry
     number: int
     origin: Origin
-    stamp: Stamp | None = None  # when an envelope saw it
+    stamp: Stamp | None = None  # the time that the innermost envelope gives it
+    outer_stamp: Stamp | None = None  # the outermost one's, by which lines are sorted
+    from_store: bool = False  # the outer stamp is a log store's, which keeps no order
     severity: str | None = None  # I, W, E or F, from a structured logger
     caller: str | None = None
-    fields: Mapping[str, Any] | None = None  # a structured entry's keys, or a whole audit event
+    fields: Mapping[str, Any] | None = None  # a structured entry's keys, or an audit event
+    is_audit_event: bool = False  # then it has no text, and no fields either if it is damaged
     local_time: str | None = None  # syslog's stamp, which has no year or zone: `0325 16:58:58`
     prefix: str = ""  # unknown text that was taken off its front
-    held: bool = False  # the first part of a line whose rest is still to come
+    withheld: bool = False  # it is not passed on: its rest is still to come, or it has no content
+
+    def add_stamp(self, stamp: Stamp | None, from_store: bool = False) -> None:
+        if stamp is not None:
+            if self.stamp is None:
+                self.outer_stamp, self.from_store = stamp, from_store
+            self.stamp = stamp

@@ -1,19 +1,28 @@
 """Container runtimes split long lines into parts; this joins them again."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.envelopes.line import Line
+from klog2otel.envelopes.splitting import Warn
 from klog2otel.records.origin import Origin
 
 _MAX_WRITERS = 64
 
 
+@dataclass(slots=True)
+class _Unfinished:
+    first: Line
+    parts: list[str] = field(default_factory=list)
+    size: int = 0
+
+
 class Partials:
-    def __init__(self, docker_marks_ends: bool) -> None:
+    def __init__(self, docker_marks_ends: bool, warn: Warn) -> None:
         # Docker ends a whole line with \n, but shippers that copy its keys strip that.
         self.docker_marks_ends = docker_marks_ends
-        self._open: dict[tuple[Origin, str], tuple[Line, list[str], int]] = {}
+        self._warn = warn
+        self._open: dict[tuple[Origin, str], _Unfinished] = {}
 
     def __bool__(self) -> bool:
         return bool(self._open)
@@ -23,19 +32,26 @@ class Partials:
         if not (unfinished or self._open):
             return
         key = (line.origin, stream)
-        first, parts, size = self._open.pop(key, (line, [], 0))
-        parts.append(line.text)
-        size += len(line.text)
-        if unfinished and size < MAX_ENTRY_BYTES and len(self._open) < _MAX_WRITERS:
-            self._open[key] = (first, parts, size)
-            line.held = True
+        whole = self._open.pop(key, None) or _Unfinished(line)
+        first = whole.first
+        if whole.size <= MAX_ENTRY_BYTES:
+            whole.parts.append(line.text)
+            whole.size += len(line.text)
+            if whole.size > MAX_ENTRY_BYTES and unfinished:
+                limit = MAX_ENTRY_BYTES >> 20
+                self._warn(first.number, f"an entry is longer than {limit} MiB, and is cut there")
+        if unfinished and len(self._open) < _MAX_WRITERS:
+            self._open[key] = whole
+            line.withheld = True
         else:
-            line.text, line.number, line.stamp = "".join(parts), first.number, first.stamp
+            line.text, line.number = "".join(whole.parts), first.number
+            line.stamp, line.outer_stamp = first.stamp, first.outer_stamp
 
     def leftovers(self) -> list[Line]:
+        """The lines whose last part never came."""
         lines = [
-            replace(first, text="".join(parts), held=False)
-            for first, parts, _ in self._open.values()
+            replace(whole.first, text="".join(whole.parts), withheld=False)
+            for whole in self._open.values()
         ]
         self._open.clear()
         return lines

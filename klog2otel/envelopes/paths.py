@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from klog2otel.common.text import well_formed
+from klog2otel.envelopes.clouds import EKS_STREAM, with_stream
 from klog2otel.envelopes.line import refined
 from klog2otel.records.origin import Origin
 
@@ -26,6 +27,8 @@ _LAYOUTS = [
     rf"sosreport-(?P<host>{_NAME}?)-(?:[0-9]{{6,}}-)?20[0-9]{{2}}-?[0-9]{{2}}-?[0-9]{{2}}",
     r"(?P<host>[a-z0-9.-]+-(?:control-plane|worker)[0-9]*)/(?:kubelet|journal)\.log",
 ]
+# CloudWatch's export to S3: PREFIX/TASK/kube-apiserver-<id>/000000.gz
+_EXPORTED_STREAM = re.compile(rf"(?:^|/)({EKS_STREAM})/[0-9]{{6}}(?:\.gz)?$")
 
 
 @lru_cache(maxsize=256)
@@ -34,4 +37,5 @@ def origin_of_path(path: str, known: Origin = Origin()) -> Origin:  # noqa: B008
     for layout in _LAYOUTS:
         if match := re.search(f"(?:^|/){layout}", path):
             known = refined(known, **match.groupdict())
-    return known
+    stream = _EXPORTED_STREAM.search(path)
+    return with_stream(known, stream[1]) if stream else known

@@ -1,35 +1,47 @@
 """Take envelopes off a line, outermost first, until the process's own text is left."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
-from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.common.ticks import TICK, Tick
-from klog2otel.envelopes import levels, logfmt, sections, stamps, structured, syslog
+from klog2otel.envelopes import (
+    audit_events,
+    aws_cli,
+    journal,
+    loggers,
+    sections,
+    stamps,
+    structured,
+)
+from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.line import Line
-from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.prefixes import Prefixes
 from klog2otel.envelopes.splitting import NumberedText
 from klog2otel.records.origin import Origin
 
 # Each takes its envelope off and returns True, or leaves the line as it is.
-_ENVELOPES: tuple[Callable[[Line, Partials], bool], ...] = (
+_ENVELOPES: tuple[Callable[[Line, FileContext], bool], ...] = (
     structured.peel,
-    syslog.peel,
+    journal.peel,
     stamps.peel,
-    logfmt.peel,
-    levels.peel,
+    loggers.peel_pairs,
+    loggers.peel_level,
+    loggers.peel_raft,
+    aws_cli.peel,
+    stamps.peel_console_date,
 )
 _MAX_LAYERS = 10
-_BARE = re.compile(rf"Trace\[|{KLOG_CLOCK}\s").match
+_RSYSLOG_NEWLINE, _RSYSLOG_TAB = "#012", "#011"
 
 
 class Peeler:
-    """Holds what one file's lines share: unfinished parts, known prefixes, the section."""
+    """Peels the lines of one file, which must be given in the file's order."""
 
-    def __init__(self, origin: Origin, partials: Partials) -> None:
-        self._file_origin = self.origin = origin
-        self.partials = partials
+    def __init__(self, origin: Origin, context: FileContext) -> None:
+        self._file_origin = origin
+        self.origin = origin  # that of the current section
+        self.context, self.partials = context, context.partials
         self._prefixes = Prefixes()
 
     def lines(self, runs: Iterable[NumberedText | Tick]) -> Iterator[Line | Tick]:
@@ -37,34 +49,43 @@ class Peeler:
             if run is TICK:
                 yield TICK
                 continue
-            for number, text in enumerate(run[1].removesuffix("\n").split("\n"), run[0]):
+            first_number, texts = run
+            for number, text in enumerate(texts.removesuffix("\n").split("\n"), first_number):
                 if line := self.line(text, number):
                     yield line
         yield from self.leftovers()
 
     def line(self, text: str, number: int) -> Line | None:
         line = Line(text, number, self.origin)
-        return line if (_BARE(text) and "#012" not in text) or self.peel(line) else None
+        is_bare = begins_as_log_text(text) and _RSYSLOG_NEWLINE not in text and '":' not in text
+        return line if is_bare or self.peel(line) else None
 
     def leftovers(self) -> Iterator[Line]:
         return filter(self.peel, self.partials.leftovers())
 
     def peel(self, line: Line) -> bool:
-        """False if nothing of the line is to be passed on yet."""
+        """False if nothing of the line is to be passed on."""
         if section := sections.origin_under(line.text, self._file_origin):
             self.origin = section
         line.text = line.text.removeprefix("\ufeff")  # of a second file, joined to the first
         for _ in range(_MAX_LAYERS):
-            if not line.text or _BARE(line.text):
+            if line.withheld or not line.text or begins_as_log_text(line.text):
                 break
-            for peel in _ENVELOPES:
-                if peel(line, self.partials):
-                    break
-            else:
-                if (line.caller and "Trace[" not in line.text) or not self._prefixes.peel(line):
-                    break
-            if line.held:
-                return False
-        if "#012" in line.text and "Trace" in line.text:  # rsyslog's newline
-            line.text = line.text.replace("#012", "\n").replace("#011", "\t")
+            if not self._peel_one(line):
+                break
+        if line.withheld or line.is_audit_event:
+            return not line.withheld
+        text = line.prefix + line.text
+        if '":' in text and shows_event(text):
+            audit_events.salvage(line, self.context)
+        elif _RSYSLOG_NEWLINE in line.text and looks_like_log_text(line.text):
+            line.text = line.text.replace(_RSYSLOG_NEWLINE, "\n").replace(_RSYSLOG_TAB, "\t")
         return True
+
+    def _peel_one(self, line: Line) -> bool:
+        for peel in _ENVELOPES:
+            if peel(line, self.context):
+                return True
+        if line.caller and not looks_like_log_text(line.text):
+            return False  # it is a logger's message, which has no prefix
+        return self._prefixes.peel(line)

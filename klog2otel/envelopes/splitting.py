@@ -8,6 +8,7 @@ import stringzilla
 from klog2otel.common.klog_format import KLOG_HEADER
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.common.ticks import TICK, Tick
+from klog2otel.envelopes.audit_marks import shows_event
 
 NumberedBytes = tuple[int, bytes]
 NumberedText = tuple[int, str]
@@ -17,6 +18,7 @@ _BEFORE_ENTRY = rf" (?:{KLOG_HEADER}|Trace\[)"
 _LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= Trace\[)".encode())
 _NEXT_SEAM = re.compile(_BEFORE_ENTRY.encode())
 _SEAM_BYTES = 300  # the longest header
+_EVENT_HEAD_BYTES = 16 << 10  # an event names itself before its body begins
 _QUIET_TICKS = 2
 
 
@@ -25,6 +27,7 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
     number, quiet = 1, 0
     unfinished = b""
     dropping = False  # the rest of an entry that is too long
+    is_event = False  # that entry is an audit event, whose body may look like other entries
     for chunk in chunks:
         if chunk is TICK:
             quiet += 1
@@ -35,7 +38,7 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
             continue
         quiet = 0
         if dropping:
-            chunk, dropping = _from_next_entry(unfinished + chunk)
+            chunk, dropping = _from_next_entry(unfinished + chunk, is_event)
             unfinished = b""
         if end := chunk.rfind(b"\n") + 1:
             lines, unfinished = b"".join((unfinished, memoryview(chunk)[:end])), chunk[end:]
@@ -44,7 +47,9 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
             continue
         unfinished += chunk
         if len(unfinished) > MAX_ENTRY_BYTES:
-            seam = _LAST_SEAM.match(unfinished, 1) if _may_hold_entry(unfinished) else None
+            is_event = shows_event(unfinished[:_EVENT_HEAD_BYTES].decode(errors="replace"))
+            has_seams = not is_event and _may_hold_entry(unfinished)
+            seam = _LAST_SEAM.match(unfinished, 1) if has_seams else None
             end, dropping = (seam.end(), False) if seam else (len(unfinished), True)
             if dropping:
                 warn(
@@ -61,11 +66,11 @@ def whole_texts(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
         yield TICK if lines is TICK else (lines[0], lines[1].decode(errors="replace"))
 
 
-def _from_next_entry(data: bytes) -> tuple[bytes, bool]:
+def _from_next_entry(data: bytes, is_event: bool) -> tuple[bytes, bool]:
     """What is left once the long entry has ended, and whether it still goes on."""
     newline = data.find(b"\n")
     end = len(data) if newline < 0 else newline
-    if _may_hold_entry(data) and (seam := _NEXT_SEAM.search(data, 0, end)):
+    if not is_event and _may_hold_entry(data) and (seam := _NEXT_SEAM.search(data, 0, end)):
         return data[seam.start() :], False
     return (data[-_SEAM_BYTES:], True) if newline < 0 else (data[newline:], False)
 

@@ -1,65 +1,41 @@
-"""A record with named fields, from JSON or a table row: Docker, journald, klog's JSON logging,
-zap, GKE, EKS, AKS, Loki, Elasticsearch. A new log store needs only its names in `_ROLES`."""
+"""A record with named fields, from JSON or a table's row: Docker, journald, klog's JSON logging,
+zap, GKE, EKS, AKS, Loki, Elasticsearch. `field_names` says what each field stands for."""
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from klog2otel.common.klog_format import KLOG_CLOCK, TRACE_MARK
+from klog2otel.common import times
+from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.common.text import well_formed
+from klog2otel.envelopes import audit_events, clouds, journal, loggers
+from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.context import FileContext
+from klog2otel.envelopes.dates import day_named_in, is_standard
+from klog2otel.envelopes.field_names import holds_body, role_of, severity_of
 from klog2otel.envelopes.line import Line, refined
-from klog2otel.envelopes.partials import Partials
 
-# Names in lower case without punctuation, the most trusted first. A name also matches the end
-# of a nested key: `resource.labels.pod_name` is `podname`.
-_ROLES = {
-    "message": "log msg message textpayload line raw body logs logmessage logentry content text",
-    "stamp": "ts sourcerealtimestamp sourcerealtimetimestamp time timestamp realtimetimestamp"
-    " timegenerated timegeneratedutc timeunixnano tsns date datetime",
-    "host": "hostname nodename kuberneteshost host node computer",
-    "namespace": "namespacename kubernetesnamespace podnamespace namespace",
-    "pod": "podname pod",
-    "container": "containername componentname container category",
-    "cluster": "clustername cluster",
-    "unit": "syslogidentifier systemdunit unit",
-    "instance": "logstreamname logstream pid instanceid",
-    "severity": "level severity",
-    "caller": "caller sourcelocationfile",
-    "partial": "containerpartialmessage partialmessage logtag",
-}
-_ROLE_OF = {
-    name: (role, rank) for role, names in _ROLES.items() for rank, name in enumerate(names.split())
-}
 _ORIGIN_ROLES = ("host", "namespace", "pod", "container", "cluster", "unit", "instance")
 _MAX_NESTING = 4
+_EMPTY = 1000  # added to the rank of a field with no value
+_DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _DOCKER_PART_BYTES = 16 << 10
-
-LOG_TEXT = re.compile(f"{TRACE_MARK}|{KLOG_CLOCK}")
 _ESCAPED_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
 
-Found = dict[str, tuple[int, Any]]
+
+class _Field(NamedTuple):
+    rank: int
+    key: str
+    value: Any
+    is_utc: bool = False
 
 
-@lru_cache(maxsize=4096)
-def role_of(key: str) -> tuple[str, int] | None:
-    parts = [re.sub(r"[^a-z0-9]", "", part) for part in key.lower().split(".")[-2:]]
-    if role := _ROLE_OF.get("".join(parts)):
-        return role
-    role = _ROLE_OF.get(parts[-1])
-    if role is None or parts[0] in ("annotations", "agent", "status", "responsestatus"):
-        return None
-    return role[0], role[1] + 100  # a field of the record itself outranks a nested one
+_Fields = dict[str, _Field]  # the best one for each role, and under `event` a nested audit event
 
 
-def severity_of(level: object) -> str:
-    letter = level[:1].upper() if isinstance(level, str) else "I"
-    return {"W": "W", "E": "E", "C": "E", "F": "F", "P": "F"}.get(letter, "I")
-
-
-def peel(line: Line, partials: Partials) -> bool:
+def peel(line: Line, context: FileContext) -> bool:
     """One JSON object on a line."""
     if not line.text.startswith("{"):
         return False
@@ -67,19 +43,30 @@ def peel(line: Line, partials: Partials) -> bool:
         record = orjson.loads(line.text.rstrip().removesuffix(","))
     except orjson.JSONDecodeError:
         return False
-    return unpack(record, line, partials, holds_block="Trace[" in line.text)
+    return unpack(record, line, context, bool(looks_like_log_text(line.text)))
 
 
-def unpack(record: Mapping[str, Any], line: Line, partials: Partials, holds_block: bool) -> bool:
-    """Put a record's message in `line`. False if it has none."""
-    if "auditID" in record:  # an audit event is a log's content, not its envelope
-        line.text, line.fields = "", record
+def unpack(
+    record: Mapping[str, Any], line: Line, context: FileContext, may_hold_log_text: bool = True
+) -> bool:
+    """Put a record's message, or the audit event that it is, in `line`. False if it has neither."""
+    if audit_events.is_event(record):
+        audit_events.hand_on(record, line, context)
         return True
-    found: Found = {}
-    _collect(record, "", found, 0)
-    message = _text_of(found["message"][1]) if "message" in found else None
-    if message is None or (holds_block and "Trace[" not in message):
-        message = _any_log_text(record, 0) or message
+    if journal.warn_of_null_message(record, line, context):
+        return True
+    fields = _fields_of(record)
+    is_logger_entry = "msg" in record and "kubernetes" not in record
+    if "event" in fields:
+        _read_stamp(record, fields, "", line, context, is_logger_entry)
+        _read_origin(fields, line)
+        audit_events.hand_on(fields["event"].value, line, context)
+        return True
+    message = _text_of(fields["message"].value) if "message" in fields else None
+    if message is None or (may_hold_log_text and not _is_content(message)):
+        other = _any_log_text(record, 0)
+        if other and (not is_logger_entry or begins_as_log_text(other)):
+            message = other
     if message is None:
         return False
     if "\x1b" in message:
@@ -87,41 +74,82 @@ def unpack(record: Mapping[str, Any], line: Line, partials: Partials, holds_bloc
     if "\r" in message:
         message = message.replace("\r\n", "\n").removesuffix("\r")
     line.text = well_formed(message.removesuffix("\n"))
-    if "stamp" in found and isinstance(stamp := found["stamp"][1], str | int | float):
-        line.stamp = stamp
-    if "caller" in found:
-        line.caller = str(found["caller"][1])
-    if "severity" in found:
-        line.severity = severity_of(found["severity"][1])
-    if "msg" in record and "kubernetes" not in record:
-        _as_logger_entry(record, line)
+    _read_stamp(record, fields, message, line, context, is_logger_entry)
+    if "caller" in fields:
+        line.caller = str(fields["caller"].value)
+    if "severity" in fields:
+        line.severity = severity_of(fields["severity"].value)
+    if is_logger_entry:  # a logger's keys belong to its message, and describe no origin
+        if "level" not in record and line.caller:
+            line.severity = "I" if "v" in record else "E"  # klog gives errors no verbosity
+        loggers.add_fields(record, line)
         return True
-    if told := {r: _name_of(found[r][1]) for r in _ORIGIN_ROLES if r in found}:
-        line.origin = refined(line.origin, **told)
-    unfinished = _is_partial(record, found, message, partials)
-    partials.join(line, str(record.get("stream")), unfinished)
+    _read_origin(fields, line)
+    unfinished = _is_partial(record, fields, message, context)
+    context.partials.join(line, str(record.get("stream")), unfinished)
     return True
 
 
-def has_message(record: Mapping[str, Any]) -> bool:
-    found: Found = {}
-    _collect(record, "", found, 0)
-    return "message" in found
+def has_content(record: Mapping[str, Any]) -> bool:
+    """Whether it is one record, rather than something that holds records."""
+    return audit_events.is_event(record) or bool({"message", "event"} & _fields_of(record).keys())
 
 
-def _collect(record: Mapping[str, Any], path: str, found: Found, depth: int) -> None:
+def _is_content(message: str) -> bool:
+    return bool(looks_like_log_text(message)) or shows_event(message)
+
+
+def _fields_of(record: Mapping[str, Any]) -> _Fields:
+    fields: _Fields = {}
+    _collect(record, "", fields, 0)
+    return fields
+
+
+def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) -> None:
     for key, value in record.items():
         if type(value) is dict:
-            if depth < _MAX_NESTING:
-                _collect(value, f"{key}.", found, depth + 1)
+            if "auditID" in value or "protoPayload" in value:
+                fields["event"] = _Field(0, key, value)
+            elif depth < _MAX_NESTING and not holds_body(key):
+                _collect(value, f"{key}.", fields, depth + 1)
         elif value is not None and (role := role_of(path + key)):
-            name, rank = role
-            if name == "message" and _text_of(value) is None:
+            if role.name == "message" and _text_of(value) is None:
                 continue
-            if value == "":
-                rank += 1000
-            if name not in found or rank < found[name][0]:
-                found[name] = rank, value
+            rank = role.rank + _EMPTY if value in ("", "-") else role.rank  # Kibana prints a dash
+            if role.name not in fields or rank < fields[role.name].rank:
+                fields[role.name] = _Field(rank, key, value, role.is_utc)
+
+
+def _read_stamp(
+    record: Mapping[str, Any],
+    fields: _Fields,
+    message: str,
+    line: Line,
+    context: FileContext,
+    is_logger_entry: bool,
+) -> None:
+    if (field := fields.get("stamp")) is None:
+        return
+    stamp = field.value if isinstance(field.value, int | float) else _text_of(field.value)
+    if stamp and not is_standard(stamp):
+        stamp = context.stamp_of(stamp, day_named_in(message))
+    if stamp and field.is_utc and times.instant_ns(stamp) is None:
+        stamp = f"{stamp}Z"
+    keeps_order = is_logger_entry or "MESSAGE" in record or record.keys() <= _DOCKER_KEYS
+    line.add_stamp(stamp or None, from_store=not keeps_order)
+
+
+def _read_origin(fields: _Fields, line: Line) -> None:
+    told = {role: _name_of(fields[role]) for role in _ORIGIN_ROLES if role in fields}
+    if container := told.get("container"):
+        is_gke_component = fields["container"].key.endswith("component_name")
+        told["container"] = clouds.container_named(container, is_gke_component)
+    if "cloud resource" in fields and not told.get("cluster"):
+        told["cluster"] = clouds.cluster_named_in(_name_of(fields["cloud resource"]) or "")
+    if told:
+        line.origin = refined(line.origin, **told)
+    if "stream" in fields and (stream := _name_of(fields["stream"])):
+        line.origin = clouds.with_stream(line.origin, stream)
 
 
 def _text_of(value: Any) -> str | None:
@@ -135,37 +163,33 @@ def _text_of(value: Any) -> str | None:
     return None
 
 
-def _name_of(value: Any) -> str | None:
-    name = str(value) if isinstance(value, int) else _text_of(value)
-    return name and well_formed(name)
+def _name_of(field: _Field) -> str | None:
+    name = str(field.value) if isinstance(field.value, int) else _text_of(field.value)
+    return well_formed(name) if name and field.rank < _EMPTY and name != "None" else None
 
 
 def _any_log_text(value: Any, depth: int) -> str | None:
-    """In a record of unknown shape, the text that looks like a log."""
+    """In a record of unknown shape, the longest text that looks like a log's."""
     if isinstance(value, str):
-        return value if LOG_TEXT.search(value) else None
-    inside = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        return value if looks_like_log_text(value) else None
     if depth > _MAX_NESTING:
         return None
-    texts = [text for item in inside if (text := _any_log_text(item, depth + 1))]
-    return (
-        "\n".join(dict.fromkeys(texts))
-        if isinstance(value, list)
-        else max(texts, key=lambda text: "Trace[" in text, default=None)
-    )
+    if isinstance(value, list):
+        texts = filter(None, (_any_log_text(item, depth + 1) for item in value))
+        return "\n".join(dict.fromkeys(texts))
+    if isinstance(value, dict) and not audit_events.is_event(value):
+        inside = (item for key, item in value.items() if not holds_body(key))
+        texts = filter(None, (_any_log_text(item, depth + 1) for item in inside))
+        return max(texts, key=len, default=None)
+    return None
 
 
-def _as_logger_entry(record: Mapping[str, Any], line: Line) -> None:
-    """A logger's keys belong to its message, and describe no origin."""
-    if "level" not in record and line.caller:
-        line.severity = "I" if "v" in record else "E"  # klog gives errors no verbosity
-    line.fields = record
-
-
-def _is_partial(record: Mapping[str, Any], found: Found, message: str, partials: Partials) -> bool:
-    if "partial" in found:
+def _is_partial(
+    record: Mapping[str, Any], fields: _Fields, message: str, context: FileContext
+) -> bool:
+    if "partial" in fields:
         last = record.get("CONTAINER_PARTIAL_LAST") or record.get("partial_last")
-        return found["partial"][1] in ("true", True, "P") and last != "true"
+        return fields["partial"].value in ("true", True, "P") and last != "true"
     if "log" not in record or "stream" not in record or message.endswith("\n"):
         return False
-    return partials.docker_marks_ends or len(message) == _DOCKER_PART_BYTES
+    return context.partials.docker_marks_ends or len(message) == _DOCKER_PART_BYTES

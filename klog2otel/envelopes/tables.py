@@ -3,24 +3,29 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.klog_format import LOG_TEXT, looks_like_log_text
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.common.ticks import TICK, Tick
-from klog2otel.envelopes import structured
+from klog2otel.envelopes import audit_events, structured
+from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.field_names import role_of
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import NumberedText, Warn
+from klog2otel.envelopes.rows import record_of_unnamed
+from klog2otel.envelopes.splitting import NumberedText
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
-_QUOTED_CELL = re.compile(
-    rf'(?:^|([,;\t|]) ?)"(?:{KLOG_CLOCK}[^"\n]{{0,300}})?Trace[^"\n]{{0,30}}""', re.M
-)
+_LONE_COLUMNS = ("@message", "log_s", "textPayload")  # any other word may be a title
+# Without a header, a table shows itself by log text in a cell whose quotes are doubled.
+_QUOTED_CELL = re.compile(rf'(?:^|([,;\t|]) ?)"{LOG_TEXT}[^"\n]{{0,330}}""(?![ ,;\t|]|$)', re.M)
 
 
 @dataclass(frozen=True)
@@ -28,28 +33,38 @@ class Table:
     separator: str
     columns: list[str]  # empty where there is no header
 
+    @cached_property
+    def message_column(self) -> int | None:
+        roles = {n: role for n, name in enumerate(self.columns) if (role := role_of(name))}
+        messages = (n for n, role in roles.items() if role.name == "message")
+        return min(messages, key=lambda n: roles[n].rank, default=None)
+
+    @cached_property
+    def has_event_columns(self) -> bool:
+        return audit_events.are_event_columns(self.columns)
+
 
 def find_table(sample: str) -> Table | None:
     for text in sample.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
-        if structured.LOG_TEXT.search(text) or text.startswith("{"):
+        if looks_like_log_text(text) or text.startswith("{") or '{"' in text:
             break
-        if not text.startswith("|") and (table := _header(text)):
+        if not text.startswith("|") and (table := _table_under(text)):
             return table
     if cell := _QUOTED_CELL.search(sample):
         return Table(cell[1] or _separator_after_first_cell(sample[cell.start() :]), [])
     return None
 
 
-def _header(text: str) -> Table | None:
+def _table_under(header: str) -> Table | None:
     with suppress(csv.Error):
-        rows = [
-            (s, next(csv.reader([text], delimiter=s, skipinitialspace=True), []))
+        tables = (
+            Table(s, next(csv.reader([header], delimiter=s, skipinitialspace=True), []))
             for s in _SEPARATORS
-        ]
-        separator, columns = max(rows, key=lambda row: len(row[1]))
-        roles = [role[0] for column in columns if (role := structured.role_of(column))]
-        if "message" in roles and len(columns) > 1:
-            return Table(separator, columns)
+        )
+        table = max(tables, key=lambda table: len(table.columns))
+        has_content = table.message_column is not None or table.has_event_columns
+        if has_content and (len(table.columns) > 1 or header.strip('"') in _LONE_COLUMNS):
+            return table
     return None
 
 
@@ -58,40 +73,79 @@ def _separator_after_first_cell(text: str) -> str:
     return closing[1] if closing else ","
 
 
-def lines(
-    runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler, warn: Warn
-) -> Iterator[Line]:
+class _FileLine(NamedTuple):
+    number: int
+    text: str
+
+
+class _FileLines:
+    """Feeds the CSV reader, and keeps the current row's lines so that they can be read again."""
+
+    def __init__(self, runs: Iterable[NumberedText | Tick]) -> None:
+        self._source = (
+            _FileLine(number, text)
+            for first_number, texts in (run for run in runs if run is not TICK)
+            for number, text in enumerate(io.StringIO(texts), first_number)
+        )
+        self._again: deque[_FileLine] = deque()
+        self.of_row: list[_FileLine] = []
+
+    def __iter__(self) -> "_FileLines":
+        return self
+
+    def __next__(self) -> str:
+        self.of_row.append(self._again.popleft() if self._again else next(self._source))
+        return self.of_row[-1].text
+
+    def end_row_at_its_first_line(self) -> None:
+        self._again.extendleft(reversed(self.of_row[1:]))
+
+
+def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ENTRY_BYTES))
-    texts = (
-        row for run in runs if run is not TICK for row in io.StringIO(run[1].replace("\r", ""))
-    )
-    reader = csv.reader(texts, delimiter=table.separator, skipinitialspace=_pads_cells(table))
+    source = _FileLines(runs)
+    reader = csv.reader(source, delimiter=table.separator, skipinitialspace=table.separator != "\t")
+    is_under_header = not table.columns
     while True:
-        line = Line("", reader.line_num + 1, peeler.origin)
+        source.of_row.clear()
         try:
-            cells = next(islice(reader, 1), None)
-        except csv.Error as error:
-            warn(line.number, f"this row cannot be read: {error}")
-            continue
-        if cells is None:
+            cells = next(reader)
+        except StopIteration:
             break
-        record = _record(cells, table)
-        found = structured.unpack(record, line, peeler.partials, holds_block=True)
-        if found and not line.held and cells != table.columns and peeler.peel(line):
+        except csv.Error as error:
+            peeler.context.warn(source.of_row[0].number, f"this row cannot be read: {error}")
+            continue
+        is_header = [cell.strip() for cell in cells] == [name.strip() for name in table.columns]
+        is_under_header = is_under_header or is_header
+        if is_header or not is_under_header or not any(cells):
+            continue
+        first = source.of_row[0]
+        line = Line("", first.number, peeler.origin)
+        if _is_damaged_event(cells, source.of_row, table):
+            audit_events.hand_on_damaged(line)
+            source.end_row_at_its_first_line()
+            yield line
+        elif structured.unpack(_record(cells, table), line, peeler.context) and peeler.peel(line):
             yield line
     yield from peeler.leftovers()
 
 
-def _pads_cells(table: Table) -> bool:
-    return table.separator != "\t"
+def _is_damaged_event(cells: list[str], row: list[_FileLine], table: Table) -> bool:
+    """An event takes one line and fills its row. A cut one runs on into the next row."""
+    missing = len(table.columns) - len(cells)
+    fits = missing == 0 or (missing < 0 and not any(cells[missing:])) or not table.columns
+    if fits and len(row) == 1:
+        return False
+    if table.has_event_columns:
+        return not fits and len(cells) > 1
+    return (len(row) > 1 or missing > 0) and shows_event(row[0].text)
 
 
-def _record(cells: list[str], table: Table) -> dict[str, str]:
-    extra = len(cells) - len(table.columns)
-    if table.columns and extra > 0 and any(cells[-extra:]):  # the message was not quoted
-        roles = [(structured.role_of(column) or ("",))[0] for column in table.columns]
-        at = roles.index("message")
+def _record(cells: list[str], table: Table) -> dict[str, Any]:
+    if not table.columns:
+        return record_of_unnamed(cells)
+    extra, at = len(cells) - len(table.columns), table.message_column
+    if at is not None and extra > 0 and any(cells[-extra:]):  # the message was not quoted
         cells[at : at + extra + 1] = [table.separator.join(cells[at : at + extra + 1])]
-    names = [name or f"#{index}" for index, name in enumerate(table.columns)]
-    names += (f"#{index}" for index in range(len(names), len(cells)))
+    names = (name.strip() or f"#{index}" for index, name in enumerate(table.columns))
     return dict(zip(names, cells, strict=False))

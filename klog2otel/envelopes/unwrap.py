@@ -2,68 +2,158 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import closing
+from itertools import chain, islice
 
+from klog2otel.common.limits import LOOKAHEAD_BYTES
+from klog2otel.common.scratch import Spool
 from klog2otel.common.ticks import TICK, Tick
-from klog2otel.envelopes import documents, sections, tables
+from klog2otel.common.times import OUT_OF_ORDER, instant_ns
+from klog2otel.envelopes import (
+    audit_marks,
+    disorder,
+    documents,
+    journal,
+    sections,
+    sorting,
+    tables,
+)
 from klog2otel.envelopes.bulk import UnreadLines, in_bulk
+from klog2otel.envelopes.context import FileContext, Note
+from klog2otel.envelopes.dates import Dates
 from klog2otel.envelopes.line import Line
-from klog2otel.envelopes.order import find_disorder, oldest_first
 from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import Warn, whole_lines, whole_texts
+from klog2otel.envelopes.splitting import NumberedBytes, Warn, whole_lines, whole_texts
 from klog2otel.envelopes.wrapping import find_wrapping, rejoined
 from klog2otel.records.origin import Origin
 
 _SAMPLE_BYTES = 128 << 10
 _SAMPLE_LINES = 100
+_PROBES = 128  # lines, spread evenly over the head
 
-# Lines that say how to read later ones, so they are never skipped. CRI marks a split line with P.
-MARKERS = (*sections.MARKERS, "stderr P", "stdout P")
+# Lines with these say how to read later ones, or are counted, so they are never skipped.
+# CRI marks a split line with P.
+MARKERS = (*sections.MARKERS, *journal.MARKERS, *audit_marks.MARKERS, "stderr P", "stdout P")
+
+Content = UnreadLines | Line | Tick
 
 
 class Shape:
-    """How one file is wrapped."""
+    """How one file is wrapped.
 
-    def __init__(self, head: bytes, origin: Origin) -> None:
-        sample = head[:_SAMPLE_BYTES].decode(errors="replace")
-        self._origin = origin
-        self._docker_marks_ends = '\\n","stream"' in sample or '\\n", "stream"' in sample
-        self._document = documents.is_document(sample)
-        self._table = None if self._document else tables.find_table(sample)
-        plain = not (self._document or self._table)
-        self._wrapping = find_wrapping(sample) if plain else None
-        first_lines = self.lines([head[:_SAMPLE_BYTES]], lambda *_: None)
-        self.sample = list(
-            islice((line for line in first_lines if line is not TICK), _SAMPLE_LINES)
+    A store's export is always put in order. A log that a process or its runtime wrote, and any
+    live log, is read as it comes unless its head is out of order.
+    """
+
+    def __init__(self, head: bytes, origin: Origin, is_live: bool = False) -> None:
+        text = self._text = head[:_SAMPLE_BYTES].decode(errors="replace")
+        self._origin, self._is_live = origin, is_live
+        self._is_small = len(head) < LOOKAHEAD_BYTES
+        self._dates = Dates()
+        self._docker_marks_ends = '\\n","stream"' in text or '\\n", "stream"' in text
+        self._is_document = documents.is_document(text)
+        self._table = None if self._is_document else tables.find_table(text)
+        has_records = self._is_document or self._table is not None
+        self._wrapping = None if has_records else find_wrapping(text)
+        self._allows_bulk = not (has_records or self._wrapping)
+
+        first_lines = self._lines([head[:_SAMPLE_BYTES]], self._silent_peeler())
+        self.sample = list(islice(_without_ticks(first_lines), _SAMPLE_LINES))
+        self._is_stamped = disorder.are_stamped(self.sample)
+        self._is_export = has_records or disorder.are_from_store(self.sample)
+        self._is_backwards = not self._is_stamped and disorder.are_backwards(self.sample)
+        self._is_out_of_order = self._is_stamped and (
+            disorder.are_shuffled(self.sample)
+            or (not self._is_export and disorder.are_misplaced_parts(self._probes(head)))
         )
-        self._disorder = find_disorder(self.sample)
 
     @property
     def ordered(self) -> bool:
-        """Whether lines come as they were written. A store shuffles those of one millisecond."""
-        return not (self._document or self._table or self._disorder)
+        """Whether lines come as they were written. Sorting cannot restore the order of all."""
+        return not (self._is_export or self._is_backwards or self._is_out_of_order)
 
-    def lines(self, chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Line | Tick]:
+    def contents(self, chunks: Iterable[bytes | Tick], warn: Warn, note: Note) -> Iterator[Content]:
+        """Oldest first, and in bulk where the shape allows."""
+        peeler = self._peeler(warn, note)
+        if self._is_backwards:
+            return sorting.backwards(_without_ticks(self._lines(chunks, peeler)))
+        may_be_unordered = self._is_stamped and self._is_export and not self._is_live
+        if may_be_unordered and self._allows_bulk and not (self._is_small or self._is_out_of_order):
+            return self._sorted_if_need_be(whole_lines(chunks, warn), peeler)
+        if may_be_unordered or self._is_out_of_order:
+            return sorting.oldest_first(_without_ticks(self._lines(chunks, peeler)))
+        if not self._allows_bulk:
+            return self._lines(chunks, peeler)
+        runs = whole_lines(chunks, warn)
+        return in_bulk(self._watched(runs, peeler.context) if self._is_stamped else runs, peeler)
+
+    def _lines(self, chunks: Iterable[bytes | Tick], peeler: Peeler) -> Iterator[Line | Tick]:
         """In the file's own order."""
-        peeler = self._new_peeler()
-        if self._document:
+        if self._is_document:
             data = (chunk for chunk in chunks if chunk is not TICK)
-            return documents.lines(codecs.iterdecode(data, "utf-8", "replace"), peeler)
-        texts = whole_texts(chunks, warn)
+            return documents.lines(codecs.iterdecode(data, "utf-8", "replace"), peeler, self._text)
+        texts = whole_texts(chunks, peeler.context.warn)
         if self._table:
-            return tables.lines(texts, self._table, peeler, warn)
+            return tables.lines(texts, self._table, peeler)
         return peeler.lines(rejoined(texts, self._wrapping) if self._wrapping else texts)
 
-    def contents(
-        self, chunks: Iterable[bytes | Tick], warn: Warn
-    ) -> Iterator[UnreadLines | Line | Tick]:
-        """Oldest first, and in bulk where the shape allows."""
-        if self._disorder:
-            return oldest_first(self.lines(chunks, warn), self._disorder)
-        if self._document or self._table or self._wrapping:
-            return self.lines(chunks, warn)
-        return in_bulk(whole_lines(chunks, warn), self._new_peeler())
+    def _sorted_if_need_be(
+        self, runs: Iterator[NumberedBytes | Tick], peeler: Peeler
+    ) -> Iterator[Content]:
+        """The export waits in a temporary file until it is known to be in order, or not."""
+        stamped = next(line for line in self.sample if line.outer_stamp is not None)
+        check = disorder.OrderCheck(self._text.split("\n")[stamped.number - 1], stamped)
+        with closing(Spool[NumberedBytes](lambda run: len(run[1]))) as spool:
+            for run in runs:
+                assert run is not TICK
+                spool.extend([run])
+                check.add(run[1])
+                if not check.is_in_order:
+                    break
+            every_run = chain(chain.from_iterable(spool.drain()), runs)
+            if check.is_in_order:
+                yield from in_bulk(every_run, peeler)
+            else:
+                whole_runs = (run for run in every_run if run is not TICK)
+                texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)
+                yield from sorting.oldest_first(_without_ticks(peeler.lines(texts)))
 
-    def _new_peeler(self) -> Peeler:
-        return Peeler(self._origin, Partials(self._docker_marks_ends))
+    def _watched(
+        self, runs: Iterable[NumberedBytes | Tick], context: FileContext
+    ) -> Iterator[NumberedBytes | Tick]:
+        """Says so if a log that is read as it comes goes back in time, too late to be sorted."""
+        latest: dict[Origin, int] = {}
+        for run in runs:
+            if run is not TICK and (line := self._line_at(run[1], 0)):
+                time = instant_ns(line.outer_stamp)
+                if time and time < latest.get(line.origin, 0) - OUT_OF_ORDER:
+                    context.note(
+                        "it goes back in time, and is read in its own order; if it was joined"
+                        " from several files, give those instead"
+                    )
+                latest = {line.origin: time} if time else latest
+            yield run
+
+    def _probes(self, head: bytes) -> Iterator[Line]:
+        if not self._allows_bulk or any(mark.encode() in head for mark in sections.MARKERS):
+            return
+        places = range(0, len(head), len(head) // _PROBES + 1)
+        for start in dict.fromkeys(head.rfind(b"\n", 0, place) + 1 for place in places):
+            if line := self._line_at(head, start):
+                yield line
+
+    def _line_at(self, data: bytes, start: int) -> Line | None:
+        text = data[start : max(data.find(b"\n", start), start)].decode(errors="replace")
+        return self._silent_peeler().line(text, 0)
+
+    def _silent_peeler(self) -> Peeler:
+        return self._peeler(lambda _line, _message: None, lambda _message: None)
+
+    def _peeler(self, warn: Warn, note: Note) -> Peeler:
+        partials = Partials(self._docker_marks_ends, warn)
+        return Peeler(self._origin, FileContext(partials, self._dates, warn, note))
+
+
+def _without_ticks(lines: Iterable[Line | Tick]) -> Iterator[Line]:
+    return (line for line in lines if line is not TICK)

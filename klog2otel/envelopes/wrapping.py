@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.klog_format import LOG_TEXT, looks_like_log_text
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.splitting import NumberedText
-from klog2otel.envelopes.structured import LOG_TEXT
 
 _WIDTHS = range(40, 400)
 _RAGGED = 2  # columns that a full row may fall short by
 _OPENING_LENGTH = 12
-_CERTAIN_OPENING = re.compile(rf'{KLOG_CLOCK}|Trace\[[0-9]+\]:|\{{"(?:level|ts|log)"|```')
+_CERTAIN_OPENING = re.compile(rf'{LOG_TEXT}|\{{"(?:level|ts|log)"|```')
 _SHAPE = str.maketrans("123456789", "000000000")
 
 
@@ -53,25 +52,26 @@ def _opening(text: str) -> str:
 
 
 def find_wrapping(sample: str) -> Wrapping | None:
+    """Tries wrapping at spaces first, and then wrapping at the commonest width of long rows."""
     rows = sample.split("\n")
     widest = max(rows, key=len)
-    if len(widest) not in _WIDTHS and LOG_TEXT.search(widest):
+    if len(widest) not in _WIDTHS and looks_like_log_text(widest):
         return None
-    places = [place for place, row in enumerate(rows) if LOG_TEXT.search(row)]
+    places = [place for place, row in enumerate(rows) if looks_like_log_text(row)]
     if not places:
         return None
-    marked = [rows[place] for place in places]
-    margin = re.sub(r"(?s)[^> ].*", "", os.path.commonprefix(marked))
-    longest = max(map(len, marked))
+    log_rows = [rows[place] for place in places]
+    margin = re.sub(r"(?s)[^> ].*", "", os.path.commonprefix(log_rows))
+    longest = max(map(len, log_rows))
     lengths = Counter(len(row) for row in rows if len(row) >= longest and len(row) in _WIDTHS)
     if not lengths:
         return None
     log = rows[places[0] : places[-1] + 1]
-    of_words = max(
-        len(row) for row in log if " " in row.removeprefix(margin) or LOG_TEXT.search(row)
+    widest_text = max(
+        len(row) for row in log if " " in row.removeprefix(margin) or looks_like_log_text(row)
     )
-    keeps_words = max(map(len, log)) > of_words
-    if of_words in _WIDTHS and (wrapping := _at_width(rows, of_words, margin, keeps_words)):
+    keeps_words = max(map(len, log)) > widest_text
+    if widest_text in _WIDTHS and (wrapping := _at_width(rows, widest_text, margin, keeps_words)):
         dropped = [
             wrapping.joint(*pair) == " "
             for pair in pairwise(log)
@@ -97,7 +97,7 @@ def _at_width(rows: list[str], width: int, margin: str, keeps_words: bool) -> Wr
     ]
     # Whole lines of one length end alike, and are followed by whole lines.
     endings = {before[-8:].translate(_SHAPE) for before, _ in breaks}
-    has_rests = any(not LOG_TEXT.search(after) for _, after in breaks)
+    has_rests = any(not looks_like_log_text(after) for _, after in breaks)
     return wrapping if len(endings) >= 2 and has_rests else None
 
 
@@ -110,7 +110,8 @@ def rejoined(
         if run is TICK:
             yield TICK
             continue
-        for number, row in enumerate(run[1].removesuffix("\n").split("\n"), run[0]):
+        first_number, rows = run
+        for number, row in enumerate(rows.removesuffix("\n").split("\n"), first_number):
             joint, before = wrapping.joint(before, row), row
             if joint is not None and len(parts) * wrapping.width < MAX_ENTRY_BYTES:
                 parts += (joint, row.removeprefix(wrapping.margin))

@@ -91,7 +91,8 @@ class Logs:
                 with closing(chunks):
                     opening = (yield from opened_live(chunks)) if self._stop else opened(chunks)
                     if self._is_readable(source, opening):
-                        shape = Shape(opening.head, origin_of_path(source.name))
+                        is_live = self._stop is not None
+                        shape = Shape(opening.head, origin_of_path(source.name), is_live)
                         reader = self._reader_for(source, opening, shape, is_first_part)
                         is_first_part = False
                         yield from self._read(reader, source, opening, shape)

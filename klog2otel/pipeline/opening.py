@@ -21,8 +21,9 @@ _ETCD = re.compile(
     rb"| [IWN] \| (?:etcd|wal|mvcc|raft|embed)"
 )
 _KLOG = re.compile(rf'{KLOG_CLOCK}\s|\.go:\d+\\*",\s?\\*"(?:msg|level)'.encode())
-_COMPANION_MARKS = (b"stageTimestamp", b"requestReceivedTimestamp", b"took too long", b"Slow SQL")
-_LOG_MARKS = (b".go", b"Trace", b"cloudaudit.googleapis.com", b"StageReceivedTime")
+_AUDIT_MARKS = (b"stageTimestamp", b"ReceivedTime", b"protoPayload")
+_COMPANION_MARKS = (*_AUDIT_MARKS, b"took too long", b"Slow SQL")
+_LOG_MARKS = (b".go", b"Trace", *_AUDIT_MARKS)
 _LAST_WORDS = re.compile(rb"(?m)^(?:\S+ stderr F )?(?:Error|panic): ")
 _LIVE_LOOKAHEAD_TICKS = 2
 

@@ -26,6 +26,7 @@ from klog2otel.records.provenance import Activity, LogRead
 from klog2otel.records.stalls import Stall
 from klog2otel.report import Report
 from klog2otel.sources.bundles import logs_in
+from klog2otel.sources.recording import Recording
 from klog2otel.sources.rotation import log_name
 from klog2otel.sources.source import Source
 
@@ -37,14 +38,25 @@ class Run:
         """`growing` names the files whose cut end is not final."""
         self._settings, self._report = settings, report
         self._servers, self._growing = servers, growing
+        self._pipe: Recording | None = None
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
         """If a log's year or zone shows only after some of its lines, all is read once more."""
         bytes_before, may_repeat = self._report.bytes_read, all(s.rereadable for s in sources)
-        if corrections := (yield from self._attempt(sources, {}, may_repeat)):
-            self._report.bytes_read = bytes_before
-            self._servers.clear()
-            yield from self._attempt(sources, corrections, may_repeat=False)
+        if len(sources) == 1 and not may_repeat:
+            self._pipe = Recording(sources[0])
+            sources, may_repeat = [self._pipe.source], True
+        try:
+            if corrections := (yield from self._attempt(sources, {}, may_repeat)):
+                self._report.bytes_read = bytes_before
+                self._servers.clear()
+                yield from self._attempt(sources, corrections, may_repeat=False)
+        finally:
+            self._stop_recording()
+
+    def _stop_recording(self) -> None:
+        if self._pipe:
+            self._pipe.stop()
 
     def _attempt(
         self, sources: list[Source], known: Mapping[str, Correction], may_repeat: bool
@@ -58,7 +70,10 @@ class Run:
             for records in logs.records(logs_in(sources, logs.on_fault)):
                 assert records is not TICK
                 records = stages.index(records)
+                may_repeat &= self._pipe is None or self._pipe.is_whole
                 if is_streaming:
+                    if not known:  # a second reading is reading the copy
+                        self._stop_recording()
                     yield from stages.diagnose(records)
                     continue
                 waiting.extend(records)

@@ -1,5 +1,5 @@
-"""Printed clocks have no zone, and klog's has no year. This supplies both, and says when it
-had to assume. Nothing here comes from the converting machine, except "not in the future"."""
+"""Printed clocks have no zone, and klog's has no year. This supplies both, and records when it
+had to assume one. The zone of the machine that runs it plays no part."""
 
 from datetime import UTC, tzinfo
 from functools import lru_cache
@@ -63,7 +63,8 @@ class Clock:
         self._offset = offset
         self._near_ns = near_ns  # a local time close to the next line's
         self._last_ns: int | None = None
-        self._minutes: tuple[str, str, int] | None = None  # a stamp like the last tells no news
+        self._minutes: tuple[str, str, int] | None = None  # those of the last stamp and clock
+        self._console_ahead_ns = 0  # a console may print stamps in its viewer's zone, unnamed
         self.year_assumed = year_assumed
         self._knows_day = knows_day
         self._assumed_ns: int | None = None  # the first local time whose year was assumed
@@ -110,11 +111,15 @@ class Clock:
         return local - self.offset_at(local, line.stamp)
 
     def instant_of(self, line: Line) -> int | None:
-        """The time of a line with no klog header. A stamp with no zone is in the log's."""
+        """The time of a line with no klog header."""
         parts = None if line.stamp is None else times.split_stamp(line.stamp)
         if parts and parts[1] is not None:
             return parts[0] - parts[1]
-        local = parts[0] if parts else line.local_time and self.local_of_klog(line.local_time)
+        if parts:
+            is_consoles = line.from_store and line.stamp is line.outer_stamp
+            local: int | None = parts[0] - (self._console_ahead_ns if is_consoles else 0)
+        else:
+            local = self.local_of_klog(line.local_time) if line.local_time else None
         return local - self.offset_at(local, None) if local else None
 
     def local_of_klog(self, day_and_time: str, stamp: Stamp | None = None) -> int | None:
@@ -123,6 +128,9 @@ class Clock:
             stamped = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), parts[0])
             if stamped and abs(stamped - parts[0]) < 2 * DAY:
                 self._near_ns, self.year_assumed = parts[0], False
+                if parts[1] is None:
+                    ahead = parts[0] - stamped - times.time_of_day_ns(day_and_time[5:])
+                    self._console_ahead_ns = round(ahead / QUARTER) * QUARTER
         midnight = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), self._near_ns)
         if midnight is None:
             return None

@@ -73,7 +73,10 @@ class LogReader:
         def warn(line: int, message: str) -> None:
             self._emit(Notice("warning", message, file, line))
 
-        for content in shape.contents(chunks, warn):
+        def note(message: str) -> None:
+            self._emit(Notice("note", message, file))
+
+        for content in shape.contents(chunks, warn, note):
             if content is TICK:
                 scanner.assembler.tick()
                 self._take(scanner.assembler.release())

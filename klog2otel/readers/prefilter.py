@@ -10,11 +10,10 @@ from typing import Any
 from klog2otel.common.klog_format import DAY_AND_TIME, KLOG_CLOCK
 from klog2otel.envelopes import unwrap
 from klog2otel.readers import entry_reader, httplog
-from klog2otel.readers.audit import events
 
 _PATTERNS = (
     *(re.escape(marker) for marker in (*entry_reader.MARKERS, *entry_reader.SOURCE_FILES)),
-    *(re.escape(marker) for marker in (*unwrap.MARKERS, *events.MARKERS, "Trace")),
+    *(re.escape(marker) for marker in (*unwrap.MARKERS, "Trace")),
     httplog.NOTABLE,
     f"[WEF]{DAY_AND_TIME}",
     # Other loggers' lines may be errors with no sign of it, and may tell the zone.

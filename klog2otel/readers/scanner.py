@@ -17,7 +17,6 @@ from klog2otel.common.klog_format import (
 )
 from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.envelopes.line import Line
-from klog2otel.readers.audit.events import is_audit_event
 from klog2otel.readers.blocks import grammar
 from klog2otel.readers.blocks.assembler import Assembler
 from klog2otel.readers.blocks.draft import KlogHeader
@@ -85,7 +84,7 @@ class Scanner:
 
     def scan_line(self, line: Line) -> Iterator[Block | Entry]:
         assembler, text = self.assembler, line.text
-        if is_audit_event(line):  # its body may hold anything, so it is never searched
+        if line.is_audit_event:
             place = assembler.file, line.number
             assembler.position += _AUDIT_EVENT_WEIGHT
             assembler.waiting.append(

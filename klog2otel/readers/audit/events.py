@@ -10,19 +10,11 @@ from typing import Annotated
 from msgspec import Meta, Struct, field, json
 
 from klog2otel.common import times
-from klog2otel.envelopes.line import Line
 from klog2otel.readers import answered
 from klog2otel.readers.answered import clipped, length_ns
 from klog2otel.records.operations import Answer, Latencies, Operation
 from klog2otel.records.provenance import Place, Writer
 
-MARKERS = ("auditID", "stageTimestamp", "audit.k8s.io/")
-
-_DAMAGED = re.compile(
-    r'^\{"kind": ?"Event", ?"apiVersion": ?"audit\.'
-    r'|"(?:stageTimestamp|requestReceivedTimestamp)": ?"'
-    r'|"auditID": ?"[^"]*", ?"stage"'
-).search
 _LATENCY = "apiserver.latency.k8s.io/"
 _MUTATION = "mutation.webhook.admission.k8s.io/"
 _WEBHOOK_NAME = re.compile(r'"webhook": ?"([^"]{1,253})"')
@@ -72,13 +64,6 @@ class Details(Struct, rename="camel"):
 
 Rest = bytes | Details  # the rest of an event: its line, if that has not been read yet
 _DETAILS = json.Decoder(Details)
-
-
-def is_audit_event(line: Line) -> bool:
-    """Whether a line is an event, or what damage has left of one."""
-    if line.fields is not None:
-        return not line.text and "auditID" in line.fields
-    return '":' in line.text and bool(_DAMAGED(line.text))
 
 
 def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Operation:

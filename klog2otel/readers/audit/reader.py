@@ -7,6 +7,7 @@ import stringzilla
 
 from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.envelopes.gke_audit import IS_PARTIAL_LOG
 from klog2otel.readers.audit.events import Details, Event
 from klog2otel.readers.audit.server import AuditedServer
 from klog2otel.readers.entries import Entry
@@ -52,6 +53,7 @@ class AuditReader:
                 cause = str(error)
             else:
                 server = self._server(entry.origin)
+                server.counts_requests = IS_PARTIAL_LOG not in entry.fields
                 if not server.is_late_arrival(event):
                     server.add([event], lambda _: details, entry.file, entry.line)
                 return

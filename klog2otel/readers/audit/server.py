@@ -35,6 +35,7 @@ class AuditedServer:
         self._lengths: defaultdict[str, list[timedelta]] = defaultdict(list)  # by user agent
         self._refusals: defaultdict[str, list[int]] = defaultdict(list)
         self._counted = 0
+        self.counts_requests = True
 
     def is_late_arrival(self, event: Event) -> bool:
         """A log store may put a request's arrival after its answer."""
@@ -145,7 +146,7 @@ class AuditedServer:
             if codes := self._refusals.get(agent):
                 load.throttled += codes.count(429)
                 load.failed += len(codes) - codes.count(429)
-        if loads:
+        if loads and self.counts_requests:
             start = times.from_datetime(self._period_start)
             self._emit(Traffic(self._writer, start, list(loads.values())))
         self._lengths.clear()

@@ -48,7 +48,7 @@ def in_printed_order(rows: list[Row]) -> list[Row] | None:
         for candidate in (rows[::-1], rows, by_clock)
         if by_brackets(candidate)[1] == 0 and _indents_agree(candidate)
     ]
-    return min(sound, key=_steps_back, default=None)
+    return min(sound, key=steps_back, default=None)
 
 
 def _rank_in_tie(row: Row) -> tuple[int, int]:
@@ -59,7 +59,7 @@ def _indents_agree(rows: Sequence[Row]) -> bool:
     return not any(row.indent for row in rows) or by_indent(rows) == by_brackets(rows)[0]
 
 
-def _steps_back(rows: Sequence[Row]) -> int:
+def steps_back(rows: Sequence[Row]) -> int:
     """How often a clock is earlier than that of the sibling before it."""
     latest: dict[int, int] = {}
     count = 0

@@ -16,6 +16,7 @@ _ROLES = {
         "GetToList etcd3",
         "Listing from storage done",
         "TransformToStorage succeeded",
+        "TransformFromStorage",
     ),
     Role.WEBHOOK: WEBHOOK_CALLS,
     Role.SERIALIZATION: (
@@ -24,6 +25,7 @@ _ROLES = {
         "Encode succeeded",
         "decode succeeded",
         "Decode succeeded",
+        "Decode failed",
         "SerializeObject",
         "Write call",
         "Writing http response done",

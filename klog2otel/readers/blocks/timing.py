@@ -15,6 +15,7 @@ from klog2otel.readers.blocks import grammar, nesting, zero_seconds
 from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
 from klog2otel.readers.blocks.names import WEBHOOK_CALLS
 from klog2otel.readers.blocks.timed import Block, Item
+from klog2otel.readers.blocks.unshuffling import look_shuffled, unshuffled
 
 _STRAY = 10 * SECOND  # a clock further outside its block belongs to another
 _CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
@@ -91,8 +92,8 @@ def _printed_moments(rows: Sequence[Row], local_start: int) -> list[int]:
 
 def _structure(rows: list[Row], draft: Draft) -> tuple[list[Row], list[int], bool]:
     """The rows in order, their parents, and whether their brackets can be trusted."""
-    if draft.shuffled or (draft.from_store and nesting.by_brackets(rows)[1] != 0):
-        ordered = nesting.in_printed_order(rows)
+    if draft.shuffled or (draft.from_store and look_shuffled(rows)):
+        ordered = unshuffled(rows)
         if ordered is None and draft.shuffled:
             draft.damage = "its lines are out of order"
             return rows, [0] * len(rows), False

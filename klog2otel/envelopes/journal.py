@@ -1,14 +1,20 @@
-"""syslog, and journalctl's short formats."""
+"""syslog, journalctl's short formats, and the messages that journalctl leaves out."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
-from klog2otel.common.klog_format import TIME_OF_DAY
+from klog2otel.common.klog_format import LOG_TEXT, TIME_OF_DAY
 from klog2otel.common.times import MONTHS
+from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.line import Line, refined
-from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.stamps import DATE_AND_TIME, ZONE
 
-_TIME = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,9})?"
+MARKERS = ('"MESSAGE":null', '"MESSAGE": null', '"MESSAGE" : null', " blob data]")
+
+_LEFT_OUT = "journalctl left this message out; export the journal again with --all"
+_BLOB = re.compile(r"\[[0-9.]{1,8}[BKM] blob data\]")
+_TIME = rf"{TIME_OF_DAY}(?:\.[0-9]{{1,9}})?"
 LOCAL_TIME = rf"[^\s\d][^\s]{{1,9}} [ 0-9]?[0-9] {_TIME}"  # the month may be in any language
 
 # Aug  7 13:40:57 edge-1 k3s[5120]: message
@@ -18,7 +24,8 @@ _SHORT = re.compile(
     rf"|({DATE_AND_TIME}{ZONE}|[0-9]{{10}}\.[0-9]{{6}})"  # short-iso, rsyslog; short-unix
     rf"|[A-Za-z]{{2,3}} ({DATE_AND_TIME} [\w+-]{{1,6}})"  # short-full
     r"|\[ {0,6}[0-9]{1,9}\.[0-9]{6}\]"  # short-monotonic
-    r") ([A-Za-z0-9][\w.-]{0,252}) (?!Trace\[)([\w./@()-]{1,200})(?:\[([0-9]{1,10})\])?:(?: |$)"
+    rf") ([A-Za-z0-9][\w.-]{{0,252}}) (?!{LOG_TEXT})"
+    r"([\w./@()-]{1,200})(?:\[([0-9]{1,10})\])?:(?: |$)"
 )
 _ENGLISH_TIME = re.compile(rf"({'|'.join(MONTHS)}) ([ 0-9]?[0-9]) ({TIME_OF_DAY})")
 # <30>1 2024-03-01T10:00:00.123+01:00 edge-1 k3s 5120 - - message
@@ -28,14 +35,25 @@ _RFC_5424 = re.compile(
 )
 
 
-def peel(line: Line, _: Partials) -> bool:
+def peel(line: Line, context: FileContext) -> bool:
     match = _SHORT.match(line.text) or _RFC_5424.match(line.text)
     if not match:
         return False
     stamp, full_stamp, host, unit, pid = match.groups()
-    line.stamp = stamp or full_stamp or line.stamp
+    line.add_stamp(stamp or full_stamp or None)
     if local := _ENGLISH_TIME.match(line.text):
         line.local_time = f"{MONTHS[local[1]]:02}{int(local[2]):02} {local[3]}"
     line.origin = refined(line.origin, host=host, unit=unit, instance=pid)
     line.text = line.text[match.end() :]
+    if _BLOB.fullmatch(line.text):
+        context.warn(line.number, _LEFT_OUT)
+        line.withheld = True
     return True
+
+
+def warn_of_null_message(record: Mapping[str, Any], line: Line, context: FileContext) -> bool:
+    """Without `--all`, journalctl's JSON has null for a message of more than 4096 bytes."""
+    if record.get("MESSAGE", "") is None:
+        context.warn(line.number, _LEFT_OUT)
+        line.withheld = True
+    return line.withheld

@@ -1,0 +1,128 @@
+"""Audit events, handed on in Kubernetes' own shape whichever store held them.
+
+Only the fields in `_KEPT` are handed on, so that no request or response body goes any further.
+"""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from klog2otel.common import times
+from klog2otel.envelopes import gke_audit
+from klog2otel.envelopes.clouds import cluster_named_in
+from klog2otel.envelopes.context import FileContext
+from klog2otel.envelopes.field_names import names_utc, without_suffix
+from klog2otel.envelopes.line import Line, refined
+from klog2otel.records.provenance import API_SERVER
+
+_BEGINNING = '{"kind":"Event","apiVersion":"audit.'
+
+_TEXTS = ("auditID", "stage", "requestURI", "verb", "userAgent")
+_TIMES = ("requestReceivedTimestamp", "stageTimestamp")
+_OBJECTS = ("user", "sourceIPs", "objectRef", "responseStatus", "annotations")
+_KEPT = (*_TEXTS, *_TIMES, *_OBJECTS)
+# The AKSAudit tables capitalise Kubernetes' names, and rename the two times.
+_FIELD_OF_COLUMN = {name.lower(): name for name in _KEPT} | {
+    "requestreceivedtime": "requestReceivedTimestamp",
+    "stagereceivedtime": "stageTimestamp",
+}
+_IDENTIFYING_KEYS = ("auditID", "AuditId", "RequestReceivedTime", "RequestReceivedTime [UTC]")
+_HAS_SECONDS = re.compile(r":[0-9]{2}:[0-9]{2}")
+
+
+def is_event(record: Mapping[str, Any]) -> bool:
+    return any(map(record.get, _IDENTIFYING_KEYS)) or gke_audit.is_entry(record)
+
+
+def are_event_columns(columns: list[str]) -> bool:
+    return is_event(dict.fromkeys(columns, "a value"))
+
+
+def hand_on(record: Mapping[str, Any], line: Line, context: FileContext) -> None:
+    """Make `line` the event that this record is."""
+    if gke_audit.is_entry(record):
+        event = gke_audit.event_of(record, line, context)
+    elif isinstance(record.get("user", {}), dict) and "auditID" in record and _is_nested(record):
+        event = {key: record[key] for key in _KEPT if key in record}
+    else:
+        event = _event_of_row(record, line, context)
+    line.text, line.fields, line.is_audit_event = "", event, True
+    line.withheld = event is None
+    stamp = event and (event.get("stageTimestamp") or event.get("requestReceivedTimestamp"))
+    if isinstance(stamp, str):
+        line.add_stamp(stamp, from_store="auditID" not in record)
+
+
+def hand_on_damaged(line: Line) -> None:
+    line.text, line.prefix, line.fields, line.is_audit_event = "", "", None, True
+
+
+def salvage(line: Line, context: FileContext) -> None:
+    """A server that was killed in the middle of an event writes its next on the same line."""
+    start = line.text.rfind(_BEGINNING)
+    if start > 0:
+        with suppress(orjson.JSONDecodeError):
+            if is_event(record := orjson.loads(line.text[start:])):
+                context.warn(line.number, "an audit event is damaged: it is cut")
+                return hand_on(record, line, context)
+    return hand_on_damaged(line)
+
+
+def _is_nested(record: Mapping[str, Any]) -> bool:
+    """Whether it is Kubernetes' own JSON, rather than a table's row with the same names."""
+    return "user" in record or not any("." in key or key.startswith("#") for key in record)
+
+
+def _event_of_row(row: Mapping[str, Any], line: Line, context: FileContext) -> dict[str, Any]:
+    event: dict[str, Any] = {}
+    for column, value in row.items():
+        name, _, inner = _field_of(column).partition(".")
+        if not name or value in (None, "", "None"):  # the Azure CLI prints null as None
+            continue
+        if inner:
+            if isinstance(parent := event.setdefault(name, {}), dict):
+                parent[inner.strip('"')] = value
+        elif name in _TIMES:
+            event[name] = _zoned_time(value, column, context)
+        else:
+            event[name] = _decoded(value) if name in _OBJECTS else value
+    if isinstance(event.get("sourceIPs"), str):
+        event["sourceIPs"] = event["sourceIPs"].split(", ")
+    pod, resource = row.get("PodName"), row.get("_ResourceId")
+    if isinstance(pod, str) and pod:
+        line.origin = refined(line.origin, pod=pod, container=API_SERVER)
+    if isinstance(resource, str):
+        line.origin = refined(line.origin, cluster=cluster_named_in(resource))
+    return event
+
+
+@lru_cache(maxsize=1024)
+def _field_of(column: str) -> str:
+    """Such as `requestURI` or `user.username`; empty for a column that is not kept."""
+    outer, dot, inner = without_suffix(column).partition(".")
+    name = _FIELD_OF_COLUMN.get(outer.lower(), "")
+    return name + dot + inner if name in _OBJECTS or not dot else ""
+
+
+def _decoded(value: Any) -> Any:
+    """Tables hold an object as JSON text."""
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(value) if isinstance(value, str) else value
+    return value
+
+
+def _zoned_time(value: Any, column: str, context: FileContext) -> Any:
+    """What is no time, or only one to the minute, is left as it is for the reader to refuse."""
+    is_precise = isinstance(value, str) and _HAS_SECONDS.search(value)
+    stamp = context.stamp_of(value) if is_precise else None
+    parts = None if stamp is None else times.split_stamp(stamp)
+    if parts is None:
+        return str(value)
+    reading, offset = parts
+    if offset is None and not names_utc(column):
+        context.note("its audit times name no zone, so UTC is assumed; export them in UTC")
+    return times.to_datetime(reading - (offset or 0)).isoformat()

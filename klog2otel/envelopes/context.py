@@ -1,0 +1,36 @@
+"""What the lines of one file share while their envelopes are taken off."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from klog2otel.common.times import Stamp
+from klog2otel.envelopes.dates import Dates, MonthAndDay
+from klog2otel.envelopes.partials import Partials
+from klog2otel.envelopes.splitting import Warn
+
+Note = Callable[[str], None]
+
+
+@dataclass
+class FileContext:
+    partials: Partials
+    dates: Dates
+    warn: Warn  # something on this line is lost
+    on_note: Note
+    _noted: set[str] = field(default_factory=set)
+
+    def note(self, message: str) -> None:
+        """Tell the user of an assumption, once for the file."""
+        if message not in self._noted:
+            self._noted.add(message)
+            self.on_note(message)
+
+    def stamp_of(self, value: Stamp, near: MonthAndDay | None = None) -> Stamp | None:
+        """A store's time in a form that `times.split_stamp` reads; None if it is no time."""
+        stamp = self.dates.read(value, near)
+        if order := self.dates.assumed_order:
+            self.note(
+                f"no line shows whether its dates put the day or the month first, so the {order}"
+                " is assumed; if that is wrong, export it with ISO 8601 dates"
+            )
+        return stamp

@@ -1,0 +1,78 @@
+"""What the keys and columns of log stores stand for. A new store needs only its names here."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+# Names in lower case without punctuation, the most trusted first. A name also matches the end
+# of a nested key: `resource.labels.pod_name` is `podname`.
+_NAMES = {
+    "message": "log msg message textpayload line raw body logs logmessage logentry content text",
+    "stamp": "ts sourcerealtimestamp sourcerealtimetimestamp time timestamp realtimetimestamp"
+    " timegenerated timegeneratedutc timeunixnano tsns date datetime",
+    "host": "hostname nodename kuberneteshost host node computer",
+    "namespace": "namespacename kubernetesnamespace podnamespace namespace",
+    "pod": "podname pod",
+    "container": "containername componentname container category",
+    "cluster": "clustername cluster",
+    "cloud resource": "resourceid loggroupname loggroup loggroupidentifier",
+    "unit": "syslogidentifier systemdunit unit",
+    "stream": "logstreamname logstream instanceid googleapiscomresourcename componentlocation",
+    "instance": "pid",
+    "severity": "level severity",
+    "caller": "caller sourcelocationfile",
+    "partial": "containerpartialmessage partialmessage logtag",
+}
+_NESTED = 100  # added to a rank, since a field of the record itself outranks a nested one
+_OTHER_PARENTS = ("annotations", "agent", "status", "responsestatus")
+
+# Azure adds a type (`log_s`) or a zone (`TimeGenerated [UTC]`), and Elasticsearch a subfield.
+_SUFFIX = re.compile(r"(?:_[sgtd]|\.keyword| ?[\[(][^\])]{1,60}[\])])$")
+_UTC = re.compile(r"utc[\])]?$")
+_BODY = re.compile(r"(?i)(?:request|response)_?object|protoPayload")
+
+
+class FieldRole(NamedTuple):
+    name: str  # a key of `_NAMES`
+    rank: int  # of several fields in one role, the lowest wins
+    is_utc: bool = False  # the column's name says so
+
+
+_ROLE_OF = {
+    name: FieldRole(role, rank)
+    for role, names in _NAMES.items()
+    for rank, name in enumerate(names.split())
+}
+
+
+def without_suffix(key: str) -> str:
+    return _SUFFIX.sub("", key.strip())
+
+
+def names_utc(key: str) -> bool:
+    return bool(_UTC.search(key.strip().lower()))
+
+
+@lru_cache(maxsize=4096)
+def holds_body(key: str) -> bool:
+    """Whether the field is a request's or a response's body, which is never read."""
+    return bool(_BODY.search(key))
+
+
+@lru_cache(maxsize=4096)
+def role_of(key: str) -> FieldRole | None:
+    if key == "@log":  # in CloudWatch's query results this is the log group, not a message
+        return _ROLE_OF["loggroup"]
+    if holds_body(key):
+        return None
+    parts = [re.sub(r"[^a-z0-9]", "", p) for p in without_suffix(key).lower().split(".")[-2:]]
+    role = _ROLE_OF.get("".join(parts))
+    if role is None and parts[0] not in _OTHER_PARENTS and (own := _ROLE_OF.get(parts[-1])):
+        role = own._replace(rank=own.rank + _NESTED)
+    return role and role._replace(is_utc=names_utc(key))
+
+
+def severity_of(level: object) -> str:
+    """A logger's level as klog's letter."""
+    letter = level[:1].upper() if isinstance(level, str) else "I"
+    return {"W": "W", "E": "E", "C": "E", "F": "F", "P": "F"}.get(letter, "I")

@@ -1,0 +1,104 @@
+"""Rebuilds a block whose lines a log store gave one stamp and no order.
+
+A line's indent tells its depth, but not which nested trace holds it. A step begins where the one
+before it ended, or where its trace began, so the right owners leave the smallest gaps.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from klog2otel.common.times import MS
+from klog2otel.readers.blocks import nesting
+from klog2otel.readers.blocks.draft import Row
+from klog2otel.readers.blocks.names import WEBHOOK_CALLS
+
+_ROOT = -1
+_ROUNDING_NS = 2 * MS  # a clock and a length are each cut to the millisecond
+_MAX_ROWS = 40
+_MAX_ATTEMPTS = 500
+_WEBHOOK_STEP = "Request completed"  # a webhook call's only step
+
+
+class _Arrangement(NamedTuple):
+    gaps_ns: int
+    rows: list[Row]
+
+
+def unshuffled(rows: list[Row]) -> list[Row] | None:
+    """The rows as they were printed; None if their brackets and clocks do not show how."""
+    likeliest, rebuilt = nesting.in_printed_order(rows), _rebuilt(rows)
+    if likeliest is None or rebuilt is None:
+        return likeliest or rebuilt
+    agree = _owners(rebuilt) == _owners(likeliest) and not nesting.steps_back(likeliest)
+    return likeliest if agree else rebuilt
+
+
+def look_shuffled(rows: list[Row]) -> bool:
+    """Some releases print 00 for every second, so their clocks say nothing of the order."""
+    has_clocks = not all(row.shows_zero_seconds for row in rows)
+    return nesting.by_brackets(rows)[1] != 0 or (has_clocks and nesting.steps_back(rows) > 0)
+
+
+def _owners(rows: list[Row]) -> set[tuple[Row, Row | None]]:
+    parents, _ = nesting.by_brackets(rows)
+    return {(row, rows[n - 1] if n else None) for row, n in zip(rows, parents, strict=True)}
+
+
+def _rebuilt(rows: list[Row]) -> list[Row] | None:
+    if len(rows) > _MAX_ROWS or not any(row.indent for row in rows):
+        return None
+    choices = [
+        [n for n, owner in enumerate(rows) if _may_hold(owner, row)] if row.indent else [_ROOT]
+        for row in rows
+    ]
+    if prod(map(len, choices)) > _MAX_ATTEMPTS:
+        return None
+    found = sorted(filter(None, (_arranged(rows, owners) for owners in product(*choices))))
+    if not found or (len(found) > 1 and found[1].gaps_ns - found[0].gaps_ns <= 2 * _ROUNDING_NS):
+        return None
+    return found[0].rows
+
+
+def _may_hold(owner: Row, row: Row) -> bool:
+    return (
+        owner.is_nested
+        and len(owner.indent) + 1 == len(row.indent)
+        and _start_ns(row) >= owner.time_of_day_ns - _ROUNDING_NS
+        and owner.name.startswith(WEBHOOK_CALLS) == (row.name == _WEBHOOK_STEP)
+    )
+
+
+def _arranged(rows: list[Row], owners: Sequence[int]) -> _Arrangement | None:
+    """None if the brackets do not close with these owners."""
+    children: defaultdict[int, list[int]] = defaultdict(list)
+    for n in sorted(range(len(rows)), key=lambda n: _place_among_siblings(rows[n])):
+        children[owners[n]].append(n)
+
+    def beneath(owner: int) -> Iterator[Row]:
+        for child in children.get(owner, ()):
+            yield rows[child]
+            yield from beneath(child)
+
+    ordered = list(beneath(_ROOT))
+    parents, still_open = nesting.by_brackets(ordered)
+    if still_open != 0 or parents != nesting.by_indent(ordered):
+        return None
+    gaps = 0
+    for owner in children.keys() - {_ROOT}:
+        end = rows[owner].time_of_day_ns
+        for step in (rows[n] for n in children[owner] if not rows[n].is_nested):
+            gaps += abs(_start_ns(step) - end)
+            end = step.time_of_day_ns
+    return _Arrangement(gaps, ordered)
+
+
+def _place_among_siblings(row: Row) -> tuple[int, bool, bool]:
+    return row.time_of_day_ns, row.is_nested, bool(row.closers)
+
+
+def _start_ns(row: Row) -> int:
+    """A nested trace prints its start, and a step its end."""
+    return row.time_of_day_ns - (0 if row.is_nested else row.length_ns)

@@ -152,6 +152,14 @@ def test_what_the_user_gives_is_kept_but_not_the_name_that_it_leaves_alone(tmp_p
     assert "mine" in services and len(services) == 2 and "payroll" not in repr(traces)
 
 
+def test_the_summary_shows_a_field_as_its_span_does(tmp_path):
+    log = tmp_path / "a.log"
+    log.write_text(block(1, 0, 2000, "Scheduling", "namespace:network,name:cache"))
+    (trace,) = klog2otel.read(log, redact=True)
+    (finding,) = klog2otel.summarize(log, redact=True).findings
+    assert f"name: {trace.root.attributes['name']}" in finding.text
+
+
 def test_the_audit_logs_users_are_replaced():
     traces = klog2otel.read(EXAMPLES.glob("*.log"), redact=True)
     users = {trace.root.attributes.get("user.name") for trace in traces} - {None}

@@ -92,5 +92,9 @@ class Presenter:
     def audit_id(self, audit_id: str) -> str:
         return self._shown(Content.AUDIT_ID, audit_id)
 
+    def field(self, key: str, value: str) -> tuple[str, str]:
+        """One that a block prints, as its span shows it."""
+        return self._redactor.field(key, value) if self._redactor else (key, value)
+
     def _shown(self, content: Content, value: str) -> str:
         return self._redactor.value(content, value) if self._redactor else value

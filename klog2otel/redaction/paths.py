@@ -7,7 +7,7 @@ from klog2otel.common.times import DURATION
 from klog2otel.readers.api_paths import parse_api_path
 from klog2otel.redaction.names import ANY_PART, Names
 from klog2otel.redaction.vocabulary import is_common, is_identifier
-from klog2otel.redaction.well_known import API_VERSION, GROUPS, PATH_WORDS, RESOURCES
+from klog2otel.redaction.well_known import API_VERSION, PATH_WORDS, RESOURCES
 
 _SMALL_NUMBER_OR_RELEASE = re.compile(r"\d{1,3}|v\d{1,4}\.\d{1,4}\.\d{1,4}").fullmatch
 
@@ -62,7 +62,7 @@ class Paths:
 
     def _word(self, match: re.Match[str]) -> str:
         word = match[0]
-        is_kept = match["port"] or word in PATH_WORDS or word in GROUPS or API_VERSION(word)
+        is_kept = match["port"] or word in PATH_WORDS or API_VERSION(word)
         if is_kept or _SMALL_NUMBER_OR_RELEASE(word) or is_identifier(word):
             return word
         return self._names.name(word)

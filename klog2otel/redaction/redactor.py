@@ -48,6 +48,9 @@ class Redactor:
         is_short = len(value) <= _MAX_REMEMBERED_LENGTH
         return (self._remembered if is_short else self._redacted)(content, value)
 
+    def field(self, key: str, value: str) -> tuple[str, str]:
+        return printed.field(key, value, self.value)
+
     def trace(self, trace: Trace) -> Trace:
         return replace(
             trace,
@@ -80,7 +83,7 @@ class Redactor:
             elif content := content_of(key):
                 shown[key] = self.value(content, value)
             else:
-                shown_key, shown_value = printed.field(key, value, self.value)
+                shown_key, shown_value = self.field(key, value)
                 shown[shown_key] = shown_value
         return shown
 

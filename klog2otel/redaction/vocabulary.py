@@ -6,7 +6,7 @@ no word that people often use as a name, such as `web`, unless a diagnosis depen
 
 import re
 
-from klog2otel.redaction.well_known import API_VERSION, GROUPS, RESOURCES
+from klog2otel.redaction.well_known import API_VERSION, GROUPS, RESOURCES, SUBRESOURCES
 
 _WORDS = """
 1.0 1.1 a abort aborted about above accept accepted access account acquire acquired acquiring active
@@ -122,7 +122,7 @@ _KINDS = {
     for plural, singular in (("s", ""), ("sses", "ss"), ("ies", "y"))
     if resource.endswith(plural)
 }
-_COMMON = frozenset(_WORDS.split()) | RESOURCES | GROUPS | _KINDS
+_COMMON = frozenset(_WORDS.split()) | GROUPS | RESOURCES | SUBRESOURCES | _KINDS
 # HTTPServerError has the humps HTTP, Server and Error.
 _HUMPS = re.compile(r"[A-Z]+s?(?![a-z])[0-9]*|[A-Z]?[^A-Z]+").findall
 

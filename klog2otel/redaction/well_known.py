@@ -110,12 +110,16 @@ RESOURCES = _set(
     """
 )
 
-# Subresources; the API server's other paths; protocols and media types; `i/o`; its own packages.
-PATH_WORDS = RESOURCES | _set(
+SUBRESOURCES = _set(
     """
     approval attach binding ephemeralcontainers eviction exec finalize log portforward proxy resize
     scale status token
+    """
+)
 
+# The API server's other paths; protocols and media types; `i/o`; its own folders and packages.
+_OTHER_PATH_WORDS = _set(
+    """
     api apis healthz livez metrics openapi readyz registry version watch
 
     1.0 1.1 2.0 amd64 application arm64 cbor http json linux vnd.kubernetes.protobuf yaml
@@ -126,6 +130,7 @@ PATH_WORDS = RESOURCES | _set(
     lib net pkg pki plugin poststarthook rbac scheduling service validating var
     """
 )
+PATH_WORDS = GROUPS | RESOURCES | SUBRESOURCES | _OTHER_PATH_WORDS
 
 API_VERSION = re.compile(r"v\d{1,2}(?:(?:alpha|beta)\d{1,2})?").fullmatch
 

@@ -126,10 +126,8 @@ def _own_fields(operation: Operation, shown: Shown) -> str | None:
         return f"Its client was {shown.presenter.client(client)}."
     if operation.subject.request or not operation.subject.fields:
         return None
-    fields = (
-        shown.presenter.text(f"{key}: {value}" if key else value)
-        for key, value in operation.subject.fields.items()
-    )
+    printed = (shown.presenter.field(*field) for field in operation.subject.fields.items())
+    fields = (f"{key}: {value}" if key else value for key, value in printed)
     return f"Its header adds {one_line('; '.join(fields), 200)}."
 
 

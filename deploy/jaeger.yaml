@@ -1,5 +1,5 @@
 # Jaeger v2 for archives. Compose mounts this file, and the tests run it on loopback.
-# It has no batch processor, so that an accepted span is a stored one.
+# It has no batch processor, so a span is already stored when Jaeger accepts it.
 receivers:
   otlp:
     protocols:
@@ -23,7 +23,7 @@ extensions:
   jaeger_storage:
     backends:
       main:
-        # A ring: past this number, each new trace silently evicts the earliest arrival.
+        # Past this number, each new trace pushes out the one that arrived first, with no warning.
         memory:
           max_traces: ${env:JAEGER_MAX_TRACES:-1000000}
 

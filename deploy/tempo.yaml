@@ -22,8 +22,8 @@ storage:
 
 live_store:
   wal:
-    ingestion_time_range_slack: 175200h # else a block of old spans gets today's time range
-  complete_block_timeout: 175200h # else unfinished blocks of old spans are swept away
+    ingestion_time_range_slack: 175200h # by default, old spans are filed under today's date
+  complete_block_timeout: 175200h # by default, unfinished blocks of old spans are deleted
 
 query_frontend:
   search:
@@ -32,9 +32,9 @@ query_frontend:
 overrides:
   defaults:
     ingestion:
-      max_traces_per_user: 0 # else all past 10,000 live traces is dropped, with a 200
+      max_traces_per_user: 0 # by default, traces past 10,000 at once are accepted but dropped
     compaction:
-      block_retention: 175200h # counts from the spans' own time
+      block_retention: 175200h # counted from the spans' own time, so the default deletes old ones
 
 usage_report:
   reporting_enabled: false

@@ -1,4 +1,4 @@
-"""`send` and `import` take different roads, and must tell the same truth."""
+"""`send` and `import` must react to each answer of a receiver in the same way."""
 
 import ssl
 import threading

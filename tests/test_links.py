@@ -96,6 +96,13 @@ def test_send_prints_the_boot_first_and_the_incident_that_the_summary_calls_wors
     assert trace_ids["incident"] == summary["incidents"][0]["trace_id"]
 
 
+def test_send_says_that_a_pipe_gives_no_incident(receiver):
+    piped = cli("send", "-", "--endpoint", receiver.url, stdin=EXAMPLE.read_bytes())
+    named = cli("send", EXAMPLE, "--endpoint", receiver.url)
+    assert ("incident:" in piped.out, "save the log" in piped.err) == (False, True)
+    assert ("incident:" in named.out, "save the log" in named.err) == (True, False)
+
+
 def test_a_shifted_page_says_so_if_its_links_lead_nowhere(tmp_path):
     view = ["view", EXAMPLE, "--shift-to-now", "--ui", UI, "--no-open", "-o", tmp_path / "a.html"]
     assert "first run `send --shift-to-now`" in cli(*view).err

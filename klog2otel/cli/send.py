@@ -17,6 +17,11 @@ from klog2otel.cli.progress import progress_bar, reading_state
 from klog2otel.common.text import counted
 from klog2otel.errors import DeliveryError
 
+_PIPE_IS_NOT_JOINED = (
+    "a pipe is sent as it is read, so it gives no boot, no incident and no etcd spans beneath a"
+    " request; for those, save the log and send the file"
+)
+
 
 @shared.with_options(
     connection=shared.connection_options,
@@ -67,6 +72,8 @@ def send(
         print(f"{label + ':':8} {url}  {description}", flush=True)
     if receipt.spans and not ui:
         say("note", "a default search shows only recent spans; --ui URL prints links to these")
+    if live and not follow and receipt.spans:
+        say("note", _PIPE_IS_NOT_JOINED)
     accounts.close(f"{counted(receipt.spans, 'span')} accepted")
 
 
@@ -78,7 +85,7 @@ def _stdin_is_a_pipe() -> bool:
 
 @contextmanager
 def _set_on_interrupt(stop: threading.Event | None) -> Iterator[None]:
-    """The first Ctrl-C ends the reading and lets what is held leave; a second ends all."""
+    """The first Ctrl-C stops the reading, and what was read is still sent. A second exits."""
     if stop is None:
         yield
         return

@@ -30,7 +30,7 @@ def _services_then_time(trace: Trace) -> Rank:
 
 def _harm(trace: Trace) -> Rank:
     """The summary's order, so that both call the same one the worst."""
-    return trace.harm
+    return *trace.harm, -trace.root.start_ns
 
 
 def _requests_then_length(trace: Trace) -> Rank:

@@ -1,4 +1,4 @@
-"""OTLP from any road as plain data, read by the official protobuf classes."""
+"""OTLP in any encoding as plain data, read by the official protobuf classes."""
 
 import base64
 import json

@@ -25,7 +25,7 @@ class Totals:
         self.coverage = Coverage()
         self.incidents = Worst[Incident](lambda incident: (*incident.harm, -incident.start_ns))
         self.incidents_by_cause = Recurrence[CauseKey]()
-        self.stalls = Worst[Stall](lambda s: (s.timeouts, s.duration_ns, -s.start_ns))
+        self.stalls = Worst[Stall](lambda stall: (*stall.harm, -stall.start_ns))
         self.stalls_by_writer = Recurrence[Writer]()
         self.startups = Worst[Start](failed_then_long)
         self.other_starts = Worst[Start](failed_then_long)  # of components but the API server

@@ -88,6 +88,7 @@ class LogReader:
                 yield None
             else:
                 yield from self._read_unread(content)
+        self._entries.close_entry()  # the last line may be all that shows this to be a log
 
     def finish(self, growing: Callable[[str], bool]) -> None:
         """In a file that is still growing, a cut last block is withheld."""

@@ -18,13 +18,12 @@ CREATE INDEX by_path ON requests (path, start);
 _INSERT = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?)"
 _NEAREST = "SELECT operation FROM requests WHERE id = ? AND audited ORDER BY abs(start - ?) LIMIT 1"
 # Blocks print no audit id before 1.23, and `HTTP` lines none before 1.22.
-_CLAIM_BY_PATH = f"""
-UPDATE requests SET has_block = 1 WHERE rowid = (
-    SELECT rowid FROM requests
+_BY_PATH = f"""
+    SELECT rowid, operation FROM requests
     WHERE path = :path AND start BETWEEN :start - {MINUTE} AND :start + {2 * MS}
     AND audited = :audited AND NOT has_block AND end >= :start
     AND (start >= :start - {100 * MS} OR abs(end - :end) <= {250 * MS})
-    ORDER BY abs(start - :start) + abs(end - :end) LIMIT 1)"""
+    ORDER BY abs(start - :start) + abs(end - :end) LIMIT 1"""
 _WITHOUT_BLOCK = f"""
 SELECT operation FROM requests AS own WHERE NOT has_block AND (audited OR NOT EXISTS (
     SELECT 1 FROM requests WHERE audited AND path = own.path
@@ -69,7 +68,10 @@ class RequestIndex:
                 "end": block.end_ns,
             }
             for audited in (True, False):
-                database.change(_CLAIM_BY_PATH, known | {"audited": audited})
+                for row, stored in list(database.select(_BY_PATH, known | {"audited": audited})):
+                    database.change("UPDATE requests SET has_block = 1 WHERE rowid = ?", (row,))
+                    if audited:
+                        block.audited_by = pickle.loads(stored).writer
 
     def without_block(self) -> Iterator[Operation]:
         """Each once: an audit event stands for its `HTTP` line."""

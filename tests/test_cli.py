@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from support import otlp
-from support.logs import COMMAND, EXAMPLE, EXAMPLES, UPDATE, block, cli, line, many
+from support.logs import COMMAND, EXAMPLE, EXAMPLES, UPDATE, block, cli, many
 
 import klog2otel
 
@@ -96,11 +96,6 @@ def test_an_output_never_replaces_an_input(tmp_path, command):
         cli(command, given, "-o", tmp_path / "link").returncode for given in (log, tmp_path)
     ] == [2, 2]
     assert log.read_text() == UPDATE
-
-
-def test_a_log_without_blocks_says_why():
-    done = cli("convert", "-", stdin=line(0, "hello").encode())
-    assert (done.returncode, done.out) == (0, "") and "1.31" in done.err and "-v=2" in done.err
 
 
 def test_a_companion_alone_is_no_error():

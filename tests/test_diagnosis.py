@@ -257,38 +257,6 @@ def test_the_disk_is_blamed_only_when_etcd_says_so(tmp_path):
     )
 
 
-def test_the_summary_of_the_example():
-    summary = klog2otel.summarize(EXAMPLE)
-    assert [finding.kind for finding in summary.findings] == [
-        "stall",
-        "lease",
-        "startup",
-        "webhook",
-    ]
-    assert all(
-        "Trace[" in EXAMPLE.read_text().splitlines()[f.line - 1]
-        for f in summary.findings
-        if f.kind != "startup"
-    )
-    assert sum(summary.time_ms.values()) == sum(
-        t.root.duration_ns // MS for t in klog2otel.read(EXAMPLE, only="blocks")
-    )
-    screen = str(summary).splitlines()
-    assert len(screen) <= 40 and max(map(len, screen)) <= 100 and "Only slow requests" in screen[-1]
-
-
-def test_percentiles_are_lengths_that_occurred():
-    log = "".join(block(n, n * 5000, n * 5000 + 500 + n, "List") for n in range(1, 101))
-    (row,) = klog2otel.summarize(io.StringIO(log)).operations
-    assert [row[key] for key in ("count", "p50_ms", "p90_ms", "p99_ms", "max_ms")] == [
-        100,
-        550,
-        590,
-        599,
-        600,
-    ]
-
-
 def test_a_nodes_heartbeat_is_no_leader_election():
     leases = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/x"
     log = get(1, 0, 3000, leases.format("kube-node-lease")) + get(

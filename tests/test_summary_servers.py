@@ -1,0 +1,66 @@
+"""A summary of several servers tells them apart, in whatever order they are given."""
+
+from itertools import permutations
+
+from support.logs import EXAMPLES, archived
+from support.summaries import said, stall, summary_of_plane
+from support.troubles import quiet
+
+import klog2otel
+
+
+def rows_in(value):
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict):
+                yield item
+                yield from rows_in(list(item.values()))
+            else:
+                yield from rows_in(item)
+
+
+def test_every_row_of_the_json_names_its_server():
+    summary = klog2otel.summarize(EXAMPLES.glob("*.log")).as_dict()
+    rows = list(rows_in(list(summary.values())[6:]))
+    rows = [row for row in rows if row not in (summary["time_ms"], summary["time_by_step_ms"])]
+    assert len(rows) > 30 and all(row["server"] for row in rows)
+
+
+def test_two_pods_with_the_same_stall_get_rows_that_differ(tmp_path):
+    logs = {"kube-apiserver-a": stall(1, 0), "kube-apiserver-b": stall(11, 0)}
+    summary = summary_of_plane(tmp_path, logs)
+    assert sorted(row["server"] for row in summary.stalls) == sorted(logs)
+    assert [row["file"] for row in summary.stalls] == ["0.log", "0.log"]
+    assert all(
+        list(tmp_path.glob(f"**/{row['citation'].removesuffix(':1')}")) for row in summary.stalls
+    )
+    stalls = said(summary).partition("STALLS")[2].partition("TIME")[0]
+    assert "kube-apiserver-a" in stalls and "kube-apiserver-b" in stalls
+
+
+def test_servers_that_share_a_file_are_named_beside_the_citation(tmp_path):
+    export = "".join(
+        f"[pod/{pod}/kube-apiserver] {line}\n"
+        for pod, first in (("api-east", 1), ("api-west", 11))
+        for line in stall(first, 0).splitlines()
+    )
+    stalls = said(klog2otel.summarize(archived(tmp_path / "all.log", export))).partition("STALLS")[
+        2
+    ]
+    assert "api-east, all.log:1" in stalls and "api-west, all.log:10" in stalls
+
+
+def test_the_order_of_the_arguments_changes_nothing_even_with_several_zones(tmp_path):
+    def in_zone(text, offset):
+        return "".join(
+            f"2024-03-05T12:00:12.1{offset} stderr F {line}\n" for line in text.splitlines()
+        )
+
+    files = [
+        archived(tmp_path / "east.log", in_zone(stall(1, 0), "+05:30")),
+        archived(tmp_path / "west.log", in_zone(stall(11, 0), "-07:00")),
+        archived(tmp_path / "plain.log", quiet() + stall(21, 0)),
+    ]
+    first, *others = (klog2otel.summarize(list(order), year=2024) for order in permutations(files))
+    assert (first.zone, first.zone_assumed, first.stall_count) == ("UTC", True, 3)
+    assert all(other == first and str(other) == str(first) for other in others)

@@ -131,3 +131,10 @@ def test_429s_while_storage_stalls_are_its_consequence(find_incidents):
 def test_429s_for_other_reasons_are_no_overload(find_incidents, request_):
     events = "".join(audit(n, n + 0.01, code=429, **request_) for n in range(20))
     assert find_incidents({API: quiet(), AUDIT: events}) == []
+
+
+def test_a_long_log_that_lost_its_line_breaks_is_no_short_paste(find_incidents):
+    routine = "".join(
+        klog(n - 100, f"Skipping API a/v{n} because it has no resources", "W") for n in range(60)
+    )
+    assert find_incidents({API: (routine + failed_webhook(5)).replace("\n", " ")}) == []

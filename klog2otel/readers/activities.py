@@ -21,6 +21,7 @@ class Activities:
         known = self._last
         if known is None or known.writer is not writer:
             known = self._last = self._activity_of(writer, place, time_ns)
+        known.joined_lines += place is not known.last and place == known.last
         if time_ns >= known.end_ns:
             known.last, known.end_ns = place, time_ns
         elif time_ns < known.start_ns:

@@ -41,6 +41,7 @@ class EntryReader:
         self._ordinary: Entry | None = None  # the latest, if no other entry has followed
         self._now_ns = 0
         self._activities = Activities(emit)
+        self._entry_count = 0  # a log that lost its line breaks has many on one line
         self.found_evidence = False
 
     @property
@@ -52,6 +53,7 @@ class EntryReader:
 
     def add(self, entry: Entry) -> None:
         earlier = self._open
+        self._entry_count += 1
         if earlier and self._continues(earlier, entry):
             if len(earlier.more) < _MAX_CONTINUATION:
                 earlier.more += "\n" + entry.message[:_MAX_CONTINUATION]
@@ -94,7 +96,7 @@ class EntryReader:
 
     def finish(self) -> None:
         self._store.finish()
-        for group in self._errors.finish(self._lines_before):
+        for group in self._errors.finish(max(self._lines_before, self._entry_count)):
             self._emit(group)
 
     def _continues(self, earlier: Entry, entry: Entry) -> bool:

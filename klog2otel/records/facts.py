@@ -31,6 +31,7 @@ class FactKind(Enum):
     # The datastore
     SLOW_SYNC = auto()
     SLOW_APPLY = auto()
+    SLOW_AGREEMENT = auto()  # a read waited long for the members to agree
     SLOW_STORE_OPERATION = auto()
     STORE_CALL_FAILED = auto()
     STORE_UNREACHABLE = auto()  # its address
@@ -102,7 +103,7 @@ class ErrorGroup(Struct, kw_only=True):
     start_ns: int
     end_ns: int
     kind: FactKind | None = None  # if a rule knows these lines
-    is_routine: bool = False  # healthy servers print them too
+    is_routine: bool = False  # healthy servers print them too, or other lines tell the same
     is_mixed: bool = False  # it holds the lines that were past a limit on shapes
     log_lines: int = 0  # all the lines of its log
 

@@ -65,6 +65,7 @@ class Incident(Struct, kw_only=True):
     longest_call_ns: int = 0  # to the webhook that is the culprit
     culprit_share: float = 0  # of the server's time, for the client behind an overload
     deaths: int = 0  # of processes, whether they are the cause or a consequence
+    own_deaths: int = 0  # of the process that is the culprit of a crash
     reasons: list[str] = []  # the distinct errors, in order of appearance
     requests: list[Operation]  # the worst first, as outlines
     evidence: list[Citation]  # what shows the cause comes first

@@ -84,6 +84,11 @@ class Activity(Struct):
     start_ns: int
     end_ns: int
     is_audit_log: bool = False
+    joined_lines: int = 0  # entries that share a line with the one before: line breaks were lost
+
+    @property
+    def lines(self) -> int:
+        return abs(self.last.line - self.first.line) + 1 + self.joined_lines
 
 
 class FileRead(Struct, frozen=True):

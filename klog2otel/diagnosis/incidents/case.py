@@ -49,6 +49,7 @@ class Case:
     longest_call_ns: int = 0
     culprit_share: float = 0
     deaths: int = 0
+    own_deaths: int = 0
     clients: set[str] = field(default_factory=set)
     worst: list[Wait] = field(default_factory=list)
     citations: dict[tuple[object, ...], Citation] = field(default_factory=dict)
@@ -132,6 +133,7 @@ class Case:
         self.longest_call_ns = max(self.longest_call_ns, later.longest_call_ns)
         self.culprit_share = max(self.culprit_share, later.culprit_share)
         self.deaths += later.deaths
+        self.own_deaths += later.own_deaths
         self.endings = [*self.endings, *later.endings][:MAX_INCIDENT_ROWS]
         self._add_victims(later.worst, later.clients)
         for key, citation in later.citations.items():

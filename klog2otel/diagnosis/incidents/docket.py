@@ -109,6 +109,7 @@ def _incident(case: Case) -> Incident:
         longest_call_ns=case.longest_call_ns,
         culprit_share=case.culprit_share,
         deaths=case.deaths,
+        own_deaths=case.own_deaths,
         reasons=list(case.reasons.values()),
         requests=[wait.operation for wait in case.worst],
         evidence=_evidence(case),

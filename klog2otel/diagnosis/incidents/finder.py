@@ -75,7 +75,7 @@ class IncidentFinder:
             case Start():
                 self._add_ending(self._lives.saw_start(record, server))
             case Activity():
-                self._lines += abs(record.last.line - record.first.line) + 1
+                self._lines += record.lines
                 self._lives.saw_activity(record, server)
             case Traffic():
                 self._lives.saw_traffic(record.start_ns, record.writer, server)

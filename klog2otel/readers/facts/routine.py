@@ -1,4 +1,4 @@
-"""Warnings and errors that healthy control planes print. They are counted, and never reported."""
+"""Warnings and errors that tell a reader nothing. They are counted, and never reported."""
 
 import re
 
@@ -28,5 +28,13 @@ _IN_NORMAL_USE = (
     r"established (?:a )?TCP streaming connection",
     r"lease not found",
 )
+_TOLD_BY_ANOTHER_LINE = (
+    r"unable to write a (?:fallback )?JSON response: http: Handler timeout",
+    r'^(?:"Unhandled Error" err="|Unhandled Error: )?failed calling webhook',
+    r"Failed to release lock",
+    r"^request stats",  # it becomes a span
+)
 
-is_routine = re.compile("|".join((*_AT_EVERY_START, *_IN_NORMAL_USE))).search
+is_routine = re.compile(
+    "|".join((*_AT_EVERY_START, *_IN_NORMAL_USE, *_TOLD_BY_ANOTHER_LINE))
+).search

@@ -45,6 +45,13 @@ RULES: tuple[Rule[Fact], ...] = (
         partial(_slow, FactKind.SLOW_APPLY),
     ),
     plain_rule(
+        FactKind.SLOW_AGREEMENT,
+        "waiting for ReadIndex response took too long",
+        "waiting for ReadIndex response took too long",
+        '{"level":"warn","ts":"2024-03-05T12:00:10.000Z","caller":"etcdserver/v3_server.go:920",'
+        '"msg":"waiting for ReadIndex response took too long, retrying","retry-timeout":"500ms"}',
+    ),
+    plain_rule(
         FactKind.STORE_CALL_FAILED,
         "timed out waiting for read index",
         "(?P<reason>timed out waiting for read index response)",

@@ -69,7 +69,7 @@ def _when(incident: Incident, shown: Shown) -> str:
     if not incident.start_ns:
         return ""
     start, length = shown.at(incident.start_ns), roughly(incident.duration_ns // MS)
-    is_one_death = incident.cause == "crash" and incident.deaths < 2
+    is_one_death = incident.cause == "crash" and incident.own_deaths < 2
     if is_one_death or incident.duration_ns < SECOND:
         return f" at {start}"
     if incident.cause == "crash":
@@ -124,7 +124,7 @@ def _what_broke(incident: Incident, culprit: str | None) -> str:
         case "overload":
             return "The API server was overloaded"
         case "crash":
-            how_often = f" {times(incident.deaths)}" if incident.deaths > 1 else ""
+            how_often = f" {times(incident.own_deaths)}" if incident.own_deaths > 1 else ""
             return f"{culprit or 'The process'} died{how_often}"
         case "unknown":
             return _UNEXPLAINED.get(shown_by, "Requests were timing out")

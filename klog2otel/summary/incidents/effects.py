@@ -117,7 +117,7 @@ def _stage_of_death(incident: Incident, starts: Sequence[Start], shown: Shown) -
     before = [start.end_ns for start in ready if start.end_ns <= died_ns]
     if before:
         lived = roughly((died_ns - max(before)) // MS)
-        return f"It {'first ' * (incident.deaths > 1)}died {lived} after it had come up."
+        return f"It {'first ' * (incident.own_deaths > 1)}died {lived} after it had come up."
     if any(
         start.outcome == "failed"
         and incident.start_ns <= start.end_ns <= incident.end_ns
@@ -162,7 +162,7 @@ def _renews_lease(operation: Operation) -> bool:
 
 
 def _exits(incident: Incident, restarts: list[Consequence], shown: Shown) -> str | None:
-    if incident.cause == "crash":
+    if incident.cause == "crash" and incident.deaths == incident.own_deaths:
         return f"It was restarted {times(len(restarts))}." if restarts else None
     if restarts:
         counts = Counter(shown.program(restart.writer) for restart in restarts)

@@ -30,6 +30,8 @@ _EVENTS = {
     FactKind.STORE_CALL_FAILED: "{calls} to the datastore failed",
     FactKind.STORE_UNREACHABLE: "connecting failed {times}",
     FactKind.LEADER_ELECTED: "etcd elected a leader",
+    FactKind.SLOW_AGREEMENT: "a read waited for etcd's members to agree {times}",
+    FactKind.ELECTION_BEGUN: "a member called an election {times}",
     FactKind.LEADER_LOST: "a member lost its leader",
     FactKind.LEADER_MISSED: "{calls} to etcd found no leader, or a new one",
     FactKind.QUORUM_LOST: "the leader stepped down for lack of a quorum",

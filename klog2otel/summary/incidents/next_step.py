@@ -30,6 +30,8 @@ def next_step(incident: Incident, coverage: Coverage, shown: Shown) -> str:
             return (
                 f"the latency of the disk under {culprit or ETCD}{at}, and what else wrote to it."
             )
+        case "storage_leader" if incident.shown_by is FactKind.QUORUM_LOST:
+            return f"the other members' machines{at}, and the network between the members."
         case "storage_leader" if has_etcd:
             member = culprit or "the member that led"
             return f"the machine of {member}{at}: a pause, a restart, its CPU or its network."

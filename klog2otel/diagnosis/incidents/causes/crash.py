@@ -15,7 +15,7 @@ _RECENT_NS = 30 * SECOND
 
 def case_of(ending: Ending, scene: Scene) -> Case:
     stated = ending.kind is not FactKind.VANISHED
-    case = Case("crash", _process_name(ending), stated, ending.kind)
+    case = Case("crash", _process_name(ending), stated, ending.kind, own_deaths=1)
     case.rest_on(ending.signs[:1])
     case.cite(ending.signs[1:])
     case.cover(ending if stated else _time_away(ending, scene))

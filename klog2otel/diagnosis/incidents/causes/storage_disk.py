@@ -70,7 +70,7 @@ def _was_frozen(run: Run[Sign], scene: Scene) -> bool:
     if length_ns(inside) < _PROBE_TIMEOUT_NS:
         return False
     server = run.items[0].server
-    signs = scene.all_signs(*STORE_SIGNS, during=inside)
+    signs = scene.all_signs(*STORE_SIGNS, FactKind.SLOW_AGREEMENT, during=inside)
     if any(s.server == server and s.first_logged_ns < inside.end_ns for s in signs):
         return False
     reads = (wait for wait in scene.all_waits(inside) if wait.is_read and wait.failed)

@@ -20,14 +20,20 @@ from klog2otel.records.facts import FactKind
 
 LOSSES = (FactKind.QUORUM_LOST, FactKind.LEADER_LOST)
 LEADER_SIGNS = (*LOSSES, FactKind.LEADER_MISSED, FactKind.ELECTION_BEGUN)  # the most telling first
-SIDE_EFFECTS = (FactKind.LEADER_ELECTED, FactKind.PEER_LOST, FactKind.LATE_HEARTBEAT)
+SIDE_EFFECTS = (
+    FactKind.LEADER_ELECTED,
+    FactKind.PEER_LOST,
+    FactKind.LATE_HEARTBEAT,
+    FactKind.SLOW_AGREEMENT,
+)
 
 _GAP_NS = 30 * SECOND  # a leader that was frozen learns of its loss only when it wakes
 _ELECTION_NS = 10 * SECOND
 
 
 def cases(scene: Scene) -> Iterator[Case]:
-    runs = list(filter(_shows_trouble, runs_of(scene.signs(*LEADER_SIGNS), _GAP_NS)))
+    leaderless = [*scene.signs(*LOSSES, FactKind.LEADER_MISSED), *_failed_elections(scene)]
+    runs = list(runs_of(leaderless, _GAP_NS))
     bursts = bursts_of(scene) if runs else []
     all_refusals = list(runs_of(scene.signs(FactKind.STORE_UNREACHABLE), _GAP_NS))
     for run in runs:
@@ -57,11 +63,11 @@ def cases(scene: Scene) -> Iterator[Case]:
         yield case
 
 
-def _shows_trouble(run: Run[Sign]) -> bool:
+def _failed_elections(scene: Scene) -> Iterator[Sign]:
     """One election is how every cluster begins. A member with no quorum calls one after another."""
-    if any(sign.kind is not FactKind.ELECTION_BEGUN for sign in run.items):
-        return True
-    return count_of(run.items) >= ENOUGH and length_ns(run) >= SKEW_NS
+    for run in runs_of(scene.signs(FactKind.ELECTION_BEGUN), _ELECTION_NS):
+        if count_of(run.items) >= ENOUGH and length_ns(run) >= SKEW_NS:
+            yield from run.items
 
 
 def _was_handed_over(run: Run[Sign], scene: Scene) -> bool:

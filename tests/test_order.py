@@ -62,8 +62,15 @@ def test_rows_are_put_in_order(export, order, expected, small_buffers):
 @pytest.mark.parametrize("export", ["s3", "seconds"])
 @pytest.mark.parametrize("seed", [1, 2])
 def test_rows_in_no_order_at_all(export, seed, expected):
-    traces, report = read(EXPORTS[export](random.Random(seed).sample(ROWS, len(ROWS))))
-    assert skeleton(traces) == expected and report.lossless
+    traces = read(EXPORTS[export](random.Random(seed).sample(ROWS, len(ROWS))))[0]
+    marked = [trace for trace in traces if trace.root.attributes.get("klog.incomplete")]
+    # Nothing shows which answer belongs to which of two webhooks that were called together.
+    for trace in marked:
+        assert [span.name for span in trace.spans].count("Call validating webhook") == 2
+    ids = {trace.trace_id for trace in marked}
+    assert skeleton(t for t in traces if t.trace_id not in ids) == [
+        span for span in expected if span[0] not in ids
+    ]
 
 
 def test_newest_first_with_a_burst_of_rows_that_share_the_newest_stamp():
@@ -76,8 +83,8 @@ def test_newest_first_with_a_burst_of_rows_that_share_the_newest_stamp():
 def test_a_shuffled_block_whose_steps_fit_two_nested_traces_is_marked():
     items = ['["A" 600ms (12:00:10.000)', '["B" 600ms (12:00:10.000)']
     items += [' ---"x" 500ms (12:00:10.500)]', ' ---"y" 550ms (12:00:10.550)]']
-    header, *rest = rows_of(block(1, 0, 600, items=items))
-    (trace,) = of_kind(EXPORTS["seconds"]([rest[0], rest[1], rest[4], header, rest[2], rest[3]]))
+    header, a, b, x, y, end = rows_of(block(1, 0, 600, items=items))
+    (trace,) = of_kind(EXPORTS["seconds"]([a, b, end, header, x, y]))
     assert trace.root.attributes["klog.incomplete"]
 
 

@@ -1,7 +1,7 @@
 """What the lines of one file share while their envelopes are taken off."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from klog2otel.common.times import Stamp
 from klog2otel.envelopes.dates import Dates, MonthAndDay
@@ -16,14 +16,7 @@ class FileContext:
     partials: Partials
     dates: Dates
     warn: Warn  # something on this line is lost
-    on_note: Note
-    _noted: set[str] = field(default_factory=set)
-
-    def note(self, message: str) -> None:
-        """Tell the user of an assumption, once for the file."""
-        if message not in self._noted:
-            self._noted.add(message)
-            self.on_note(message)
+    note: Note  # something is assumed; the user hears each note once
 
     def stamp_of(self, value: Stamp, near: MonthAndDay | None = None) -> Stamp | None:
         """A store's time in a form that `times.split_stamp` reads; None if it is no time."""

@@ -1,4 +1,4 @@
-"""Whether a file's lines need sorting. Sorting costs far more than these checks do."""
+"""Whether a file's lines need sorting, which costs far more than these checks do."""
 
 import operator
 import re
@@ -56,8 +56,11 @@ def are_backwards(lines: Sequence[Line]) -> bool:
 
 
 def are_shuffled(lines: Sequence[Line]) -> bool:
-    rises, falls = steps_in([time for line in lines if (time := time_of(line)) is not None])
-    return falls * 3 > rises
+    """Whether stamps mostly fall, or often fall far. A busy server's fall a little, and often."""
+    stamps = [time for line in lines if (time := time_of(line)) is not None]
+    rises, falls = steps_in(stamps)
+    far_falls = sum(earlier - later > times.SECOND for earlier, later in pairwise(stamps))
+    return falls > rises or far_falls * 3 > rises
 
 
 def are_misplaced_parts(lines: Iterable[Line]) -> bool:

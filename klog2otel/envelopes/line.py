@@ -27,6 +27,7 @@ class Line:
     stamp: Stamp | None = None  # the time that the innermost envelope gives it
     outer_stamp: Stamp | None = None  # the outermost one's, by which lines are sorted
     from_store: bool = False  # the outer stamp is a log store's, which keeps no order
+    was_shuffled: bool = False  # its export had no order, so its place there says nothing
     severity: str | None = None  # I, W, E or F, from a structured logger
     caller: str | None = None
     fields: Mapping[str, Any] | None = None  # a structured entry's keys, or an audit event

@@ -34,6 +34,7 @@ _OPENING = re.compile(
 )
 _LINE_BYTES, _FIELDS_BYTES = 400, 3000  # about what they take in memory, beside the text
 _MAX_ROW_LINES = 100
+_FEW_STAMPS = 10  # too few to tell a shuffle from some misplaced rows
 
 
 class _Row(NamedTuple):
@@ -61,6 +62,7 @@ def oldest_first(lines: Iterable[Line]) -> Iterator[Line]:
     for _, tied in groupby(rows, attrgetter("time_ns")):
         for window in _windows(_reversed(tied) if direction.is_newest_first else tied):
             for row in _by_own_clock(window) if len(window) > 1 else window:
+                row.lines[0].was_shuffled = direction.is_shuffled
                 yield from row.lines
 
 
@@ -73,10 +75,11 @@ def _rows(lines: Iterable[Line]) -> Iterator[_Row]:
             continue
         if row:
             yield row
-        time = time or (row.time_ns if row else 0)
         opening = _OPENING.match(line.text)
-        assert opening
-        row = _Row(time, position, [line], _clock_of(line, opening, time), opening["mark"])
+        if time and opening:
+            row = _Row(time, position, [line], _clock_of(line, opening, time), opening["mark"])
+        else:
+            row = _Row(row.time_ns if row else 0, position, [line], None, None)
     if row:
         yield row
 
@@ -95,10 +98,11 @@ def _clock_of(line: Line, opening: re.Match[str], stamp_ns: int) -> int | None:
 
 
 class _Direction:
-    """Whether rows that share a stamp are newest first. The answer is final after the last row."""
+    """Which way a file's rows run. The answers are final after the last row."""
 
     def __init__(self) -> None:
         self._of_ties = self._of_stamps = 0  # steps forwards, less those backwards
+        self._stamp_changes = 0
         self._time_ns: int | None = None
         self._previous: dict[Origin, _Row] = {}
         self._clocks: dict[Origin, int] = {}
@@ -107,10 +111,15 @@ class _Direction:
     def is_newest_first(self) -> bool:
         return (self._of_ties or self._of_stamps) < 0
 
+    @property
+    def is_shuffled(self) -> bool:
+        return self._stamp_changes > _FEW_STAMPS + 2 * abs(self._of_stamps)
+
     def see(self, row: _Row) -> _Row:
         origin = row.origin
         if row.time_ns != self._time_ns:
             self._of_stamps += _sign(row.time_ns - (self._time_ns or row.time_ns))
+            self._stamp_changes += 1
             self._time_ns, self._previous, self._clocks = row.time_ns, {}, {}
         if (previous := self._previous.get(origin)) and row.mark and row.mark == previous.mark:
             # Of an entry's lines, the one with the clock was written first.

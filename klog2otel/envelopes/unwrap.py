@@ -60,7 +60,8 @@ class Shape:
 
         first_lines = self._lines([head[:_SAMPLE_BYTES]], self._silent_peeler())
         self.sample = list(islice(_without_ticks(first_lines), _SAMPLE_LINES))
-        self._is_stamped = disorder.are_stamped(self.sample)
+        has_long_records = has_records and len(self.sample) < 3 and len(head) > _SAMPLE_BYTES
+        self._is_stamped = has_long_records or disorder.are_stamped(self.sample)
         self._is_export = has_records or disorder.are_from_store(self.sample)
         self._is_backwards = not self._is_stamped and disorder.are_backwards(self.sample)
         self._is_out_of_order = self._is_stamped and (

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import partial
 
 from klog2otel.common.ticks import TICK, TICK_SECONDS, Tick
 from klog2otel.envelopes.paths import origin_of_path
@@ -140,7 +141,8 @@ class Logs:
                 faults.append(error)
 
         try:
-            for pause in reader.read(source.name, shape, chunks()):
+            note = partial(self._say, file=source.name)
+            for pause in reader.read(source.name, shape, chunks(), note):
                 if pause is TICK:  # a live log may never end
                     self._say_assumptions(reader.clock)
                 yield pause
@@ -180,7 +182,8 @@ class Logs:
                 " assumed; for the second, give --timezone as an offset"
             )
 
-    def _say(self, note: str) -> None:
+    def _say(self, note: str, file: str | None = None) -> None:
+        """A note is given once, for the first file that calls for it."""
         if note not in self._said:
             self._said.add(note)
-            self._ready.append(Notice("note", note))
+            self._ready.append(Notice("note", note, file))

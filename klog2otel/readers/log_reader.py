@@ -6,6 +6,7 @@ from itertools import islice
 
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.envelopes.context import Note
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.unwrap import Shape
 from klog2otel.readers.audit.reader import AuditReader
@@ -63,7 +64,7 @@ class LogReader:
         return any(d.duration_ns is None for m in found if m for d in drafts.get(m[1], ()))
 
     def read(
-        self, file: str, shape: Shape, chunks: Iterable[bytes | Tick]
+        self, file: str, shape: Shape, chunks: Iterable[bytes | Tick], note: Note
     ) -> Iterator[Tick | None]:
         self._end_file()
         scanner = self._scanner
@@ -72,9 +73,6 @@ class LogReader:
 
         def warn(line: int, message: str) -> None:
             self._emit(Notice("warning", message, file, line))
-
-        def note(message: str) -> None:
-            self._emit(Notice("note", message, file))
 
         for content in shape.contents(chunks, warn, note):
             if content is TICK:

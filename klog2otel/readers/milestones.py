@@ -97,7 +97,7 @@ _KUBERNETES_ROWS = (
 )
 _ETCD_ROWS = (
     _Row(M.ETCD_PREAMBLE, "recognized and used environment variable"),
-    _Row(M.ETCD_PREAMBLE, "Running: "),
+    _Row(M.ETCD_PREAMBLE, "Running:"),
     _Row(M.ETCD_PREAMBLE, "Running http and grpc server on single port"),
     _Row(M.ETCD_PREAMBLE, "failed to detect default host"),
     _Row(M.ETCD_PREAMBLE, "detected default host"),
@@ -112,6 +112,8 @@ _ETCD_ROWS = (
     _Row(M.ETCD_READY, "ready to serve client requests"),
     _Row(M.ETCD_READY, "serving client traffic"),
     _Row(M.STOPPED, "received signal; shutting down"),
+    _Row(M.STOPPED, "received terminated signal, shutting down"),
+    _Row(M.STOPPED, "received interrupt signal, shutting down"),
 )
 _OLD_PACKAGE = r"(?:[a-z/]{1,30}: )?"  # etcd's old text puts one before each message
 

@@ -40,7 +40,7 @@ _OTHER_API_SERVER = re.compile(r"api|metrics|adapter")  # they print the same bl
 _CONTAINER_RUNTIME = re.compile(r"docker|containerd|conmon|crio|podman|[0-9a-f]{12}$")
 _ETCD_PACKAGE = (
     "etcdserver|etcdmain|etcdhttp|embed|wal|mvcc|backend|raft|rafthttp|membership|traceutil|v3rpc"
-    "|txn|apply|snap|fileutil|v3compactor"
+    "|txn|apply|snap|fileutil|v3compactor|(?:pkg/)?(?:flags|osutil)"
 )
 _ETCD_CALLER = re.compile(rf"(?:{_ETCD_PACKAGE})/|[^/]*/(?:raft|node)\.go").match
 _OLD_ETCD_MESSAGE = re.compile(rf"(?:{_ETCD_PACKAGE})(?:/[\w/]+)?: ").match

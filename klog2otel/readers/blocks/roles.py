@@ -16,7 +16,6 @@ _ROLES = {
         "GetToList etcd3",
         "Listing from storage done",
         "TransformToStorage succeeded",
-        "TransformFromStorage",
     ),
     Role.WEBHOOK: WEBHOOK_CALLS,
     Role.SERIALIZATION: (

@@ -15,7 +15,7 @@ from klog2otel.readers.blocks import grammar, nesting, zero_seconds
 from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
 from klog2otel.readers.blocks.names import WEBHOOK_CALLS
 from klog2otel.readers.blocks.timed import Block, Item
-from klog2otel.readers.blocks.unshuffling import look_shuffled, unshuffled
+from klog2otel.readers.blocks.unshuffling import are_scattered, look_shuffled, unshuffled
 
 _STRAY = 10 * SECOND  # a clock further outside its block belongs to another
 _CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
@@ -92,9 +92,10 @@ def _printed_moments(rows: Sequence[Row], local_start: int) -> list[int]:
 
 def _structure(rows: list[Row], draft: Draft) -> tuple[list[Row], list[int], bool]:
     """The rows in order, their parents, and whether their brackets can be trusted."""
-    if draft.shuffled or (draft.from_store and look_shuffled(rows)):
-        ordered = unshuffled(rows)
-        if ordered is None and draft.shuffled:
+    is_scattered = draft.from_store and (draft.line.was_shuffled or are_scattered(draft.lines))
+    if draft.shuffled or is_scattered or (draft.from_store and look_shuffled(rows)):
+        ordered = unshuffled(rows, is_scattered)
+        if ordered is None and (draft.shuffled or is_scattered):
             draft.damage = "its lines are out of order"
             return rows, [0] * len(rows), False
         rows = ordered or rows

@@ -27,13 +27,28 @@ class _Arrangement(NamedTuple):
     rows: list[Row]
 
 
-def unshuffled(rows: list[Row]) -> list[Row] | None:
-    """The rows as they were printed; None if their brackets and clocks do not show how."""
-    likeliest, rebuilt = nesting.in_printed_order(rows), _rebuilt(rows)
+def unshuffled(rows: list[Row], is_scattered: bool) -> list[Row] | None:
+    """The rows as they were printed; None if their brackets and clocks do not show how.
+
+    Rows that are only reversed still show it by their order, but scattered ones do not.
+    """
+    found = _arrangements(rows)
+    is_ambiguous = len(found) > 1 and found[1].gaps_ns - found[0].gaps_ns <= 2 * _ROUNDING_NS
+    if is_ambiguous and is_scattered:
+        return None
+    likeliest = nesting.in_printed_order(rows)
+    rebuilt = found[0].rows if found and not is_ambiguous else None
     if likeliest is None or rebuilt is None:
         return likeliest or rebuilt
     agree = _owners(rebuilt) == _owners(likeliest) and not nesting.steps_back(likeliest)
-    return likeliest if agree else rebuilt
+    return likeliest if agree and not is_scattered else rebuilt
+
+
+def are_scattered(lines: list[tuple[int, str]]) -> bool:
+    """Whether a block's header and its END line are not the outermost two in the file."""
+    numbers = [number for number, _ in lines]
+    ends = [number for number, text in lines if text.endswith("END")]
+    return bool(ends) and {numbers[0], ends[0]} != {min(numbers), max(numbers)}
 
 
 def look_shuffled(rows: list[Row]) -> bool:
@@ -47,19 +62,17 @@ def _owners(rows: list[Row]) -> set[tuple[Row, Row | None]]:
     return {(row, rows[n - 1] if n else None) for row, n in zip(rows, parents, strict=True)}
 
 
-def _rebuilt(rows: list[Row]) -> list[Row] | None:
+def _arrangements(rows: list[Row]) -> list[_Arrangement]:
+    """The best first."""
     if len(rows) > _MAX_ROWS or not any(row.indent for row in rows):
-        return None
+        return []
     choices = [
         [n for n, owner in enumerate(rows) if _may_hold(owner, row)] if row.indent else [_ROOT]
         for row in rows
     ]
     if prod(map(len, choices)) > _MAX_ATTEMPTS:
-        return None
-    found = sorted(filter(None, (_arranged(rows, owners) for owners in product(*choices))))
-    if not found or (len(found) > 1 and found[1].gaps_ns - found[0].gaps_ns <= 2 * _ROUNDING_NS):
-        return None
-    return found[0].rows
+        return []
+    return sorted(filter(None, (_arranged(rows, owners) for owners in product(*choices))))
 
 
 def _may_hold(owner: Row, row: Row) -> bool:
@@ -95,8 +108,9 @@ def _arranged(rows: list[Row], owners: Sequence[int]) -> _Arrangement | None:
     return _Arrangement(gaps, ordered)
 
 
-def _place_among_siblings(row: Row) -> tuple[int, bool, bool]:
-    return row.time_of_day_ns, row.is_nested, bool(row.closers)
+def _place_among_siblings(row: Row) -> tuple[int, bool, bool, bool]:
+    """In one millisecond, an update begins before the webhook that it calls."""
+    return row.time_of_day_ns, row.is_nested, row.name in WEBHOOK_CALLS, bool(row.closers)
 
 
 def _start_ns(row: Row) -> int:

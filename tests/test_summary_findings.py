@@ -164,6 +164,17 @@ def test_a_healthy_log_says_so_and_what_it_could_not_have_shown():
     assert "Next:" not in said(summary)
 
 
+def test_many_quick_failures_are_not_called_healthy_but_a_starts_probes_are():
+    def failures(client, path):
+        return in_order(
+            traffic(0, 20), *(audit(n, n + 0.01, client, path=path, code=500) for n in range(15))
+        )
+
+    verdict = summary_of(failures("billing", "/api/v1/nodes")).verdict
+    assert "15 of the 15 requests of billing got a 5xx" in verdict
+    assert summary_of(failures("kube-probe", "/readyz")).verdict.startswith("Nothing was found")
+
+
 def test_a_log_with_a_slow_request_is_not_called_healthy():
     assert summary_of(get(1, 0, 4000)).verdict is None
 

@@ -105,7 +105,7 @@ def import_archive(
     accounts.close(
         f"{counted(result.spans, 'span')} {done}",
         failed=bool(result.errors),
-        explain_no_blocks=not (result.unchanged_files or result.errors),
+        gives_advice=not (result.unchanged_files or result.errors),
     )
 
 

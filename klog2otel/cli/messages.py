@@ -29,12 +29,15 @@ class Accounts:
         report = self.report
         return bool(report.unreadable_files) and not (report.files or report.blocks)
 
-    def close(self, outcome: str, failed: bool = False, explain_no_blocks: bool = True) -> None:
-        """Say the accounts, and exit with the code that they call for."""
+    def close(self, outcome: str, failed: bool = False, gives_advice: bool = True) -> None:
+        """Say the accounts, and exit with the code that they call for.
+
+        Without `gives_advice`, it does not say which log or flag would show more.
+        """
         report = self.report
         if self.read_nothing:
             raise typer.Exit(1)
-        for advice in report.advice if explain_no_blocks else ():
+        for advice in report.advice if gives_advice else ():
             say("note", advice)
         listing = "" if self._list_skipped else " (see --list-skipped)"
         counts = (

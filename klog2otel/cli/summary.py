@@ -43,7 +43,8 @@ def summary(
         print(_written(result, format_name), flush=True)
     counts = (result.incident_count, "incident"), (len(result.findings), "finding")
     found = ", ".join(counted(count, noun) for count, noun in counts if count)
-    accounts.close(found or "nothing found", explain_no_blocks=format_name == "json")
+    # The screen and the Markdown hold the advice already.
+    accounts.close(found or "nothing found", gives_advice=format_name == "json")
 
 
 def _chosen_format(format_name: str | None, as_json: bool) -> str:

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from klog2otel.common.text import counted
 from klog2otel.common.times import MS
 from klog2otel.options import ALL_KINDS
 from klog2otel.pipeline.presenter import Presenter
-from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.operations import CAUSES
 from klog2otel.records.provenance import Writer
 from klog2otel.report import Report
 from klog2otel.summary import rows
 from klog2otel.summary.blind_spots import blind_spots, caveat
-from klog2otel.summary.data import Finding, StartupRow, TrafficRow
+from klog2otel.summary.data import StartupRow, TrafficRow
 from klog2otel.summary.findings import findings_of
 from klog2otel.summary.findings.context import Context
 from klog2otel.summary.incidents.effects import died_after
@@ -21,11 +19,10 @@ from klog2otel.summary.result import Summary
 from klog2otel.summary.shown import Shown
 from klog2otel.summary.tallies.groups import Group, Groups
 from klog2otel.summary.tallies.totals import Totals
+from klog2otel.summary.verdict import is_notable, verdict
 from klog2otel.summary.wording import seconds
 
 _OTHERS = "(others)"
-_REPEATED = 10  # lines of one shape
-_EXCERPT_LINES = 50  # somebody chose these lines, so each error among them counts
 
 
 def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
@@ -33,7 +30,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
     shown = Shown(presenter, coverage)
     context = Context(totals, shown)
     findings, filters = findings_of(context), list(_filters(shown))
-    verdict = _verdict(context, findings, bool(filters), report)
+    all_clear = verdict(context, findings, _scope(filters, report))
     other_starts = totals.other_starts.records()
     starts = [*context.startups, *other_starts]
     return Summary(
@@ -64,11 +61,11 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
             for named in _named(slow.by_client, _by_count, presenter.client)
         ],
         caveat=caveat(coverage),
-        verdict=verdict,
+        verdict=all_clear,
         incidents=[incident_row(each, starts, coverage, shown) for each in context.incidents],
         incident_count=totals.incidents.count,
-        blind_spots=blind_spots(totals, report.advice, found_nothing=verdict is not None),
-        repeated_errors=[rows.error_row(g, shown, _is_notable(g, context)) for g in context.errors],
+        blind_spots=blind_spots(totals, report.advice, found_nothing=all_clear is not None),
+        repeated_errors=[rows.error_row(g, shown, is_notable(g, context)) for g in context.errors],
         servers=[
             {"server": presenter.server_name(server), "service": shown.service(server)}
             for server in shown.servers
@@ -93,26 +90,10 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
     )
 
 
-def _verdict(
-    context: Context, findings: list[Finding], is_filtered: bool, report: Report
-) -> str | None:
-    """For logs in which nothing went wrong."""
-    if context.incidents or not all(finding.routine for finding in findings):
-        return None
-    where = "within these filters" if is_filtered else "in these logs"
+def _scope(filters: list[str], report: Report) -> str:
     if report.unreadable_files:
-        where = "in the logs that could be read"
-    if errors := sum(group.count for group in context.errors if _is_notable(group, context)):
-        lines = counted(errors, "warning or error line")
-        return f"No incident was found {where}, only {lines} that may deserve a look."
-    return f"Nothing was found {where}: no incident, and no sign of trouble."
-
-
-def _is_notable(group: ErrorGroup, context: Context) -> bool:
-    is_chosen = group.log_lines <= _EXCERPT_LINES and group.example.severity != "W"
-    if group.count < _REPEATED and not is_chosen:
-        return False
-    return not (group.kind and context.incident_of_errors(group))
+        return "in the logs that could be read"
+    return "within these filters" if filters else "in these logs"
 
 
 def _services(totals: Totals, shown: Shown) -> list[str]:

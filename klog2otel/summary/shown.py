@@ -58,9 +58,11 @@ class Shown:
     def program(self, writer: Writer) -> str:
         """What a sentence calls a process. A file's name is used only to tell two apart."""
         server = self.server_of(writer)
-        if len(self.peers(writer)) > 1 or writer.origin.pod:
-            return self.presenter.server_name(server)
-        return self.service(server) or "the process"
+        service = self.service(server)
+        if len(self.peers(writer)) == 1 and not writer.origin.pod:
+            return service or "the process"
+        name = self.presenter.server_name(server)
+        return name if service in name else f"{name} ({service})"
 
     def service(self, server: Server) -> str:
         """Empty if no line tells which program it is."""

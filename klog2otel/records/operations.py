@@ -18,6 +18,8 @@ FailureKind = Literal[
 ]
 
 STREAM_SUBRESOURCES = frozenset(("log", "exec", "attach", "portforward", "proxy"))
+OUTLINE_FIELDS = ("key", "type")  # the printed fields that an outline is sure to keep
+_OUTLINE_BYTES = 2000
 _STORED_AS = {
     "nodes": ("minions",),
     "ingresses": ("ingress",),
@@ -254,7 +256,13 @@ class Operation(Step, kw_only=True):
 
     def outline(self) -> "Operation":
         """A copy without its steps and its text, for keeping."""
-        return structs.replace(self, steps=(), lines=(), store_operations=())
+        outline = structs.replace(self, steps=(), lines=(), store_operations=())
+        subject = self.subject
+        if subject.is_large:
+            fields = {key: subject.fields[key] for key in OUTLINE_FIELDS if key in subject.fields}
+            outline.subject = structs.replace(subject, fields=fields)
+            outline.size = min(self.size, _OUTLINE_BYTES + len(f"{fields}{subject.request}"))
+        return outline
 
 
 def client_of(user_agent: str) -> str | None:

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from klog2otel.common.times import MS
 from klog2otel.model import Attributes, Span, Trace
-from klog2otel.records.operations import Operation, Role, Step, Subject
+from klog2otel.records.operations import OUTLINE_FIELDS, Operation, Role, Step, Subject
 from klog2otel.render import attributes as attrs
 from klog2otel.render.ids import (
     ID_STEM_LENGTH,
@@ -17,7 +17,6 @@ from klog2otel.render.ids import (
 from klog2otel.render.resources import Resources
 
 _ROOT_KINDS = {"audit": "api_request", "httplog": "api_request", "etcd": "etcd", "sql": "sql"}
-_PRINTED_ON_REQUEST = ("key", "type")
 _FIT = 2 * MS  # a block's clocks are cut to the millisecond
 
 
@@ -50,7 +49,7 @@ def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: S
         attributes = attrs.of_request(asked)
         for key in ("url.query", "client.address", "network.protocol.version"):
             attributes.pop(key, None)
-    attributes.update((k, subject.fields[k]) for k in _PRINTED_ON_REQUEST if k in subject.fields)
+    attributes.update((k, subject.fields[k]) for k in OUTLINE_FIELDS if k in subject.fields)
     if request.audit_id is not None:
         attributes["audit-id"] = request.audit_id
     if answer and answer.user:

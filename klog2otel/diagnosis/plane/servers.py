@@ -96,11 +96,11 @@ class Servers:
         return next(iter(begun[bisect_right(begun, time_ns) :]), None)
 
     def _seen(self, writer: Writer) -> _Seen:
-        seen = self._places.setdefault(_place_of(writer), _Seen())
-        if (writer.component, writer.address) not in seen.writers:
-            seen.writers[writer.component, writer.address] = writer
-            self._names = None
-        return seen
+        place = _place_of(writer)
+        if place not in self._places:
+            self._places[place], self._names = _Seen(), None
+        self._places[place].writers.setdefault((writer.component, writer.address), writer)
+        return self._places[place]
 
     def _current(self) -> "_Names":
         self._names = self._names or _Names(self._places, self._files)

@@ -4,7 +4,7 @@ They share no id, so the join goes by key and by time. A wrong parent is worse t
 """
 
 from collections import deque
-from statistics import median_low
+from itertools import islice, takewhile
 
 from klog2otel.common.limits import MAX_CLOCK_SKEW_NS, MAX_WINDOW_BYTES
 from klog2otel.common.times import MINUTE, MS
@@ -14,6 +14,7 @@ from klog2otel.records.origin import Origin
 
 _CUT = 3 * MS // 2  # blocks and etcd 3.4 cut their clocks to the millisecond
 _TIGHT = 10 * MS  # a request this much longer than an operation did little else
+_MAX_RIVALS = 200  # among more requests for one object at a time, no guess is safe
 _LONGEST_HOLD = 2 * MINUTE
 _WRITING_VERBS = ("Create", "Update", "Patch", "Delete", "DeleteCollection")
 _STORAGE_ROLES = (
@@ -37,7 +38,7 @@ class StoreJoin:
         self._held: deque[tuple[int, Timed]] = deque()  # each with the time when it may leave
         self._size = 0
         self._undecided: deque[Operation] = deque()
-        self._requests: dict[tuple[str, str], deque[Operation]] = {}  # by resource and name
+        self._requests: dict[tuple[str, str], dict[int, Operation]] = {}  # by resource and name
         self._skews: dict[_Clocks, deque[int]] = {}
 
     def add(self, record: Timed) -> list[Timed]:
@@ -48,7 +49,7 @@ class StoreJoin:
                 self._undecided.append(record)
                 due += 2 * MAX_CLOCK_SKEW_NS
             elif key := _index_key(record):
-                self._requests.setdefault(key, deque()).append(record)
+                self._requests.setdefault(key, {})[id(record)] = record
                 due = min(record.end_ns, now + _LONGEST_HOLD) + 3 * MAX_CLOCK_SKEW_NS
         self._held.append((due, record))
         self._size += size_of(record)
@@ -67,10 +68,23 @@ class StoreJoin:
         if self._undecided and self._undecided[0] is record:  # there was no room to wait
             self._undecided.popleft()
         elif isinstance(record, Operation) and (key := _index_key(record)):
-            self._requests[key].popleft()
-            if not self._requests[key]:
-                del self._requests[key]
+            self._forget(key, record)
         return record
+
+    def _forget(self, key: tuple[str, str], request: Operation) -> None:
+        if (alike := self._requests.get(key)) is not None:
+            alike.pop(id(request), None)
+            if not alike:
+                del self._requests[key]
+
+    def _running(self, key: tuple[str, str], time_ns: int) -> list[Operation]:
+        """The requests for one object that had not ended long before."""
+        ended = time_ns - MAX_CLOCK_SKEW_NS
+        alike = self._requests.get(key, {})
+        for request in list(takewhile(lambda r: r.end_ns < ended, alike.values())):
+            self._forget(key, request)
+        running = (request for request in alike.values() if request.end_ns >= ended)
+        return list(islice(running, _MAX_RIVALS + 1))
 
     def _decide_until(self, time_ns: int) -> None:
         while self._undecided and self._undecided[0].start_ns < time_ns:
@@ -87,10 +101,12 @@ class StoreJoin:
         """The one request that fits, and how far the store's clock is ahead of that request's."""
         parts = access.key.strip("/").split("/")
         keys = {(resource, name) for resource in parts[:4] for name in (parts[-1], "")}
+        running = [r for key in sorted(keys) for r in self._running(key, operation.start_ns)]
+        if len(running) > _MAX_RIVALS:
+            return None
         possible = [
             request
-            for key in sorted(keys)
-            for request in self._requests.get(key, ())
+            for request in running
             if _lies_within(operation, request, 0, MAX_CLOCK_SKEW_NS)
             and _could_have_made(request, operation, access, parts)
         ]
@@ -101,7 +117,7 @@ class StoreJoin:
         fitting = []
         for request in possible:
             samples_ns = self._skews.get(_clocks(operation, request))
-            skew = median_low(samples_ns) if samples_ns else 0
+            skew = sorted(samples_ns)[(len(samples_ns) - 1) // 2] if samples_ns else 0
             if _lies_within(operation, request, skew, _TIGHT if skew else _CUT):
                 fitting.append((request, skew))
             elif not samples_ns and len(possible) > 1:

@@ -1,7 +1,7 @@
 """etcd tells of one operation in up to three lines. This makes one operation of them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ _MAX_WAITING = 2000
 # `request stats` times the whole call, and the trace its inside. A busy process widens the gap.
 _START_GAP = 20 * MS
 _END_GAP = 100 * MS
-_CUT = 2 * MS  # etcd 3.4 cuts its clocks to the millisecond
+_NEIGHBOURS = 50  # traces on each side of a line that are tried
 
 
 class Source(Enum):
@@ -68,45 +68,40 @@ class StoreOperations:
 
     def finish(self) -> None:
         traces, stats, applies = (
-            sorted((o for s, o in self._waiting if s is source), key=_end_of)
+            [operation for told, operation in self._waiting if told is source]
             for source in (Source.TRACE, Source.STATS, Source.APPLY)
         )
         self._waiting = []
-        operations = sorted([*traces, *_without_a_trace(stats, traces)], key=_end_of)
-        for operation in (*operations, *_without_a_trace(applies, operations, inside=True)):
+        operations = traces + _without_a_trace(stats, traces, _start_of, _START_GAP)
+        applies = _without_a_trace(applies, operations, _start_of, _START_GAP)
+        # A write's apply is only the last part of it.
+        applies = _without_a_trace(applies, operations, _end_of, _END_GAP)
+        for operation in sorted(operations + applies, key=_end_of):
             self._emit(operation)
 
 
 def _without_a_trace(
-    lines: list[Operation], traces: list[Operation], inside: bool = False
+    lines: list[Operation], traces: list[Operation], edge: Callable[[Operation], int], gap_ns: int
 ) -> list[Operation]:
-    """Add each line to the trace that it fits best, and return those that fit none.
-
-    A slow apply lies `inside` its trace; `request stats` lie around theirs.
-    """
-    pairs = sorted(
-        (abs(line.start_ns - trace.start_ns), index, place)
-        for index, line in enumerate(lines)
-        for place, trace in _ending_near(line, traces)
-        if _may_be_the_same(line, trace, inside)
-    )
+    """Add each line to a trace whose `edge` is near its own, and return those that fit none."""
+    traces = sorted(traces, key=edge)
+    pairs = []
+    for index, line in enumerate(lines):
+        middle = bisect_left(traces, edge(line), key=edge)
+        for place in range(max(middle - _NEIGHBOURS, 0), min(middle + _NEIGHBOURS, len(traces))):
+            trace = traces[place]
+            if abs(edge(line) - edge(trace)) <= gap_ns and _may_be_the_same(line, trace):
+                pairs.append((abs(line.start_ns - trace.start_ns), index, place))
     left, taken = dict(enumerate(lines)), set()
-    for gap, index, place in pairs:
+    for gap, index, place in sorted(pairs):
         if index in left and place not in taken:
             taken.add(place)
             _add_to(traces[place], left.pop(index), is_sure=gap <= _START_GAP)
     return list(left.values())
 
 
-def _ending_near(line: Operation, traces: list[Operation]) -> Iterator[tuple[int, Operation]]:
-    first = bisect_left(traces, line.end_ns - _END_GAP, key=_end_of)
-    last = bisect_left(traces, line.end_ns + _END_GAP, key=_end_of)
-    return enumerate(traces[first:last], first)
-
-
-def _may_be_the_same(line: Operation, trace: Operation, inside: bool) -> bool:
-    early = trace.start_ns - line.start_ns
-    if not (early <= _START_GAP if inside else -_CUT <= early <= _START_GAP):
+def _may_be_the_same(line: Operation, trace: Operation) -> bool:
+    if trace.start_ns - line.start_ns > _START_GAP or abs(trace.end_ns - line.end_ns) > _END_GAP:
         return False
     if line.subject.name != trace.subject.name or line.writer.origin != trace.writer.origin:
         return False
@@ -127,6 +122,10 @@ def _add_to(trace: Operation, line: Operation, is_sure: bool) -> None:
 def _key_of(operation: Operation) -> str:
     fields = operation.subject.fields
     return fields.get("range_begin") or fields.get("key", "")
+
+
+def _start_of(operation: Operation) -> int:
+    return operation.start_ns
 
 
 def _end_of(operation: Operation) -> int:

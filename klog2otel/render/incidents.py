@@ -10,7 +10,7 @@ from klog2otel.render.ids import Ids, derived_span_id, span_id
 from klog2otel.render.operations import cut_to_fit, request_span
 from klog2otel.render.resources import Resources
 
-_TITLES: dict[Cause, str] = {
+TITLES: dict[Cause, str] = {
     "storage": "slow storage",
     "storage_disk": "slow etcd disk",
     "storage_leader": "etcd lost its leader",
@@ -65,7 +65,7 @@ def _root(incident: Incident, trace_id: str) -> Span:
     }
     if incident.culprit:
         attributes["klog.incident.culprit"] = incident.culprit
-    name, times = f"incident: {_TITLES[incident.cause]}", (incident.start_ns, incident.end_ns)
+    name, times = f"incident: {TITLES[incident.cause]}", (incident.start_ns, incident.end_ns)
     root = Span(name, span_id(trace_id, 0), None, *times, attributes)
     if failed := incident.failed_request_count:
         attrs.mark_failed(root, f"{failed} of {incident.request_count} requests failed", "_OTHER")

@@ -65,6 +65,6 @@ def _counts(summary: SummaryData) -> str:
         )
         if count
     ]
-    all_read = ["all read"] * bool(summary.blocks and not losses)
+    all_read = ["all read"] * bool(summary.blocks and not losses and not summary.filters)
     nothing = "no whole block" if summary.skipped_lines else "no slow request seen"
     return ", ".join([*(slow or [nothing]), *losses, *all_read])

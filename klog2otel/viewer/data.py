@@ -81,7 +81,7 @@ class Finding(_Data):
 
 class ChainLink(_Data):
     title: str
-    notes: list[str]
+    text: str
     lines: list[LogLine]
 
 
@@ -89,7 +89,6 @@ class Incident(_Data):
     id: str
     headline: str
     next: str
-    stated: bool
     start: float
     end: float
     cause: ChainLink
@@ -102,7 +101,8 @@ class RepeatedError(_Data):
     count: int
     first: float
     last: float
-    example: LogLine
+    text: str
+    citation: str
 
 
 class Rates(_Data):
@@ -114,6 +114,7 @@ class Rates(_Data):
 class Verdict(_Data):
     headline: str
     notes: list[str]
+    healthy: bool
 
 
 class Page(_Data):
@@ -126,7 +127,7 @@ class Page(_Data):
     rates: list[Rates]
     rate_step: int
     servers: list[Server]
-    caveat: str
+    caveats: list[str]
     start: float
     end: float
     zone: str

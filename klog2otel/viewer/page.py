@@ -13,6 +13,7 @@ from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.pipeline.shifts import shift_of_last_export, shift_to_now
 from klog2otel.records.kinds import Traced
+from klog2otel.records.provenance import FileRead
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
 from klog2otel.summary.heading import heading
@@ -72,11 +73,15 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
     presenter = reading.presenter
     citing, tally = Citing(presenter), Tally()
     marks, rates = Marks(citing), RateTally(citing)
+    files = []
     for record in chain(first, conclusions):
         tally.add(record)
         if isinstance(record, Traffic):
             rates.add(record)
-        contents.extend(items_of(record, citing, ui) if isinstance(record, Traced) else ())
+        elif isinstance(record, FileRead):
+            files.append(presenter.file(record.file))
+        elif isinstance(record, Traced) and record.end_ns:
+            contents.extend(items_of(record, citing, ui))
         contents.extend(marks.add(record))
     contents.extend(marks.finish())
     summary = tally.summary(presenter, reading.report)
@@ -85,14 +90,14 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
     return Page(
         heading=heading(summary),
         notes=story.notes_of(summary, reading.report, contents.left_out),
-        verdict=story.verdict_of(summary, reading.report),
-        incidents=[],
+        verdict=story.verdict_of(summary, files),
+        incidents=story.incidents_of(summary),
         findings=story.findings_of(summary),
-        errors=[],
+        errors=story.errors_of(summary),
         rates=rates.rates(),
         rate_step=rates.step_ms,
         servers=citing.servers(),
-        caveat=summary.caveat,
+        caveats=story.caveats_of(summary),
         start=start,
         end=end,
         zone=summary.zone + " (assumed)" * summary.zone_assumed,

@@ -1,10 +1,27 @@
 """What the page says in words, all of it taken from the summary."""
 
+from collections import Counter
 from datetime import datetime
+from typing import cast
 
+from klog2otel.common.text import counted
+from klog2otel.records.incidents import Cause
+from klog2otel.render.incidents import TITLES
 from klog2otel.report import Report
-from klog2otel.summary.result import Summary
-from klog2otel.viewer.data import Finding, Verdict
+from klog2otel.summary.data import ConsequenceRow, EvidenceRow, IncidentRow, SummaryData
+from klog2otel.summary.tables import notable_errors
+from klog2otel.summary.wording import listed, sentences
+from klog2otel.viewer.data import ChainLink, Finding, Incident, LogLine, RepeatedError, Verdict
+
+_MAX_INCIDENTS = 200
+_MAX_ERRORS = 30
+_MAX_NAMED_FILES = 10
+_CONSEQUENCES = {
+    "lease_lost": ("lease lost", "leases lost"),
+    "restart": ("restart", "restarts"),
+    "throttled": ("server refused requests", "servers refused requests"),
+    "not_ready": ("server not ready", "servers not ready"),
+}
 
 
 def time_of(text: str | None) -> float:
@@ -12,32 +29,122 @@ def time_of(text: str | None) -> float:
     return datetime.fromisoformat(text).timestamp() * 1000 if text else 0
 
 
-def notes_of(summary: Summary, report: Report, left_out: int) -> list[str]:
+def notes_of(summary: SummaryData, report: Report, left_out: int) -> list[str]:
     notes = []
-    if report.filtered_traces:
-        notes.append(f"The filters of this page hide {report.filtered_traces:,} traces.")
+    if summary.filters:
+        kept = f"It shows {summary.blocks:,} of the {counted(report.blocks, 'slow block')} read."
+        made = f"This page was made with {' '.join(summary.filters)}."
+        notes.append(sentences(made, kept if summary.blocks < report.blocks else ""))
+    if summary.assumed_year:
+        notes.append(
+            f"The logs name no year, so {summary.assumed_year} is assumed. Set it with --year."
+        )
     if left_out:
         notes.append(
             f"The page is full. It keeps the failed and the slowest, and {left_out:,} others are"
-            " left out. The findings cover them all."
+            " left out. The conclusions cover them all."
         )
     return notes
 
 
-def verdict_of(summary: Summary, report: Report) -> Verdict | None:
-    return Verdict(summary.verdict, summary.blind_spots) if summary.verdict else None
+def verdict_of(summary: SummaryData, files: list[str]) -> Verdict | None:
+    """`files` are those that were given. They are named if there is nothing else to show."""
+    if not summary.verdict:
+        return None
+    has_evidence = bool(summary.operations or summary.traffic_by_server or summary.findings)
+    given = [] if has_evidence or not files else [f"Given: {listed(files, _MAX_NAMED_FILES)}."]
+    is_routine = all(finding.routine for finding in summary.findings)
+    is_whole = not (summary.filters or summary.unreadable_files)
+    return Verdict(
+        summary.verdict, [*given, *summary.blind_spots], has_evidence and is_routine and is_whole
+    )
 
 
-def findings_of(summary: Summary) -> list[Finding]:
+def caveats_of(summary: SummaryData) -> list[str]:
+    """Beside a verdict, the blind spots stand at the top of the page."""
+    has_figures = bool(summary.operations or summary.traffic_by_server)
+    return [*([] if summary.verdict else summary.blind_spots), *[summary.caveat] * has_figures]
+
+
+def incidents_of(summary: SummaryData) -> list[Incident]:
+    return [
+        Incident(
+            id=row["trace_id"] or f"undated-{rank}",
+            headline=row["headline"],
+            next=row["next"],
+            start=time_of(row["start"]),
+            end=time_of(row["end"]),
+            cause=_cause(row),
+            requests=_requests(row),
+            consequences=_consequences(row),
+        )
+        for rank, row in enumerate(summary.incidents[:_MAX_INCIDENTS])
+    ]
+
+
+def findings_of(summary: SummaryData) -> list[Finding]:
+    """As on the summary's screen: without what an incident tells, or what is routine beside one."""
     return [
         Finding(
             kind=finding.kind,
             text=finding.text,
-            next=finding.next,
-            citation=f"{finding.file}:{finding.line}",
+            next="" if finding.routine else finding.next,
+            citation=finding.citation,
             start=time_of(finding.start),
             end=time_of(finding.end),
             id=finding.trace_id,
         )
         for finding in summary.findings
+        if not finding.incident and not (summary.incidents and finding.routine)
+        if finding.kind != "errors"  # these have a table
     ]
+
+
+def errors_of(summary: SummaryData) -> list[RepeatedError]:
+    return [
+        RepeatedError(
+            server=row["server"],
+            count=row["count"],
+            first=time_of(row["first"]),
+            last=time_of(row["last"]),
+            text=row["text"],
+            citation=row["citation"],
+        )
+        for row in notable_errors(summary)[:_MAX_ERRORS]
+    ]
+
+
+def _cause(row: IncidentRow) -> ChainLink:
+    title = TITLES[cast(Cause, row["cause"])]
+    if not title.startswith("etcd"):
+        title = title[0].upper() + title[1:]
+    effects = {consequence["citation"] for consequence in row["consequences"]}
+    lines = [_line(it, it["count"]) for it in row["evidence"] if it["citation"] not in effects]
+    return ChainLink(
+        title=f"{title}: {row['culprit']}" if row["culprit"] else title,
+        text=sentences(row["errors"], row["basis"]),
+        lines=lines or [_line(it, it["count"]) for it in row["evidence"]],
+    )
+
+
+def _requests(row: IncidentRow) -> ChainLink:
+    """The page finds their lines among its items."""
+    held, failed = row["requests"], row["failed_requests"]
+    title = f"{counted(held, 'request')}, {f'{failed:,}' if failed else 'none'} failed"
+    return ChainLink(title if held else "None logged", row["impact"], [])
+
+
+def _consequences(row: IncidentRow) -> ChainLink:
+    counts = Counter(consequence["kind"] for consequence in row["consequences"])
+    parts = [
+        f"{counts[kind]:,} {words[counts[kind] > 1]}"
+        for kind, words in _CONSEQUENCES.items()
+        if counts[kind]
+    ]
+    lines = [_line(consequence) for consequence in row["consequences"]]
+    return ChainLink(", ".join(parts) or "None logged", row["aftermath"], lines)
+
+
+def _line(row: EvidenceRow | ConsequenceRow, count: int = 1) -> LogLine:
+    file = row["citation"].removesuffix(f":{row['line']}")
+    return LogLine(file, row["line"], row["text"], time_of(row["time"]) or None, count)

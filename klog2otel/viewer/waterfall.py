@@ -35,8 +35,12 @@ def waterfall_of(record: Traced, trace: Trace, presenter: Presenter) -> list[Spa
     if isinstance(record, Operation):
         _show_causes(rows, record)
         return rows
-    for row in rows:
+    for row, span in zip(rows, trace.spans, strict=True):
         row.colour = _COLOURS[type(record)]
+        if isinstance(record, Boot | Incident) and span.resource is None:
+            row.service = ""
+        elif isinstance(record, Incident):
+            row.who = row.service
     if isinstance(record, Boot):
         processes = (row for row in rows if row.parent == 0)
         for row, start in zip(processes, record.starts, strict=True):

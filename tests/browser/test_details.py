@@ -32,6 +32,7 @@ def test_a_stall_and_its_requests_lead_to_each_other_by_keyboard(show):
 
 def test_a_request_in_a_startup_opens_in_one_click(show, shared):
     page = show(shared.glob("logs/001*.txt"))
+    page.click("#reset")
     page.click_on(page.drawn(role="event", kind="startup")[0])
     page.locator(".waterfall .span", has_text="Create events").click()
     expect(page.locator("#detail .raw").first).to_contain_text("Trace[")

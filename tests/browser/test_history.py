@@ -7,7 +7,7 @@ def test_back_undoes_a_selection_a_card_and_a_filter_one_by_one(show):
     page = show(EXAMPLE)
     views = []
     for action in (
-        page.locator(".finding").first.click,
+        page.locator("#story .tools button").click,
         lambda: page.select_option("#status", "failed"),
         page.rows.first.click,
         lambda: page.locator("#text").press_sequentially("configmaps"),
@@ -38,7 +38,7 @@ def test_keys_and_the_steps_of_a_drag_add_nothing_to_the_history(show):
 
 def test_the_fragment_restores_the_view(show):
     page = show(EXAMPLE)
-    page.locator(".finding").first.click()
+    page.locator("#story .tools button").click()
     page.select_option("#status", "failed")
     page.rows.first.click()
     page.click("#theme")

@@ -1,6 +1,6 @@
 // The selected item: who and where, what held it, its waterfall, its log lines and its attributes.
 
-import { detailsOf, endOf, itemWithId, items, page, serverOf } from "page/data.js";
+import { detailsOf, endOf, itemWithId, items, overlaps, page, serverOf } from "page/data.js";
 import { button, byId, element, fill } from "page/dom.js";
 import { clockText, joined, lengthText, stamp, statusText } from "page/format.js";
 import { logLines } from "page/lines.js";
@@ -80,6 +80,7 @@ async function showDetail() {
   const inspect = (span) => fill(spanPart, ...spanDetails(span));
   const server = serverOf(item);
   const facts = [...details.facts, ...(server ? [["server", server.name]] : [])];
+  const holders = items.filter((other) => other.holds?.includes(item.id));
   const hasSpans = details.spans.length > 0;
   fill(
     pane,
@@ -98,9 +99,10 @@ async function showDetail() {
     ),
     details.error && element("p", "error", `✕ ${details.error}`),
     details.incomplete && element("p", "error", "The log holds only a part of this trace."),
+    links(holders, "Held by"),
     links(
-      items.filter((other) => other.holds?.includes(item.id)),
-      "Held by",
+      incidentsAround(item).filter((other) => !holders.includes(other)),
+      "During",
     ),
     hasSpans && waterfall(details.spans, { inspect, open }),
     details.lines.length > 0 &&
@@ -108,6 +110,19 @@ async function showDetail() {
     spanPart,
   );
   if (hasSpans) inspect(details.spans[0]);
+}
+
+/**
+ * An incident names only its worst requests, so others are linked to it by their time alone.
+ * @param {Item} item
+ */
+function incidentsAround(item) {
+  return items.filter(
+    (other) =>
+      other.kind === "incident" &&
+      item.kind !== "incident" &&
+      overlaps(other, [item.start, endOf(item)]),
+  );
 }
 
 /**
@@ -127,7 +142,8 @@ function tools(item, link) {
  */
 function links(others, verb) {
   const buttons = others.map((other) => {
-    const text = `${verb} ${other.kind === "incident" ? "incident: " : ""}${other.name} at ${clockText(other.start)}`;
+    const what = other.kind === "incident" ? `the incident “${other.name}”` : other.name;
+    const text = `${verb} ${what} at ${clockText(other.start)}`;
     return button("", () => open(other), text);
   });
   return buttons.length > 0 && element("div", "links", ...buttons);

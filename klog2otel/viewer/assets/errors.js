@@ -11,23 +11,14 @@ export function showErrors() {
 }
 
 /** @param {RepeatedError} error */
-function rowOf({ count, server, first, last, example }) {
+function rowOf({ count, server, first, last, text, citation }) {
   const when = [...new Set([clockText(first), clockText(last)])].join(" to ");
   return element(
     "tr",
     "",
     element("td", "", numberText(count)),
     element("td", "", server),
-    element(
-      "td",
-      "",
-      button("plain", () => reveal(first, last, {}), when),
-    ),
-    element(
-      "td",
-      "",
-      element("code", "", example.text),
-      element("small", "", `${example.file}:${example.line}`),
-    ),
+    element("td", "", first > 0 && button("plain", () => reveal(first, last, {}), when)),
+    element("td", "", element("code", "", text), element("small", "", citation)),
   );
 }

@@ -7,11 +7,11 @@ import { selectedItem, state } from "page/state.js";
 
 export const AXIS_HEIGHT = 24;
 export const STRIP_HEIGHT = 20;
+export const TRAFFIC_HEIGHT = 40;
 const PADDING = 4;
 const LABEL_HEIGHT = 24;
 const LABELLED_PITCH = 17;
 const FOLDED_PITCH = 12;
-const TRAFFIC_ROOM = 34;
 const MAX_STRIPS = 4;
 const MAX_LANES = 96;
 const MAX_GROUPS = 60;
@@ -101,7 +101,7 @@ export function layOut(operations, range, width, labelsAbove) {
     group.top = top;
     group.stripsTop = top + (labelsAbove ? LABEL_HEIGHT : PADDING);
     group.barsTop = group.stripsTop + group.strips * STRIP_HEIGHT;
-    const trafficRoom = group.rates.length ? (group.open ? TRAFFIC_ROOM : FOLDED_PITCH) : 0;
+    const trafficRoom = group.rates.length ? TRAFFIC_HEIGHT - 2 * PADDING : 0;
     const bottom = group.barsTop + group.lanes * group.pitch + trafficRoom + PADDING;
     const labelRows = labelsAbove ? 1 : 1 + Number(group.subtitle !== "") + Number(group.lanes > 0);
     top = group.bottom = Math.max(bottom, top + labelRows * 15 + 13);

@@ -1,6 +1,6 @@
 // Starts each part of the page.
 
-import { items, page, requests, wholeRange } from "page/data.js";
+import { items, overlaps, page, requests, wholeRange } from "page/data.js";
 import { startDetail } from "page/detail.js";
 import { byId, element, fill } from "page/dom.js";
 import { showErrors } from "page/errors.js";
@@ -12,7 +12,7 @@ import { startTable } from "page/table.js";
 import { redraw, startTimeline } from "page/timeline.js";
 import { startTooltip } from "page/tooltip.js";
 
-const LEGIBLE_SHARE = 0.5; // of the timeline's width
+const LEGIBLE_SHARE = 0.1; // of the timeline's width
 
 function startTheme() {
   const darkSystem = matchMedia("(prefers-color-scheme: dark)");
@@ -28,24 +28,24 @@ function startTheme() {
   show();
 }
 
-/** The page opens zoomed to the worst incident, unless that fills most of the logs anyway. */
-function zoomToShortIncident() {
+/** The page opens on the worst incident if that hides no request, or if it would be a sliver. */
+function zoomToWorstIncident() {
   const worst = page.incidents.at(0);
-  if (!worst || location.hash) return;
-  if (worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE) {
-    moveRange(around(worst.start, worst.end));
-  }
+  if (!worst?.end || location.hash) return;
+  const range = around(worst.start, worst.end);
+  const isSliver = worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE;
+  if (isSliver || requests.every((item) => overlaps(item, range))) moveRange(range);
 }
 
 byId("heading").textContent = page.heading;
-byId("caveat").textContent = page.caveat;
+fill(byId("caveats"), ...page.caveats.map((caveat) => element("p", "", caveat)));
 fill(byId("notes"), ...page.notes.map((note) => element("li", "", note)));
 byId("notes").hidden = !page.notes.length;
 byId("timeline-card").hidden = !items.length && !page.rates.length;
 byId("columns").hidden = !items.length;
 byId("table-card").hidden = !requests.length;
 
-zoomToShortIncident();
+zoomToWorstIncident();
 await startFilters();
 startTheme();
 startStory();

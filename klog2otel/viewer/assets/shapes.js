@@ -1,7 +1,7 @@
-// Draws one group: its events in strips, its operations as bars, and their labels.
+// Draws one group: its events in strips, and its operations as bars.
 
 import { endOf, overlaps } from "page/data.js";
-import { joined, lengthText, numberText } from "page/format.js";
+import { drawLabels } from "page/labels.js";
 import { STRIP_HEIGHT, laneOf } from "page/lanes.js";
 import { state } from "page/state.js";
 
@@ -11,8 +11,6 @@ import { state } from "page/state.js";
 
 const THINNEST = 3;
 const MARK_WIDTH = 12;
-const LABEL_GAP = 5;
-const SAME_LABEL_GAP = 260;
 const LEAST_LABEL_HEIGHT = 11;
 
 /**
@@ -95,21 +93,13 @@ export function drawEvents(canvas, group) {
         canvas.fill(colour, [left, top, THINNEST, height]);
       }
       if (item.kind === "stall") {
-        canvas.fill(colour, [left, group.barsTop, width, group.bottom - group.barsTop], 0.07);
+        canvas.fill(colour, [left, group.barsTop, width, group.lanes * group.pitch], 0.07);
       }
       if (isSelected(item)) canvas.outline(box);
       canvas.targets.push({ role: "event", item, box });
     }
-    drawLabels(canvas, strip, eventLabels, () => "ink");
+    drawLabels(canvas, strip, () => "ink");
   }
-}
-
-/** @param {Item} item */
-function eventLabels(item) {
-  if (item.kind === "mark")
-    return [item.count ? `${item.name} · ${numberText(item.count)} lines` : item.name, item.name];
-  const name = `${item.failed ? "✕ " : ""}${item.kind === "startup" ? "start" : item.name}`;
-  return [joined(name, lengthText(item.length)), name, item.kind];
 }
 
 /**
@@ -126,7 +116,7 @@ export function drawBars(canvas, group) {
     canvas.targets.push({ role: "bar", item, box });
   }
   if (group.open && group.pitch - 2 >= LEAST_LABEL_HEIGHT) {
-    for (const lane of lanes) drawLabels(canvas, lane, barLabels, (item) => `on-${colourOf(item)}`);
+    for (const lane of lanes) drawLabels(canvas, lane, (item) => `on-${colourOf(item)}`);
   }
   for (const { item, box } of shapes) {
     if (isSelected(item)) canvas.outline(box);
@@ -147,54 +137,4 @@ function drawSecondCause(canvas, item, [left, top, width, height]) {
   if (width < 12 || height < 8) return;
   const [cause, length] = causesOf(item)[1] ?? ["", 0];
   if (length > item.length * 0.1) canvas.fill(cause, [left, top + height - 2, width, 2]);
-}
-
-/**
- * The longest first. Of a failed request, the client matters most.
- * @param {Item} item
- */
-function barLabels({ name, client, failed }) {
-  return [joined(name, client), failed && client ? client : name];
-}
-
-/**
- * Labels the shapes of one lane: inside if there is room, or else in the free space beside.
- * A label never lies over another shape or another label.
- * @param {TimeCanvas} canvas
- * @param {Shape[]} lane
- * @param {(item: Item) => string[]} labelsOf The texts to try, in order.
- * @param {(item: Item) => string} inkInside
- */
-function drawLabels(canvas, lane, labelsOf, inkInside) {
-  let taken = 0;
-  let previous = { text: "", left: -Infinity };
-  lane.forEach(({ item, box: [left, top, width, height] }, place) => {
-    const isBar = item.kind === "request" || item.kind === "datastore";
-    const right = left + width + (isBar && item.failed ? 10 : 0);
-    const next = lane[place + 1]?.box[0] ?? canvas.width;
-    const spaces = [{ from: Math.max(left, 0), to: Math.min(left + width, next), side: "inside" }];
-    if (item.kind === "mark") spaces.pop();
-    if (!isBar || item.failed) {
-      spaces.push(
-        { from: Math.max(right, taken), to: next, side: "right" },
-        { from: taken, to: left, side: "left" },
-      );
-    }
-    taken = Math.max(taken, right);
-    const wide = spaces.filter(({ from, to }) => to - from > 30);
-    for (const text of wide.length ? labelsOf(item) : []) {
-      if (item.kind === "mark" && text === previous.text && left - previous.left < SAME_LABEL_GAP)
-        return;
-      const needed = canvas.widthOf(text) + 2 * LABEL_GAP;
-      const space = wide.find(({ from, to }) => to - from >= needed);
-      if (!space) continue;
-      const at = space.side === "left" ? space.to - needed : space.from;
-      const ink = space.side === "inside" ? inkInside(item) : "ink";
-      canvas.write(ink, text, at + LABEL_GAP + Number(!isBar), top + height / 2);
-      canvas.targets.push({ role: "label", item, text, box: [at, top, needed, height] });
-      taken = Math.max(taken, at + needed);
-      previous = { text, left: at };
-      return;
-    }
-  });
 }

@@ -3,7 +3,7 @@
 import { detailsOf, itemWithId, items, page } from "page/data.js";
 import { open } from "page/detail.js";
 import { button, byId, element, fill, keepingFocus } from "page/dom.js";
-import { clockText, joined, lengthText, numberText, rangeText, statusText } from "page/format.js";
+import { clockText, joined, lengthText, rangeText, statusText } from "page/format.js";
 import { logLines } from "page/lines.js";
 import { NO_FILTERS, around, navigate, onChange, rangeChanges, state } from "page/state.js";
 import { reveal } from "page/timeline.js";
@@ -13,7 +13,6 @@ const LINKS = /** @type {const} */ ({
   requests: "Requests held",
   consequences: "Consequences",
 });
-const MAX_HELD_SHOWN = 30;
 
 /** @typedef {keyof typeof LINKS} LinkName */
 
@@ -34,7 +33,11 @@ export function startStory() {
 
 function showStory() {
   const incident = shownIncident();
-  byId("story").classList.toggle("calm", !incident);
+  byId("story").dataset.tells = incident
+    ? "incident"
+    : page.verdict?.healthy
+      ? "health"
+      : "nothing";
   if (incident) return fill(byId("story"), ...incidentParts(incident));
   const notes = (page.verdict?.notes ?? []).map((note) => element("p", "", note));
   fill(byId("story"), element("h1", "", page.verdict?.headline), ...notes);
@@ -52,19 +55,21 @@ function incidentParts(incident) {
         : `The worst of ${count} incidents`;
   const zoom = () => reveal(incident.start, incident.end, { trace: incident.id });
   const names = /** @type {LinkName[]} */ (Object.keys(LINKS));
+  const isDated = incident.end > 0;
   const openName = names.find((name) => name === state.lines);
   return [
     element(
       "div",
       "bar",
       element("span", "kind", title),
-      element("span", "muted", `${rangeText([incident.start, incident.end])}, ${page.zone}`),
-      element("div", "tools", button("", zoom, "Zoom to it")),
+      isDated &&
+        element("span", "muted", `${rangeText([incident.start, incident.end])}, ${page.zone}`),
+      isDated && element("div", "tools", button("", zoom, "Zoom to it")),
     ),
     element("h1", "", incident.headline),
     element("div", "chain", ...names.map((name) => chainLink(incident, name))),
     openName && linesOf(incident, openName),
-    incident.next && element("p", "next", `Next: ${incident.next}`),
+    incident.next && element("p", "", `Next: ${incident.next}`),
     count > 1 &&
       element(
         "div",
@@ -80,14 +85,14 @@ function incidentParts(incident) {
  */
 function chainLink(incident, name) {
   const isOpen = state.lines === name;
-  const honesty =
-    name === "cause" && element("span", "", incident.stated ? "stated in the log" : "inferred");
+  const quote = name === "cause" && incident.cause.lines.at(0);
   const link = button(
     "link",
     () => navigate({ lines: isOpen ? "" : name }),
-    element("span", "kind", LINKS[name], honesty),
+    element("span", "kind", LINKS[name]),
     element("strong", "", incident[name].title),
-    ...incident[name].notes.map((note) => element("span", "", note)),
+    element("span", "", incident[name].text),
+    quote && element("code", "", quote.text),
     element("span", "disclose", isOpen ? "Hide the log lines" : "Show the log lines"),
   );
   link.ariaExpanded = String(isOpen);
@@ -103,13 +108,13 @@ function linesOf(incident, name) {
   const ids = name === "requests" ? (itemWithId.get(incident.id)?.holds ?? []) : [];
   const held = ids.flatMap((id) => itemWithId.get(id) ?? []);
   held.sort((a, b) => Number(b.failed) - Number(a.failed) || b.length - a.length);
-  const unshown = held.length - MAX_HELD_SHOWN;
   return element(
     "div",
     "chain-lines",
     lines.length > 0 && logLines(lines),
-    held.length > 0 && element("div", "held", ...held.slice(0, MAX_HELD_SHOWN).map(heldRow)),
-    unshown > 0 && element("p", "muted", `${numberText(unshown)} more are in the table below.`),
+    held.length > 0 && element("div", "held", ...held.map(heldRow)),
+    held.length > 0 &&
+      element("p", "muted", "These are the worst. The table below has every slow request."),
     !lines.length && !held.length && element("p", "muted", "This page holds no log line for this."),
   );
 }
@@ -118,7 +123,7 @@ function linesOf(incident, name) {
 function heldRow(request) {
   const line = element("code", "");
   detailsOf(request).then(({ citation, lines }) =>
-    fill(line, `${citation}  ${lines[0]?.text ?? ""}`),
+    fill(line, `${citation}  ${lines[0]?.text ?? request.path ?? ""}`),
   );
   const about = joined(request.client, lengthText(request.length), clockText(request.start));
   const status = element("span", request.failed ? "failed" : "muted", statusText(request));
@@ -141,7 +146,7 @@ function incidentRow(incident, isShown) {
   const row = button(
     "",
     show,
-    element("span", "muted", clockText(start)),
+    end > 0 && element("span", "muted", clockText(start)),
     element("span", "", headline),
   );
   row.ariaCurrent = String(isShown);
@@ -158,7 +163,7 @@ function findingCard(finding, leads) {
     () => reveal(finding.start, finding.end, { trace: subjectOf(finding)?.id ?? "" }),
     element("span", "kind", finding.kind, element("span", "", finding.citation)),
     element("strong", "", finding.text),
-    element("span", "muted", `Next: ${finding.next}`),
+    finding.next && element("span", "muted", `Next: ${finding.next}`),
   );
 }
 

@@ -83,7 +83,7 @@ function groupLabel(group) {
         failed > 0 && `, ${numberText(failed)} failed`,
       ),
   ];
-  const canFold = slow > 0 || group.rates.length > 0;
+  const canFold = slow > 0;
   const label = canFold
     ? button("", () => navigate(toggled(group)), ...parts)
     : element("div", "", ...parts);

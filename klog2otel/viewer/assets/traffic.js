@@ -2,6 +2,7 @@
 
 import { page } from "page/data.js";
 import { clockText, numberText } from "page/format.js";
+import { TRAFFIC_HEIGHT } from "page/lanes.js";
 import { state } from "page/state.js";
 
 /** @import { TimeCanvas } from "page/canvas.js" */
@@ -10,7 +11,6 @@ import { state } from "page/state.js";
 
 const NAMED_CLIENTS = 4; // page.css has a tint for each
 const THINNEST_COLUMN = 3;
-const MAX_HEIGHT = 64;
 const CLIENTS_IN_TOOLTIP = 6;
 
 /** The clients that have a tint of their own: those that sent the most requests. */
@@ -84,7 +84,7 @@ export function drawTraffic(canvas, groups) {
   const peak = rates.reduce((most, rate) => Math.max(most, rate), 0);
   const layers = trafficLayers();
   for (const { group, step, columns } of charts) {
-    const perRequest = Math.min(group.bottom - group.barsTop, MAX_HEIGHT) / (peak * step);
+    const perRequest = TRAFFIC_HEIGHT / (peak * step);
     for (const [start, { requests, errors, byClient }] of columns) {
       const left = Math.round(canvas.x(start));
       const width = Math.round(canvas.x(start + step)) - left;

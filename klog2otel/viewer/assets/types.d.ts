@@ -1,5 +1,5 @@
 // The data that the Python modules beside this folder write into the page.
-// Times are milliseconds since the epoch, and lengths are milliseconds.
+// Times are milliseconds since the epoch, or 0 where the logs tell none. Lengths are milliseconds.
 
 /** One component on one machine. */
 interface Server {
@@ -47,6 +47,7 @@ interface Span {
   parent: number;
   start: number;
   end: number;
+  /** Empty if it spans several, as the root of a boot does. */
   service: string;
   attributes: Record<string, string>;
   /** Its client or its server, where the name alone would not tell it from its neighbours. */
@@ -86,7 +87,7 @@ interface Finding {
 /** One link of an incident's chain. */
 interface ChainLink {
   title: string;
-  notes: string[];
+  text: string;
   lines: LogLine[];
 }
 
@@ -94,7 +95,6 @@ interface Incident {
   id: string;
   headline: string;
   next: string;
-  stated: boolean;
   start: number;
   end: number;
   cause: ChainLink;
@@ -107,7 +107,8 @@ interface RepeatedError {
   count: number;
   first: number;
   last: number;
-  example: LogLine;
+  text: string;
+  citation: string;
 }
 
 /** All the requests that one client sent to one server, in bins of `Page.rateStep`. */
@@ -122,8 +123,8 @@ interface Page {
   heading: string;
   /** What was assumed, filtered or left out. */
   notes: string[];
-  /** What to say where nothing went wrong, or nothing could be read. */
-  verdict: { headline: string; notes: string[] } | null;
+  /** What to say where no incident was found. */
+  verdict: { headline: string; notes: string[]; healthy: boolean } | null;
   incidents: Incident[];
   findings: Finding[];
   errors: RepeatedError[];
@@ -131,8 +132,7 @@ interface Page {
   rateStep: number;
   /** A server may be listed several times. */
   servers: Server[];
-  caveat: string;
-  /** Both are 0 if the logs tell no time. */
+  caveats: string[];
   start: number;
   end: number;
   zone: string;

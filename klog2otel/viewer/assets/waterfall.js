@@ -6,6 +6,7 @@ import { joined, lengthText, numberText } from "page/format.js";
 
 const MAX_ROWS = 2000;
 const SMALLEST_GAP = 2; // ms; printed clocks are cut to the millisecond
+const INSTANT = 0.002; // ms; the span of a single log line is given a microsecond
 const MAX_INDENT = 8;
 
 /** @type {Record<string, string>} */
@@ -23,10 +24,10 @@ const SERVICE_COLOURS = {
  *   for another trace on this page opens it. Any other row is inspected.
  */
 export function waterfall(spans, { inspect, open }) {
-  const services = [...new Set(spans.map((span) => span.service))];
+  const services = [...new Set(spans.map((span) => span.service))].filter(Boolean).sort();
   /** @param {Span} span */
   const colourOf = (span) =>
-    (services.length > 1 ? SERVICE_COLOURS[span.service] : span.colour) ?? "span";
+    (services.length > 1 && span.service ? SERVICE_COLOURS[span.service] : span.colour) ?? "span";
   const list = element("div", "waterfall");
   for (const { span, depth, children } of inTreeOrder(spans)) {
     const linked = depth ? itemWithId.get(span.links?.[0] ?? "") : undefined;
@@ -36,7 +37,8 @@ export function waterfall(spans, { inspect, open }) {
       inspect(span);
     };
     const name = nameOf(span, depth);
-    const length = `${span.inferred ? "~" : ""}${lengthText(span.end - span.start)}`;
+    const isInstant = span.end - span.start < INSTANT;
+    const length = !isInstant && `${span.inferred ? "~" : ""}${lengthText(span.end - span.start)}`;
     const track = trackOf(span, children, colourOf(span), spans[0].end);
     const row = button(
       linked ? "span opens" : "span",

@@ -1,0 +1,90 @@
+// Labels the shapes of one lane. A label never lies over another shape or another label.
+
+import { isOperation } from "page/data.js";
+import { joined, lengthText, numberText } from "page/format.js";
+
+/** @import { TimeCanvas } from "page/canvas.js" */
+/** @import { Shape } from "page/shapes.js" */
+/** @typedef {{side: "inside" | "right" | "left", from: number, to: number}} Space */
+
+const MARGIN = 5;
+const CROSS_WIDTH = 10;
+const NARROWEST = 44;
+const SAME_MARK_GAP = 260; // a mark like the one before it is labelled only after this distance
+
+/**
+ * The texts to try, the longest first. Of a failed request, the client matters most.
+ * @param {Item} item
+ */
+function textsOf(item) {
+  const { kind, name, client, failed, count } = item;
+  if (isOperation(item)) return [joined(name, client), failed && client ? client : name];
+  if (kind === "mark") return [joined(name, !!count && `${numberText(count)} lines`), name];
+  const title = `${failed ? "✕ " : ""}${kind === "startup" ? "start" : name}`;
+  return [joined(title, lengthText(item.length)), title];
+}
+
+/**
+ * @param {TimeCanvas} canvas
+ * @param {Shape[]} lane From left to right.
+ * @param {(item: Item) => string} inkInside The colour of text that lies on an item.
+ */
+export function drawLabels(canvas, lane, inkInside) {
+  let taken = 0;
+  let lastMark = { name: "", left: -Infinity };
+  lane.forEach(({ item, box }, place) => {
+    const [left, top, width, height] = box;
+    const right = left + width + (isOperation(item) && item.failed ? CROSS_WIDTH : 0);
+    const next = lane[place + 1]?.box[0] ?? canvas.width;
+    /** @type {Space[]} */
+    const spaces = [];
+    if (item.kind !== "mark") {
+      spaces.push({ side: "inside", from: Math.max(left, 0), to: Math.min(left + width, next) });
+    }
+    if (!isOperation(item) || item.failed) {
+      spaces.push({ side: "right", from: Math.max(right, taken), to: next });
+      spaces.push({ side: "left", from: taken, to: left });
+    }
+    taken = Math.max(taken, right);
+    if (item.name === lastMark.name && left - lastMark.left < SAME_MARK_GAP) return;
+    const label = fitted(
+      canvas,
+      item,
+      spaces.filter(({ from, to }) => to - from >= NARROWEST),
+    );
+    if (!label) return;
+    const { text, space } = label;
+    const needed = canvas.widthOf(text) + 2 * MARGIN;
+    const at = space.side === "left" ? space.to - needed : space.from;
+    canvas.write(
+      space.side === "inside" ? inkInside(item) : "ink",
+      text,
+      at + MARGIN,
+      top + height / 2,
+    );
+    canvas.targets.push({ role: "label", item, text, box: [at, top, needed, height] });
+    taken = Math.max(taken, at + needed);
+    if (item.kind === "mark") lastMark = { name: item.name, left };
+  });
+}
+
+/**
+ * The longest text that fits in one of the spaces, or else the shortest one cut to the widest.
+ * @param {TimeCanvas} canvas
+ * @param {Item} item
+ * @param {Space[]} spaces
+ */
+function fitted(canvas, item, spaces) {
+  if (!spaces.length) return undefined;
+  /** @type {(text: string, space: Space) => boolean} */
+  const fits = (text, { from, to }) => canvas.widthOf(text) + 2 * MARGIN <= to - from;
+  const texts = textsOf(item);
+  for (const text of texts) {
+    const space = spaces.find((each) => fits(text, each));
+    if (space) return { text, space };
+  }
+  const space = spaces.reduce((a, b) => (b.to - b.from > a.to - a.from ? b : a));
+  let start = texts[1].slice(0, (space.to - space.from) / 4);
+  while (start && !fits(`${start}…`, space)) start = start.slice(0, -1);
+  return { text: `${start.trimEnd()}…`, space };
+}

@@ -1,0 +1,161 @@
+"""The top of the page, on recordings of real control planes and on small logs."""
+
+from support.logs import EXAMPLE, ROOT, block, line, many
+
+import klog2otel
+from browser.viewing import expect
+
+DEMO = ROOT / "demo" / "slow-disk"
+
+
+def recording(shared, name):
+    return sorted((shared / "incidents" / name).glob("*/**/*.log*"))
+
+
+def test_the_worst_incident_is_a_chain_whose_links_open_their_lines(show, shared):
+    page = show(recording(shared, "etcd-freeze"))
+    expect(page.locator("h1")).to_contain_text("for 13 s from 14:37:46")
+    links, lines = page.locator(".link"), page.locator(".chain-lines")
+    expect(links.locator("strong")).to_contain_text(
+        ["Slow storage", "28 requests, 18 failed", "2 leases lost, 2 restarts"]
+    )
+    links.nth(0).click()
+    expect(lines).to_contain_text("retrying of unary invoker failed")
+    links.nth(2).press("Enter")
+    expect(lines).to_contain_text("failed to renew lease kube-system/kube-scheduler")
+    expect(links.nth(2)).to_be_focused()
+    links.nth(1).click()
+    expect(lines.locator("code").first).to_contain_text("kube-apiserver-cp-1.log.gz:")
+    lines.get_by_role("button").first.press("Enter")
+    expect(page.title_of_details).to_be_in_viewport()
+    expect(page.locator(".chips")).to_contain_text("status504")
+    page.get_by_role("button", name="Held by the incident “Slow storage”").click()
+    expect(page.title_of_details).to_have_text("Slow storage")
+
+    page.click("#reset")
+    marks = {(mark["server"], mark["name"]): mark for mark in page.drawn(kind="mark")}
+    for server in ("kube-scheduler-cp-1", "kube-controller-manager-cp-1"):
+        assert {(server, "lease lost"), (server, "restart")} <= marks.keys()
+    assert ("kube-apiserver-cp-1", "restart") not in marks
+    page.click_on(marks["kube-scheduler-cp-1", "lease lost"])
+    expect(page.locator("#detail .raw")).to_contain_text("failed to renew lease")
+
+
+def test_a_request_runs_down_into_etcd(show):
+    page = show(DEMO)
+    expect(page.locator("h1")).to_contain_text("disk was slow on etcd-cp-1")
+    assert page.drawn(role="event", name="slow sync", server="etcd-cp-1", count=11)
+    page.fill("#text", "deployments/scale 200")
+    expect(page.locator("#count")).to_contain_text("2 of")
+    page.click_on(page.drawn(role="bar", kind="datastore")[-1])
+    expect(page.title_of_details).to_have_text("Patch deployments/scale")
+    expect(page.locator(".chips dt")).to_have_text(["status", "user", "client", "server"])
+    expect(page.locator("#detail .legend")).to_contain_text("kube-apiserveretcd")
+    colours = [
+        page.locator(".span", has_text=name).locator("i").first.get_attribute("style")
+        for name in ("Patch deployments/scale", "etcd transaction")
+    ]
+    assert "--storage" in colours[0] and "--datastore" in colours[1]
+
+    page.click("#reset")
+    page.click_on(page.drawn(role="event", kind="boot")[0])
+    expect(page.locator("#detail .legend li")).to_contain_text(
+        ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"]
+    )
+    expect(page.locator("#errors")).to_contain_text("waiting for ReadIndex response")
+
+
+def test_three_servers_of_which_one_is_slow(show, shared):
+    page = show(recording(shared, "one-bad-server"))
+    expect(page.locator(".link").first).to_contain_text("One slow server: kube-apiserver-cp-2")
+    expect(page.locator(".link").first).to_contain_text("inferred")
+    expect(page.locator(".group b")).to_have_text(
+        [
+            "control plane",
+            "etcd-cp-1",
+            *(f"kube-apiserver-cp-{number}" for number in (1, 2, 3)),
+            "kube-controller-manager-cp-1",
+            "kube-scheduler-cp-2",
+        ]
+    )
+    expect(page.locator(".group [aria-expanded=true]")).to_contain_text(["cp-260 slow, 6 failed"])
+    expect(page.locator("#traffic-legend")).to_contain_text("kube-controller-manager")
+    spared = page.locator(".group", has_text="kube-apiserver-cp-1").bounding_box()
+    page.mouse.move(spared["x"] + spared["width"] / 2, spared["y"] + spared["height"] - 3)
+    expect(page.locator("#tooltip")).to_contain_text("Requests in 5 s from 14:43:10")
+    expect(page.locator("#tooltip")).to_contain_text("kube-controller-manager: ")
+
+
+def test_elections_are_marked_on_each_member(show, shared):
+    page = show(recording(shared, "etcd-leader-etcd3.6"))
+    elected = page.drawn(role="event", name="election")
+    assert {mark["server"] for mark in elected} >= {"etcd-cp-1", "etcd-cp-2"}
+
+
+def test_another_incident_can_be_chosen(show):
+    page = show(EXAMPLE)
+    expect(page.locator("#story .kind").first).to_contain_text("The worst of")
+    page.locator(".incidents button", has_text="mutate.example.com").click()
+    expect(page.locator("h1")).to_contain_text("mutate.example.com")
+    expect(page.title_of_details).to_have_text("Webhook: mutate.example.com")
+    page.go_back()
+    expect(page.locator("h1")).to_contain_text("Storage")
+
+
+def test_a_webhook_card_leads_to_its_line_and_leaves_no_other_trace_open(show):
+    failed = 'Failed calling webhook, failing open a.example.com: failed calling webhook "a.example.com": EOF'
+    page = show(many(40) + line(100_000, failed, "W", "dispatcher.go:210") + many(1, 60))
+    page.rows.first.click()
+    page.locator(".finding.webhook").click()
+    expect(page.title_of_details).to_have_text("webhook failed open")
+    assert page.drawn(role="event", name="webhook failed open")
+
+
+def test_a_healthy_log_says_so(show, shared):
+    page = show(recording(shared, "healthy"))
+    expect(page.locator("#story[data-tells=health] h1")).to_contain_text("no incident")
+    expect(page.title_of_details).to_have_text("control plane boot")
+    assert not page.drawn(failed=True)
+
+
+def test_an_empty_page_says_what_was_given_and_what_to_fetch(show, tmp_path):
+    (tmp_path / "app.log").write_text(line(0, "hello"))
+    page = show(tmp_path / "app.log")
+    expect(page.locator("#story[data-tells=nothing]")).to_contain_text("Given: app.log.")
+    expect(page.locator("#story")).to_contain_text("audit log")
+    expect(page.locator("#notes")).to_contain_text("name no year")
+    expect(show("", report=klog2otel.Report()).locator("#timeline")).to_be_hidden()
+
+
+def test_a_paste_with_no_time_has_a_story_and_no_timeline(show):
+    page = show("panic: runtime error: invalid memory address\n", report=klog2otel.Report())
+    expect(page.locator("h1")).to_be_visible()
+    assert "1970" not in page.inner_text("body")
+
+
+def test_the_filters_of_the_command_are_named(show):
+    page = show(many(5) + block(9, 20_000, 24_000), min_duration="3s")
+    expect(page.locator("#notes")).to_contain_text("--min-duration")
+    expect(page.locator("#notes")).to_contain_text("It shows 1 of the 6 slow blocks")
+    assert "all read" not in page.inner_text("#heading")
+    page = show(EXAMPLE, only="stalls")
+    expect(page.locator("#notes")).to_contain_text("made with --only stalls")
+    expect(page.locator("#story")).to_be_hidden()
+    assert len(page.drawn(role="event", kind="stall")) == 3
+
+
+def test_redacting_and_shifting_reach_every_part(show):
+    page = show(DEMO, "#lines=cause", redact=True, shift_to_now=True)
+    expect(page.locator(".chain-lines")).to_be_visible()
+    everything = page.evaluate("""async () => {
+        const { page, items, detailsOf, searchWords } = await import("page/data.js");
+        return JSON.stringify([page, items, await searchWords(), await Promise.all(items.map(detailsOf))]);
+    }""")
+    assert [name for name in ("cp-1", "shop", "db-operator", "127.0.0") if name in everything] == []
+    times = page.evaluate("""async () => {
+        const { page, items } = await import("page/data.js");
+        const lines = page.incidents[0].cause.lines.map((line) => line.time);
+        const all = [...items.map((item) => item.start), ...lines, page.rates[0].bins[0][0], page.errors[0].first];
+        return all.map((time) => Date.now() - time);
+    }""")
+    assert max(times) - min(times) < 70_000 and min(times) > 0

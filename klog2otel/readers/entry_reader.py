@@ -11,14 +11,14 @@ from klog2otel.readers.error_groups import ErrorGroups
 from klog2otel.readers.facts import FACT_RULES, fact_of
 from klog2otel.readers.lifecycle import Lifecycle
 from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES
-from klog2otel.readers.rules import Rule, first_reading
+from klog2otel.readers.rules import Rules
 from klog2otel.readers.store import STORE_RULES
 from klog2otel.readers.store.merging import StoreOperations
 from klog2otel.readers.writers import COMPONENT_OF_CALLER, KnownProcess, Writers, writer_of
 from klog2otel.records.kinds import Record
 from klog2otel.records.provenance import API_SERVER, Place, Writer
 
-RULES: tuple[Rule[Any], ...] = (*FACT_RULES, *MILESTONE_RULES, *STORE_RULES)
+RULES: Rules[Any] = Rules(*FACT_RULES, *MILESTONE_RULES, *STORE_RULES)
 MARKERS = tuple(dict.fromkeys(rule.marker for rule in RULES))
 SOURCE_FILES = frozenset((*COMPONENT_OF_CALLER, *PREAMBLE_FILES))
 
@@ -122,7 +122,7 @@ class EntryReader:
         if entry.pid or entry.fields:
             if request := httplog.request_in(entry, lambda: process.writer(API_SERVER)):
                 self._emit(request)
-        if not entry.pid and (told := first_reading(STORE_RULES, entry, writer)):
+        if not entry.pid and (told := STORE_RULES.first_reading(entry, writer)):
             self.found_evidence = True
             self._store.add(told)
         elif entry.severity != "I":  # a slow operation's warning is shown as its span
@@ -145,4 +145,4 @@ def _looks_like_zone(gap_ns: int) -> bool:
 def _is_ordinary(entry: Entry) -> bool:
     if entry.severity != "I" or entry.source_file in SOURCE_FILES:
         return False
-    return not (any(map(entry.text.__contains__, MARKERS)) or httplog.is_notable(entry))
+    return not (RULES.marked_in(entry.text) or httplog.is_notable(entry))

@@ -7,7 +7,6 @@ from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.common.times import MINUTE
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES, Reached
-from klog2otel.readers.rules import first_reading
 from klog2otel.readers.writers import KnownProcess
 from klog2otel.records.origin import Origin
 from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, Writer
@@ -15,6 +14,7 @@ from klog2otel.records.starts import API_SERVER_PROOFS, OPENINGS, Progress
 from klog2otel.records.starts import Milestone as M
 
 _PATIENCE = 30 * MINUTE  # a start that shows no milestone for this long is no longer followed
+_SEARCHED_LENGTH = 2000  # a milestone stands at the start of its message
 _MAX_UNPROVEN_LINES = 2000
 _BEGINNINGS = {*OPENINGS, M.SETUP, M.MANAGER_BEGAN, M.SCHEDULER_BEGAN}
 _ETCD_BEGINNINGS = (M.ETCD_PREAMBLE, M.ETCD_BEGAN)
@@ -119,7 +119,7 @@ class Lifecycle:
 def _reached(entry: Entry, writer: Writer) -> Reached | None:
     if entry.severity == "F":
         return Reached(M.DIED)
-    if reached := first_reading(MILESTONE_RULES, entry, writer, entry.message):
+    if reached := MILESTONE_RULES.first_reading(entry, writer, entry.message[:_SEARCHED_LENGTH]):
         return reached
     return Reached(M.PREAMBLE) if entry.source_file in PREAMBLE_FILES else None
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from klog2otel.readers.entries import Entry
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import Rule, Rules
 from klog2otel.readers.writers import is_etcds
 from klog2otel.records.provenance import Writer
 from klog2otel.records.starts import Milestone as M
@@ -144,7 +144,7 @@ def _klog_sample(row: _Row) -> str:
     return f"{header} {row.source_file or 'server.go'}:1] {row.words}{row.example}"
 
 
-MILESTONE_RULES: tuple[Rule[Reached], ...] = (
+MILESTONE_RULES: Rules[Reached] = Rules(
     *(
         Rule(
             row.words,

@@ -1,10 +1,12 @@
 """A rule says which log entries mean something. Its marker keeps them from being skipped."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
+
+from ahocorasick_rs import AhoCorasick
 
 from klog2otel.readers.entries import Entry
 from klog2otel.records.provenance import Writer
@@ -30,13 +32,28 @@ class Rule(Generic[T]):
         return re.compile(self.pattern).search
 
 
-def first_reading(
-    rules: Iterable[Rule[T]], entry: Entry, writer: Writer, text: str = ""
-) -> T | None:
-    """What the first rule that fits makes of an entry. Rules search `text`, or all of it."""
-    text = text or entry.text
-    for rule in rules:
-        if rule.marker in text and (match := rule.search(text)):
-            if (record := rule.read(match, entry, writer)) is not None:
-                return record
-    return None
+class Rules(Generic[T]):
+    """Rules in order of precedence. One search of a text finds all their markers."""
+
+    def __init__(self, *rules: Rule[T]) -> None:
+        self._rules = rules
+
+    def __iter__(self) -> Iterator[Rule[T]]:
+        return iter(self._rules)
+
+    def marked_in(self, text: str) -> list[Rule[T]]:
+        found = self._markers.find_matches_as_indexes(text, overlapping=True)
+        return [self._rules[index] for index in sorted({index for index, _, _ in found})]
+
+    def first_reading(self, entry: Entry, writer: Writer, text: str = "") -> T | None:
+        """What the first rule that fits makes of an entry. Rules search `text`, or all of it."""
+        text = text or entry.text
+        for rule in self.marked_in(text):
+            if match := rule.search(text):
+                if (record := rule.read(match, entry, writer)) is not None:
+                    return record
+        return None
+
+    @cached_property
+    def _markers(self) -> AhoCorasick:
+        return AhoCorasick([rule.marker for rule in self._rules])

@@ -11,7 +11,7 @@ from klog2otel.readers.facts import (
     refusals,
     slow_store,
 )
-from klog2otel.readers.rules import first_reading
+from klog2otel.readers.rules import Rules
 from klog2otel.records.facts import Fact
 from klog2otel.records.provenance import Writer
 
@@ -19,7 +19,7 @@ _SEARCHED_LENGTH = 16_000  # characters; an entry may have megabytes
 
 # A line that repeats the datastore's error says more about the datastore than about its writer,
 # so those rules come before the ones for failed renewals. A process's last words come first of all.
-FACT_RULES = (
+FACT_RULES = Rules(
     *leases.LOSS_RULES,
     *exits.DEATH_RULES,
     *failed_requests.RULES,
@@ -31,12 +31,13 @@ FACT_RULES = (
     *refusals.RULES,
     *exits.STOP_RULES,
 )
+_LOSS_RULES = Rules(*leases.LOSS_RULES)
 
 
 def fact_of(entry: Entry, writer: Writer) -> Fact | None:
     """What an entry tells. A fatal line needs no rule, since its severity says enough."""
     text = entry.text[:_SEARCHED_LENGTH]
     if entry.severity == "F":
-        lost_lease = first_reading(leases.LOSS_RULES, entry, writer, text)
+        lost_lease = _LOSS_RULES.first_reading(entry, writer, text)
         return lost_lease or exits.last_words(entry, writer, text)
-    return first_reading(FACT_RULES, entry, writer, text)
+    return FACT_RULES.first_reading(entry, writer, text)

@@ -6,11 +6,11 @@ from msgspec import structs
 
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts import broken_store, extensions
-from klog2otel.readers.rules import first_reading
+from klog2otel.readers.rules import Rules
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Operation
 
-_ERROR_RULES = (*broken_store.RULES, *extensions.RULES)
+_ERROR_RULES = Rules(*broken_store.RULES, *extensions.RULES)
 _AGGREGATED_PATH = re.compile(r"/apis/([^/]+\.[^/]+)/(v\d[^/]*)").match
 # A server that is starting or stopping, or whose watch cache is not filled, gives these.
 _NOT_UNDER_PRESSURE = re.compile("initializing|shutting down|before all known|not ready").search
@@ -24,7 +24,7 @@ def fact_of_answer(request: Operation) -> Fact | None:
     error = request.failure.message
     writer, (file, line) = request.writer, structs.astuple(request.place)
     entry = Entry(request.end_ns, "E", "", error, writer.origin, writer.pid, file, line)
-    if fact := first_reading(_ERROR_RULES, entry, writer):
+    if fact := _ERROR_RULES.first_reading(entry, writer):
         return fact
     status = request.answer and request.answer.status
     if _NOT_UNDER_PRESSURE(error):

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from typing import Literal, TypedDict, get_args
+from typing import Literal, NamedTuple, TypedDict, get_args
 from urllib.parse import unquote
 
 from klog2otel.common import times
+from klog2otel.common.cores import core_count
 from klog2otel.common.text import shortened, well_formed
 from klog2otel.errors import OptionError
 
@@ -18,6 +19,8 @@ ALL_KINDS: frozenset[Kind] = frozenset(get_args(Kind))
 FIRST_KINDS: frozenset[Kind] = frozenset(("blocks", "startup", "stalls"))  # `read` gives these
 
 _TIME_OF_DAY = re.compile(r"(\d\d?)(:\d\d.*)", re.ASCII).fullmatch
+
+_MOST_JOBS_BY_DEFAULT = 8  # one process diagnoses and writes, so more readers only take memory
 
 
 class Options(TypedDict, total=False):
@@ -35,6 +38,13 @@ class Options(TypedDict, total=False):
     redact: bool
 
 
+class Jobs(NamedTuple):
+    """The processes that read the logs."""
+
+    most: int = 1
+    only_if_large: bool = False  # a small input is read in one process all the same
+
+
 @dataclass(frozen=True)
 class Settings:
     """Options after validation, with the environment applied."""
@@ -48,6 +58,7 @@ class Settings:
     kinds: frozenset[Kind]
     shift_to_now: bool
     redaction_key: bytes | None
+    jobs: Jobs
     shift_ns: int = 0
     # A time of day stands here until the logs have shown its date.
     since_clock: time | None = None
@@ -64,7 +75,9 @@ class Settings:
             raise OptionError(f"{flag} needs a date, such as 2026-04-16T16:54:00Z, since {why}")
 
 
-def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Settings:
+def settle(
+    options: Options, default_kinds: frozenset[Kind] = ALL_KINDS, jobs: int | None = 1
+) -> Settings:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     zone = _zone(options.get("timezone"))
@@ -90,6 +103,7 @@ def settle(options: Options, default_kinds: frozenset[Kind] = ALL_KINDS) -> Sett
         kinds=_kinds(options.get("only")) or default_kinds,
         shift_to_now=bool(options.get("shift_to_now")),
         redaction_key=key,
+        jobs=_jobs(jobs),
         since_clock=since if isinstance(since, time) else None,
         until_clock=until if isinstance(until, time) else None,
     )
@@ -113,6 +127,14 @@ def duration_option(flag: str, value: str | timedelta | None) -> int:
     if duration is None or duration < 0:
         raise OptionError(f"{flag} {value!r}: give a duration with a unit, such as 500ms or 2s")
     return duration
+
+
+def _jobs(count: int | None) -> Jobs:
+    if count is None:
+        return Jobs(min(core_count(), _MOST_JOBS_BY_DEFAULT), only_if_large=True)
+    if count < 1:
+        raise OptionError("--jobs must be at least 1")
+    return Jobs(count)
 
 
 def _zone(value: str | tzinfo | None) -> tzinfo | None:

@@ -7,12 +7,12 @@ import sys
 import threading
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from support import otlp
 from support.jaeger import free_port
 from support.logs import COMMAND, archived, cli, eventually, many
+from support.processes import children_of
 from support.receivers import PROTOBUF, HttpReceiver, partial_success
 
 import klog2otel
@@ -72,19 +72,12 @@ def test_a_worker_that_dies_is_replaced(archive, receiver):
     released = hold_fifth_request(receiver)
     with start(archive, "--endpoint", receiver.url, "--jobs", 1) as process:
         eventually(lambda: len(receiver.requests) == 5)
-        (worker,) = [pid for pid in os.listdir("/proc") if parent_of(pid) == process.pid]
-        os.kill(int(worker), signal.SIGKILL)
+        (worker,) = children_of(process.pid)
+        os.kill(worker, signal.SIGKILL)
         released.set()
         assert f"{FILES * BLOCKS} blocks in {FILES} files" in process.stderr.read().decode()
     assert process.returncode == 0
     assert_all_arrived(receiver.spans, batches_twice=1)
-
-
-def parent_of(pid):
-    try:
-        return int(Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[1])
-    except (OSError, IndexError):
-        return None
 
 
 def test_a_receiver_that_restarts(archive):

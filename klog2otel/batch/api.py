@@ -16,10 +16,11 @@ from klog2otel.batch.ledger import Ledger
 from klog2otel.batch.planning import Join, surveys_of, units_of
 from klog2otel.batch.result import ImportResult
 from klog2otel.batch.tasks import Task
+from klog2otel.common.cores import core_count
 from klog2otel.common.files import state_folder
 from klog2otel.common.text import counted
 from klog2otel.common.times import iso
-from klog2otel.common.workers import LocalWorkers, Workers, core_count
+from klog2otel.common.workers import LocalWorkers, Workers
 from klog2otel.delivery.answers import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
 from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
@@ -74,10 +75,10 @@ def import_archive(
     connection = cast(
         Connection, {k: given.pop(k) for k in Connection.__annotations__ if k in given}
     )
-    _check(names, endpoint, output, jobs, max_rate, verify, dry_run)
+    _check(names, endpoint, output, max_rate, verify, dry_run)
     if join not in get_args(Join):
         raise OptionError(f"--join {join!r}: choose folder, all or none")
-    settings = settle(cast(Options, given))
+    settings = settle(cast(Options, given), jobs=jobs)
     settings.require_dates("an archive is not read as a whole")
     receiver = None if output else receiver_at(endpoint, connection)
     folder = os.path.realpath(output) if output else None
@@ -126,7 +127,6 @@ def _check(
     names: list[str],
     endpoint: str | None,
     output: PathName | None,
-    jobs: int | None,
     max_rate: float | None,
     verify: str | None,
     dry_run: bool,
@@ -139,8 +139,6 @@ def _check(
         raise OptionError("give --endpoint or -o, not both")
     if not (endpoint or output or dry_run or any(map(os.environ.get, _ENDPOINT_VARIABLES))):
         raise OptionError("give --endpoint URL or -o DIR")
-    if jobs is not None and jobs < 1:
-        raise OptionError("--jobs must be at least 1")
     if max_rate is not None and not 0 < max_rate < 1e12:
         raise OptionError("--max-rate must be a positive number of spans a second")
     if verify and checked_url("--verify", verify) and (output or dry_run):

@@ -15,9 +15,10 @@ from klog2otel.batch.result import ImportResult
 from klog2otel.batch.tasks import Begin, Claim, Grant, Message, Outcome, Sent, Task
 from klog2otel.batch.work import work
 from klog2otel.common.times import END_OF_TIME
-from klog2otel.common.workers import WorkerLost, Workers
+from klog2otel.common.workers import LocalWorkers, WorkerLost, Workers
 from klog2otel.delivery.answers import Tally
 from klog2otel.errors import OutputError
+from klog2otel.options import Jobs
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location
 
@@ -133,7 +134,13 @@ class Coordinator:
 
     def _attempt(self, unit: _Unit, workers: Workers) -> None:
         for attempt in range(1, _ATTEMPTS + 1):
-            task = replace(self._template, files=unit.files, receiver_has_answered=self.end_ns > 0)
+            settings = replace(self._template.settings, jobs=self._readers_for(unit, workers))
+            task = replace(
+                self._template,
+                files=unit.files,
+                settings=settings,
+                receiver_has_answered=self.end_ns > 0,
+            )
             try:
                 outcome = workers.run(partial(work, task), partial(self._answer, unit))
             except WorkerLost as error:
@@ -148,6 +155,13 @@ class Coordinator:
                 with self._lock:
                     self._conclude(unit, outcome)
                 return
+
+    def _readers_for(self, unit: _Unit, workers: Workers) -> Jobs:
+        """A unit that is a large part of the whole import gets that part of the cores."""
+        if not isinstance(workers, LocalWorkers):
+            return Jobs()
+        share = unit.size / max(self.result.bytes_total, 1)
+        return Jobs(max(round(workers.slots * share), 1), only_if_large=True)
 
     def _answer(self, unit: _Unit, message: Message) -> Grant | None:
         with self._lock:

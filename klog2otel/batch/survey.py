@@ -17,7 +17,7 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Activity, LogRead
 from klog2otel.records.starts import OPENINGS, Milestone, Progress
 from klog2otel.report import Report
-from klog2otel.sources.bundles import kind_of_bundle
+from klog2otel.sources.bundles import is_bundle, kind_of_bundle
 from klog2otel.sources.compression import Decompressed
 from klog2otel.sources.content import CHUNK_BYTES
 from klog2otel.sources.source import Source
@@ -53,18 +53,10 @@ def survey(log: Log, settings: Settings, _: Ask) -> Survey:
         ends = [_ends_of(source) for source in (*sources[:1], *sources[1:][-1:])]
     except Exception:  # each decoder has error classes of its own; the import reports the fault
         ends = sources
-    if any(map(_is_bundle, ends)):
+    if any(map(is_bundle, ends)):
         return Survey()
     found = _survey_of(ends, settings, {})
     return found if found.authors or ends is sources else _survey_of(sources, settings, {})
-
-
-def _is_bundle(source: Source) -> bool:
-    try:
-        with Decompressed(source) as content:
-            return kind_of_bundle(content) is not None
-    except Exception:  # as above
-        return False
 
 
 def _ends_of(source: Source) -> Source:

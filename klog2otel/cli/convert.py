@@ -27,6 +27,7 @@ def convert(
     format_name: Annotated[
         str, typer.Option("--format", metavar="json|proto", help="OTLP JSON Lines, or protobuf.")
     ] = "json",
+    jobs: shared.Jobs = None,
 ) -> None:
     """Write a log's traces as OTLP.
 
@@ -39,7 +40,7 @@ def convert(
     if to_terminal and format_name == "proto":
         raise OptionError("protobuf is not for a terminal; give -o FILE")
     shared.refuse_to_replace_input(output, logs)
-    traces = klog2otel.read(logs, report=accounts.report, **options)
+    traces = klog2otel.read(logs, report=accounts.report, jobs=jobs, **options)
 
     def unless_nothing_was_read() -> Iterator["klog2otel.Trace"]:
         yield from traces

@@ -18,6 +18,12 @@ Logs = Annotated[
         metavar="LOG...", help="Files, folders, globs or bundles; - is stdin.", show_default=False
     ),
 ]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", metavar="N", help="Processes. Default: all cores, for a large input."
+    ),
+]
 Ui = Annotated[
     str | None, typer.Option(metavar="URL", help="The Jaeger or Grafana that links should open.")
 ]

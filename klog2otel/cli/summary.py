@@ -27,6 +27,7 @@ def summary(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
+    jobs: shared.Jobs = None,
 ) -> None:
     """Say what broke, what was slow, and why.
 
@@ -38,7 +39,7 @@ def summary(
     """
     format_name = _chosen_format(format_name, as_json)
     with progress_bar(reading_state(accounts.report)):
-        result = klog2otel.summarize(logs, report=accounts.report, **options)
+        result = klog2otel.summarize(logs, report=accounts.report, jobs=jobs, **options)
     if not accounts.read_nothing:
         print(_written(result, format_name), flush=True)
     counts = (result.incident_count, "incident"), (len(result.findings), "finding")

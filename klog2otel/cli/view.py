@@ -31,6 +31,7 @@ def view(
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Only write the page.")] = False,
     ui: shared.Ui = None,
+    jobs: shared.Jobs = None,
 ) -> None:
     """Open a log as one self-contained HTML page. Needs no server.
 
@@ -46,7 +47,7 @@ def view(
     # The page waits here, so that an older page is not replaced when no log could be read.
     with tempfile.TemporaryFile() as page:
         with progress_bar(reading_state(accounts.report)):
-            klog2otel.write_page(logs, page, ui=ui, report=accounts.report, **options)
+            klog2otel.write_page(logs, page, ui=ui, report=accounts.report, jobs=jobs, **options)
         page.seek(0)
         if output == "-":
             sys.stdout.buffer.writelines(page)

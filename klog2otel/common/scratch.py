@@ -28,7 +28,7 @@ def _explained(*errors: type[Exception]) -> Iterator[None]:
         raise InputError(f"cannot use the temporary folder: {cause_of(error)}") from error
 
 
-class _Pages(Generic[T]):
+class Pages(Generic[T]):
     """Lists of values in one temporary file, each known by its place there."""
 
     def __init__(self) -> None:
@@ -58,7 +58,7 @@ class Spool(Generic[T]):
 
     def __init__(self, size_of: Callable[[T], int]) -> None:
         self._size_of, self._size = size_of, 0
-        self._pages: _Pages[T] = _Pages()
+        self._pages: Pages[T] = Pages()
         self._places: list[int] = []
         self._latest: list[T] = []
 
@@ -87,7 +87,7 @@ class SortedSpool(Generic[T]):
 
     def __init__(self, key: Callable[[T], Any], size_of: Callable[[T], int]) -> None:
         self._key, self._size_of, self._size = key, size_of, 0
-        self._pages: _Pages[T] = _Pages()
+        self._pages: Pages[T] = Pages()
         self._runs: list[tuple[Any, list[int]]] = []  # each one's first key, and its pages
         self._latest: list[T] = []
 

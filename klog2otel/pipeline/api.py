@@ -30,6 +30,7 @@ def read(
     follow: bool = False,
     stop: threading.Event | None = None,
     report: Report | None = None,
+    jobs: int | None = 1,
     **options: Unpack[Options],
 ) -> Iterator[Trace]:
     """Yield the traces in one or more logs, lazily.
@@ -40,9 +41,12 @@ def read(
 
     With a `report`, every problem is recorded there and reading goes on. Without one, warnings
     go to the `klog2otel` logger and an unreadable file raises InputError.
+
+    `jobs` processes read the logs. With None, all cores do if the input is large enough to gain.
     """
     stop = (stop or threading.Event()) if follow else None
-    return Reading(source, settle(options, FIRST_KINDS), report, stop, shift_for_export).traces()
+    settings = settle(options, FIRST_KINDS, jobs)
+    return Reading(source, settings, report, stop, shift_for_export).traces()
 
 
 class Reading:

@@ -1,11 +1,13 @@
 """From the `source` argument of the public API to logs that can be opened."""
 
+import io
 import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import partial
 from typing import IO, Any, cast
 
 from klog2otel.errors import InputError, OptionError, cause_of
@@ -52,7 +54,7 @@ def spooled(source: Source, stack: ExitStack) -> Source:
             f"{source.name}: cannot keep a temporary copy: {cause_of(error)}"
         ) from error
     size = os.path.getsize(path)
-    return Source(source.name, lambda: open(path, "rb", buffering=0), named=size > 0, size=size)
+    return Source(source.name, partial(io.FileIO, path), named=size > 0, size=size)
 
 
 def _borrowed(stream: IO[bytes] | IO[str]) -> Source:

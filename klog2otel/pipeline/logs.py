@@ -46,6 +46,7 @@ class Logs:
         self._said: set[str] = set()
         self._reader: LogReader | None = None
         self._corrections: dict[str, Correction] = {}
+        self.headerless_numbers: list[str] = []  # at the end: blocks that were seen only in part
         self.may_hold_companions = False  # a later record may add to a block that has been read
 
     @property
@@ -70,6 +71,7 @@ class Logs:
             if pause is TICK:
                 yield TICK
         self._close()
+        self.headerless_numbers = list(filter(None, self._orphans.by_number))
         self._orphans.give_up_all()
         yield self._take_ready()
 

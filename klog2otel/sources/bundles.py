@@ -81,6 +81,14 @@ def _first_time(content: Decompressed, then: Callable[[], IO[bytes]]) -> Callabl
     return lambda: unused.pop().as_file() if unused and not content.closed else then()
 
 
+def is_bundle(file: Source) -> bool:
+    try:
+        with Decompressed(file) as content:
+            return kind_of_bundle(content) is not None
+    except Exception:  # reading it reports the fault
+        return False
+
+
 def kind_of_bundle(content: Decompressed) -> str | None:
     head = content.peek(_TAR_BLOCK_BYTES)
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):

@@ -11,10 +11,14 @@ from klog2otel.summary.tally import Tally
 
 
 def summarize(
-    source: Inputs, *, report: Report | None = None, **options: Unpack[Options]
+    source: Inputs,
+    *,
+    report: Report | None = None,
+    jobs: int | None = 1,
+    **options: Unpack[Options],
 ) -> Summary:
-    """Say what was slow and why. `source`, `report` and the options are those of `read`."""
-    reading, tally = Reading(source, settle(options), report), Tally()
+    """Say what was slow and why. The arguments are those of `read`."""
+    reading, tally = Reading(source, settle(options, jobs=jobs), report), Tally()
     for record in reading.conclusions():
         tally.add(record)
     return tally.summary(reading.presenter, reading.report)

@@ -35,6 +35,7 @@ def write_page(
     *,
     ui: str | None = None,
     report: Report | None = None,
+    jobs: int | None = 1,
     **options: Unpack[Options],
 ) -> None:
     """Write the page to a binary file, without holding it in memory.
@@ -43,7 +44,7 @@ def write_page(
     """
     backend = ui_at(checked_url("--ui", ui)) if ui else None
     choose_shift = shift_of_last_export if ui else shift_to_now
-    reading = Reading(source, settle(options), report, choose_shift=choose_shift)
+    reading = Reading(source, settle(options, jobs=jobs), report, choose_shift=choose_shift)
     try:
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)
@@ -58,11 +59,12 @@ def render_page(
     *,
     ui: str | None = None,
     report: Report | None = None,
+    jobs: int | None = 1,
     **options: Unpack[Options],
 ) -> str:
     """The page that `write_page` writes, as text."""
     file = io.BytesIO()
-    write_page(source, file, ui=ui, report=report, **options)
+    write_page(source, file, ui=ui, report=report, jobs=jobs, **options)
     return file.getvalue().decode()
 
 

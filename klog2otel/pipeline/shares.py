@@ -1,0 +1,88 @@
+"""A worker's share of a parallel reading: one log, or those that it claims of a bundle's."""
+
+import pickle
+from array import array
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from klog2otel.common.workers import Ask
+from klog2otel.options import Settings
+from klog2otel.pipeline.logs import Logs
+from klog2otel.pipeline.lookups import Sorter
+from klog2otel.readers.clock import Correction
+from klog2otel.records.kinds import Record, size_of
+from klog2otel.records.operations import Operation
+from klog2otel.report import Notice, Report
+from klog2otel.sources.bundles import logs_in
+from klog2otel.sources.source import Source
+
+_PAGE_BYTES = 2 << 20  # of records
+_PROGRESS_BYTES = 32 << 20  # of input; after that a page goes out, however small
+
+
+class Share(NamedTuple):
+    files: list[Source]
+    reports_faults: bool  # of a bundle itself, which every worker on it meets
+    settings: Settings
+    known: Mapping[str, Correction]
+    growing: Collection[str]
+
+
+class Claim(NamedTuple):
+    """Is answered with whether this worker is to read that log of its files."""
+
+    log: int
+
+
+class Page(NamedTuple):
+    """Records are pickled here, so that the parent can store them without loading them."""
+
+    log: int
+    for_index: bytes
+    for_diagnosis: bytes
+    block_numbers: bytes  # as an array of type Q
+    bytes_read: int  # since the page before
+
+
+class LogEnd(NamedTuple):
+    log: int
+    corrections: dict[str, Correction]
+    headerless_numbers: list[int]  # of the blocks whose lines it holds without their header
+
+
+def read_share(share: Share, ask: Ask) -> None:
+    faults: list[Record] = []
+    number = -1
+    logs = logs_in(share.files, lambda name, cause: faults.append(Notice("error", cause, name)))
+    for number, parts in enumerate(logs):
+        if ask(Claim(number)):
+            _read_log(share, number, parts, ask)
+    if faults and share.reports_faults:
+        ask(_page(number + 1, faults, Sorter(), 0))
+
+
+def _read_log(share: Share, number: int, parts: Iterable[Source], ask: Ask) -> None:
+    progress, sorter = Report(), Sorter()
+    logs = Logs(share.settings, progress, share.known, share.growing)
+    held: list[Record] = []
+    size = 0
+    for records in logs.records([parts]):
+        assert isinstance(records, list)
+        held += records
+        size += sum(map(size_of, records))
+        if size > _PAGE_BYTES or progress.bytes_read > _PROGRESS_BYTES:
+            ask(_page(number, held, sorter, progress.bytes_read))
+            held, size, progress.bytes_read = [], 0, 0
+    ask(_page(number, held, sorter, progress.bytes_read))
+    ask(LogEnd(number, logs.corrections, [_fitted(int(n)) for n in logs.headerless_numbers]))
+
+
+def _page(log: int, records: list[Record], sorter: Sorter, bytes_read: int) -> Page:
+    for_index, for_diagnosis = map(pickle.dumps, sorter.sorted_out(records))
+    blocks = (r for r in records if isinstance(r, Operation) and r.evidence == "block")
+    numbers = array("Q", (_fitted(block.number or 0) for block in blocks))
+    return Page(log, for_index, for_diagnosis, numbers.tobytes(), bytes_read)
+
+
+def _fitted(number: int) -> int:
+    return number % (1 << 64)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 from support.exports import AUDIT_EXPORTS, NAMING, compact, event_rows, gke_audit, rows_of
@@ -67,6 +68,21 @@ def test_an_export_is_recognised_in_a_folder(export, tmp_path):
     assert len(list(klog2otel.read(tmp_path, only="requests"))) == 3
 
 
+@pytest.mark.parametrize("export", ["AKSAudit csv", "AzureDiagnostics csv"])
+@pytest.mark.parametrize(
+    "respelled",
+    [
+        str.upper,
+        lambda header: header.replace(",", " , "),
+        lambda header: re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", header),
+    ],
+)
+def test_a_header_that_was_typed_another_way(export, respelled):
+    header, rows = AUDIT_EXPORTS[export](event_rows(LOG)).split("\r\n", 1)
+    traces, _ = requests(f"Audit export\n\n{respelled(header)}\n{rows}")
+    assert [trace.resource["k8s.pod.name"] for trace in traces] == ["kube-apiserver-a"] * 3
+
+
 def cut_in_second_body(text):
     """From the middle of a string to the end of that line or record."""
     start = text.index("CUT")
@@ -120,6 +136,15 @@ def test_an_oversized_event_that_the_runtime_split():
     traces, report = read(log, only="all")
     assert clients(t for t in traces if t.kind == "api_request") == ["third"]
     assert report.warnings and SECRET not in repr((traces, report))
+
+
+def test_an_event_that_the_journal_split():
+    row, following = event_rows(with_body(EVENTS[1], {"log": LOG_LIKE * 900}) + EVENTS[2])
+    pieces = [row._replace(text=row.text[n : n + 49152]) for n in range(0, len(row.text), 49152)]
+    text = AUDIT_EXPORTS["journal"]([*pieces, following])
+    traces, report = requests(text)
+    assert clients(traces) == ["third"] and report.warnings
+    assert_nothing_leaks(text)
 
 
 def test_an_event_on_the_line_of_a_cut_one():

@@ -15,7 +15,7 @@ from klog2otel.common import times
 from klog2otel.envelopes import gke_audit
 from klog2otel.envelopes.clouds import cluster_named_in
 from klog2otel.envelopes.context import FileContext
-from klog2otel.envelopes.field_names import names_utc, without_suffix
+from klog2otel.envelopes.field_names import letters_of, names_utc, without_suffix
 from klog2otel.envelopes.line import Line, refined
 from klog2otel.records.provenance import API_SERVER
 
@@ -31,11 +31,20 @@ _FIELD_OF_COLUMN = {name.lower(): name for name in _KEPT} | {
     "stagereceivedtime": "stageTimestamp",
 }
 _IDENTIFYING_KEYS = ("auditID", "AuditId", "RequestReceivedTime", "RequestReceivedTime [UTC]")
+_TELLING_KEYS = frozenset((*_IDENTIFYING_KEYS, *gke_audit.IDENTIFYING_KEYS))
+_AZURE_SPELLING = {letters_of(name): name for name in ("AuditId", "PodName", "_ResourceId")}
 _HAS_SECONDS = re.compile(r":[0-9]{2}:[0-9]{2}")
 
 
 def is_event(record: Mapping[str, Any]) -> bool:
+    if _TELLING_KEYS.isdisjoint(record):
+        return False
     return any(map(record.get, _IDENTIFYING_KEYS)) or gke_audit.is_entry(record)
+
+
+def column_named(name: str) -> str:
+    """A table's column, spelled as in Azure's audit tables if it is one of theirs."""
+    return _AZURE_SPELLING.get(letters_of(name), name.strip())
 
 
 def are_event_columns(columns: list[str]) -> bool:
@@ -46,7 +55,7 @@ def hand_on(record: Mapping[str, Any], line: Line, context: FileContext) -> None
     """Make `line` the event that this record is."""
     if gke_audit.is_entry(record):
         event = gke_audit.event_of(record, line, context)
-    elif isinstance(record.get("user", {}), dict) and "auditID" in record and _is_nested(record):
+    elif "auditID" in record and _is_nested(record):
         event = {key: record[key] for key in _KEPT if key in record}
     else:
         event = _event_of_row(record, line, context)
@@ -73,8 +82,10 @@ def salvage(line: Line, context: FileContext) -> None:
 
 
 def _is_nested(record: Mapping[str, Any]) -> bool:
-    """Whether it is Kubernetes' own JSON, rather than a table's row with the same names."""
-    return "user" in record or not any("." in key or key.startswith("#") for key in record)
+    """Whether it is Kubernetes' own JSON, rather than a row with the same names."""
+    if "user" in record:
+        return isinstance(record["user"], dict)
+    return not any("." in key for key in record)
 
 
 def _event_of_row(row: Mapping[str, Any], line: Line, context: FileContext) -> dict[str, Any]:
@@ -104,7 +115,7 @@ def _event_of_row(row: Mapping[str, Any], line: Line, context: FileContext) -> d
 def _field_of(column: str) -> str:
     """Such as `requestURI` or `user.username`; empty for a column that is not kept."""
     outer, dot, inner = without_suffix(column).partition(".")
-    name = _FIELD_OF_COLUMN.get(outer.lower(), "")
+    name = _FIELD_OF_COLUMN.get(letters_of(outer), "")
     return name + dot + inner if name in _OBJECTS or not dot else ""
 
 

@@ -26,7 +26,11 @@ CONSOLE_DATE = re.compile(
 _OWN_DAY = re.compile(
     rf'(?:{SEVERITY}|":\s?"20[0-9]{{2}}-)({MONTH})-?({DAY_OF_MONTH})[ T]{TIME_OF_DAY}'
 )
-_TWELVE_HOURS = re.compile(r"(?i)[0-9]\s?[ap]\.?m\b")
+_STANDARD = re.compile(
+    rf"[0-9]{{4}}[-/][0-9]{{2}}[-/][0-9]{{2}}[T ]{TIME_OF_DAY}"
+    r"(?![0-9.,]*\s?(?:[AaPp]\.?[Mm]\b|GMT))"
+    r"|[0-9]{10,19}(?:\.[0-9]{1,9})?$"
+).match
 _YEAR_FIRST = re.compile(r"(?:[A-Za-z]+,? )?[0-9]{4}")
 
 
@@ -41,10 +45,8 @@ def day_named_in(message: str) -> MonthAndDay | None:
 
 
 def is_standard(value: Stamp) -> bool:
-    """Whether it is ISO 8601 or a count since the epoch, and so needs no conversion."""
-    if isinstance(value, str) and value[-1:] != "Z" and _TWELVE_HOURS.search(value):
-        return False
-    return times.split_stamp(value) is not None
+    """Whether it is written as ISO 8601 or as a count since the epoch."""
+    return not isinstance(value, str) or bool(_STANDARD(value))
 
 
 class Dates:

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from klog2otel.common.escapes import QUOTED_TEXT, unescaped
+from klog2otel.common.escapes import unescaped
 from klog2otel.common.klog_format import looks_like_log_text
 from klog2otel.envelopes import audit_events, structured
 from klog2otel.envelopes.audit_marks import shows_event
@@ -27,9 +27,11 @@ _OUTERMOST_OPENING = re.compile(r"\n*[\[{]")
 
 _RECORD = r'(?P<record>\{\s*"|\[\s*(?:"|null|[0-9]{10}|\{\s*"field"))'
 _PLAIN_LINE = r'(?<=\n)(?P<plain>[^\s{}\[\]",][^\n]*)'
-_TOKEN = re.compile(rf'{_RECORD}|"(?P<string>{QUOTED_TEXT})"|{_PLAIN_LINE}')
+_STRING = r'"(?P<string>(?:[^"\\\n]++|\\.)*+)"?'  # a cut one ends with its line
+_TOKEN = re.compile(f"{_RECORD}|{_STRING}|{_PLAIN_LINE}")
 _ANY_RECORD = re.compile(_RECORD)
 _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{]")
+_STAMPED_ROW = re.compile(r'\[\s*"?[0-9]{4}')
 _FIRST_KEY = re.compile(r'\{\s*"([^"]*)"')
 _KEYS_OF_BODIES = ("kind", "apiVersion", "metadata")
 _MAX_NESTING = 4
@@ -37,6 +39,7 @@ _MAX_COLUMNS = 1000
 
 
 def is_document(sample: str) -> bool:
+    """False for JSON Lines, whose records are read as any other lines are."""
     opening = _OPENING.match(sample)
     if _INDENTED_EVENT.search(sample):
         return True
@@ -46,8 +49,8 @@ def is_document(sample: str) -> bool:
     try:
         value = orjson.loads(first_line)
     except orjson.JSONDecodeError:
-        if _begins_event(first_line):  # a long or damaged first line of JSON Lines
-            return False
+        if first_line.startswith("{") and _begins_event(first_line):
+            return False  # a long or damaged first line of JSON Lines
         spans_lines = len(first_line) < 16 or not newline
         is_array = first_line.startswith(("[{", "[["))
         return (spans_lines or is_array) and not _KUBERNETES_LIST.search(sample, 0, 200)
@@ -79,12 +82,13 @@ class _Document:
                 has_content = self._read_value(window.decode(), line)
             else:
                 window.advance(len(token[0]))
-                has_content = bool(token["plain"] or looks_like_log_text(token["string"]))
-                line.text = (token["plain"] or unescaped(token["string"])) if has_content else ""
+                line.text = token["plain"] or _content_in(token["string"])
+                has_content = bool(line.text)
             if has_content and self._peeler.peel(line):
                 yield line
 
     def _read_value(self, decoded: Decoded, line: Line) -> bool:
+        """Moves past the value, or into it. True if `line` has got its content."""
         value = decoded.value
         if value is None:
             self._window.advance(len(decoded.text) // 8 + 1 if decoded.is_too_deep else 1)
@@ -93,6 +97,9 @@ class _Document:
             self._window.advance(1 if shows_event(decoded.text) else len(decoded.text))
             return False
         self._may_be_in_body = False
+        if self._is_list_of_lines(value):
+            self._window.advance(1)
+            return False
         if _is_container(value):
             self._window.advance(1)
             self._keep_labels({key: text for key, text in value.items() if isinstance(text, str)})
@@ -110,20 +117,26 @@ class _Document:
 
     def _read_damaged(self, text: str, line: Line) -> bool:
         """A container is stepped into. An audit event is not, since its body is no log."""
-        if text.startswith("["):
-            is_row = bool(self._columns) and not self._may_be_in_body
-            is_event = is_row and audit_events.are_event_columns(self._columns)
-        else:
-            is_event = False
         first_key = _FIRST_KEY.match(text)
         key = first_key[1] if first_key else None
         if self._may_be_in_body and key != self._damaged_first_key:
             return False
-        if not (is_event or _begins_event(text)):
+        if not (_begins_event(text) if first_key else self._is_row_of_event(text)):
             return False
         self._may_be_in_body, self._damaged_first_key = True, key
         audit_events.hand_on_damaged(line)
         return True
+
+    def _is_row_of_event(self, text: str) -> bool:
+        if audit_events.are_event_columns(self._columns) and not self._may_be_in_body:
+            return True
+        return bool(self._columns or _STAMPED_ROW.match(text)) and _begins_event(text)
+
+    def _is_list_of_lines(self, value: dict[str, Any] | list[Any]) -> bool:
+        """As `aws logs filter-log-events --query 'events[].message'` prints."""
+        if isinstance(value, dict) or self._columns or record_of_unnamed(value)["timestamp"]:
+            return False
+        return all(isinstance(item, str) for item in value)
 
     def _is_next_record(self, value: dict[str, Any] | list[Any]) -> bool:
         if isinstance(value, list):
@@ -148,6 +161,12 @@ class _Document:
 
     def _keep_labels(self, value: dict[str, Any]) -> None:
         self._labels = {key: text for key, text in value.items() if role_of(key)} or self._labels
+
+
+def _content_in(string: str) -> str:
+    """A string that stands in no record is a line only if it looks like one."""
+    text = unescaped(string)
+    return text if looks_like_log_text(text) or shows_event(text) else ""
 
 
 def _begins_event(text: str) -> bool:

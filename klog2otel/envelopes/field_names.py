@@ -27,9 +27,9 @@ _NESTED = 100  # added to a rank, since a field of the record itself outranks a 
 _OTHER_PARENTS = ("annotations", "agent", "status", "responsestatus")
 
 # Azure adds a type (`log_s`) or a zone (`TimeGenerated [UTC]`), and Elasticsearch a subfield.
-_SUFFIX = re.compile(r"(?:_[sgtd]|\.keyword| ?[\[(][^\])]{1,60}[\])])$")
+_SUFFIX = re.compile(r"(?i)(?:[_ ][sgtd]|\.keyword| ?[\[(][^\])]{1,60}[\])])$")
 _UTC = re.compile(r"utc[\])]?$")
-_BODY = re.compile(r"(?i)(?:request|response)_?object|protoPayload")
+_BODY = re.compile(r"(?i)(?:request|response)[_ ]?object|proto ?payload")
 
 
 class FieldRole(NamedTuple):
@@ -49,6 +49,11 @@ def without_suffix(key: str) -> str:
     return _SUFFIX.sub("", key.strip())
 
 
+def letters_of(key: str) -> str:
+    """What is left of a name however a spreadsheet's user has spelled it."""
+    return re.sub(r"[^a-z0-9]", "", key.lower())
+
+
 def names_utc(key: str) -> bool:
     return bool(_UTC.search(key.strip().lower()))
 
@@ -65,7 +70,7 @@ def role_of(key: str) -> FieldRole | None:
         return _ROLE_OF["loggroup"]
     if holds_body(key):
         return None
-    parts = [re.sub(r"[^a-z0-9]", "", p) for p in without_suffix(key).lower().split(".")[-2:]]
+    parts = [letters_of(part) for part in without_suffix(key).split(".")[-2:]]
     role = _ROLE_OF.get("".join(parts))
     if role is None and parts[0] not in _OTHER_PARENTS and (own := _ROLE_OF.get(parts[-1])):
         role = own._replace(rank=own.rank + _NESTED)

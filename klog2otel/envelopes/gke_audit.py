@@ -17,6 +17,8 @@ WHAT_IS_MISSING = (
 # Set in each event, since counts and percentiles from a log with such gaps would mislead.
 IS_PARTIAL_LOG = "isPartialLog"
 
+IDENTIFYING_KEYS = ("protoPayload", "protoPayload.methodName")  # in JSON, and in CSV
+
 _TOTAL = "apiserver.latency.k8s.io/total"
 # google.rpc.Code. Success has no entry, since it may have been 200, 201 or 202.
 _HTTP_STATUS = {
@@ -40,9 +42,7 @@ _HTTP_STATUS = {
 
 
 def is_entry(record: Mapping[str, Any]) -> bool:
-    return isinstance(record.get("protoPayload"), dict) or bool(
-        record.get("protoPayload.methodName")
-    )
+    return any(map(record.get, IDENTIFYING_KEYS))
 
 
 def event_of(entry: Mapping[str, Any], line: Line, context: FileContext) -> dict[str, Any] | None:

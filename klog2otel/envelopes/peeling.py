@@ -33,6 +33,7 @@ _ENVELOPES: tuple[Callable[[Line, FileContext], bool], ...] = (
 )
 _MAX_LAYERS = 10
 _RSYSLOG_NEWLINE, _RSYSLOG_TAB = "#012", "#011"
+_SHORTEST_PIECE = 8000  # the journal splits lines at 48 KiB, and rsyslog at 8 KiB
 
 
 class Peeler:
@@ -43,6 +44,7 @@ class Peeler:
         self.origin = origin  # that of the current section
         self.context, self.partials = context, context.partials
         self._prefixes = Prefixes()
+        self._writer_of_split_event: Origin | None = None
 
     def lines(self, runs: Iterable[NumberedText | Tick]) -> Iterator[Line | Tick]:
         for run in runs:
@@ -76,8 +78,12 @@ class Peeler:
         if line.withheld or line.is_audit_event:
             return not line.withheld
         text = line.prefix + line.text
+        is_long = len(text) >= _SHORTEST_PIECE
         if '":' in text and shows_event(text):
+            self._writer_of_split_event = line.origin if is_long else None
             audit_events.salvage(line, self.context)
+        elif is_long and line.origin == self._writer_of_split_event:
+            return bool(begins_as_log_text(text))  # else it is the middle of that event's body
         elif _RSYSLOG_NEWLINE in line.text and looks_like_log_text(line.text):
             line.text = line.text.replace(_RSYSLOG_NEWLINE, "\n").replace(_RSYSLOG_TAB, "\t")
         return True

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from klog2otel.common.klog_format import looks_like_log_text
+from klog2otel.common.times import split_stamp
 from klog2otel.envelopes.audit_marks import shows_event
-from klog2otel.envelopes.dates import CONSOLE_DATE, is_standard
+from klog2otel.envelopes.dates import CONSOLE_DATE
 
 _MAX_TIME_LENGTH = 40
 
@@ -25,4 +26,4 @@ def record_of_unnamed(cells: Sequence[Any]) -> dict[str, Any]:
 def _is_time(cell: Any) -> bool:
     if not isinstance(cell, str | int) or len(str(cell)) > _MAX_TIME_LENGTH:
         return False
-    return is_standard(cell) or bool(CONSOLE_DATE.fullmatch(str(cell)))
+    return bool(split_stamp(cell) or CONSOLE_DATE.fullmatch(str(cell)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import stringzilla
 
-from klog2otel.common.klog_format import KLOG_HEADER
+from klog2otel.common.klog_format import KLOG_HEADER, TRACE_MARK
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.audit_marks import shows_event
@@ -14,8 +14,8 @@ NumberedBytes = tuple[int, bytes]
 NumberedText = tuple[int, str]
 Warn = Callable[[int, str], None]
 
-_BEFORE_ENTRY = rf" (?:{KLOG_HEADER}|Trace\[)"
-_LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= Trace\[)".encode())
+_BEFORE_ENTRY = rf" (?:{KLOG_HEADER}|{TRACE_MARK})"
+_LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= {TRACE_MARK})".encode())
 _NEXT_SEAM = re.compile(_BEFORE_ENTRY.encode())
 _SEAM_BYTES = 300  # the longest header
 _EVENT_HEAD_BYTES = 16 << 10  # an event names itself before its body begins

@@ -32,6 +32,7 @@ _QUOTED_CELL = re.compile(rf'(?:^|([,;\t|]) ?)"{LOG_TEXT}[^"\n]{{0,330}}""(?![ ,
 class Table:
     separator: str
     columns: list[str]  # empty where there is no header
+    header_line: int = 0  # a title may stand above it
 
     @cached_property
     def message_column(self) -> int | None:
@@ -43,25 +44,31 @@ class Table:
     def has_event_columns(self) -> bool:
         return audit_events.are_event_columns(self.columns)
 
+    def is_header(self, cells: list[str]) -> bool:
+        """Files that were joined repeat it."""
+        names = map(audit_events.column_named, cells)
+        return len(cells) == len(self.columns) and all(map(str.__eq__, names, self.columns))
+
 
 def find_table(sample: str) -> Table | None:
-    for text in sample.split("\n", _TITLE_LINES)[:_TITLE_LINES]:
+    for number, text in enumerate(sample.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
         if looks_like_log_text(text) or text.startswith("{") or '{"' in text:
             break
-        if not text.startswith("|") and (table := _table_under(text)):
+        if not text.startswith("|") and (table := _table_under(text, number)):
             return table
-    if cell := _QUOTED_CELL.search(sample):
+    if not sample.startswith("{") and (cell := _QUOTED_CELL.search(sample)):
         return Table(cell[1] or _separator_after_first_cell(sample[cell.start() :]), [])
     return None
 
 
-def _table_under(header: str) -> Table | None:
+def _table_under(header: str, number: int) -> Table | None:
     with suppress(csv.Error):
-        tables = (
-            Table(s, next(csv.reader([header], delimiter=s, skipinitialspace=True), []))
-            for s in _SEPARATORS
-        )
-        table = max(tables, key=lambda table: len(table.columns))
+        cells = {
+            separator: next(csv.reader([header], delimiter=separator, skipinitialspace=True), [])
+            for separator in _SEPARATORS
+        }
+        separator = max(cells, key=lambda separator: len(cells[separator]))
+        table = Table(separator, list(map(audit_events.column_named, cells[separator])), number)
         has_content = table.message_column is not None or table.has_event_columns
         if has_content and (len(table.columns) > 1 or header.strip('"') in _LONE_COLUMNS):
             return table
@@ -105,7 +112,6 @@ def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ENTRY_BYTES))
     source = _FileLines(runs)
     reader = csv.reader(source, delimiter=table.separator, skipinitialspace=table.separator != "\t")
-    is_under_header = not table.columns
     while True:
         source.of_row.clear()
         try:
@@ -115,12 +121,9 @@ def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> 
         except csv.Error as error:
             peeler.context.warn(source.of_row[0].number, f"this row cannot be read: {error}")
             continue
-        is_header = [cell.strip() for cell in cells] == [name.strip() for name in table.columns]
-        is_under_header = is_under_header or is_header
-        if is_header or not is_under_header or not any(cells):
+        line = Line("", source.of_row[0].number, peeler.origin)
+        if line.number <= table.header_line or not any(cells) or table.is_header(cells):
             continue
-        first = source.of_row[0]
-        line = Line("", first.number, peeler.origin)
         if _is_damaged_event(cells, source.of_row, table):
             audit_events.hand_on_damaged(line)
             source.end_row_at_its_first_line()
@@ -147,5 +150,5 @@ def _record(cells: list[str], table: Table) -> dict[str, Any]:
     extra, at = len(cells) - len(table.columns), table.message_column
     if at is not None and extra > 0 and any(cells[-extra:]):  # the message was not quoted
         cells[at : at + extra + 1] = [table.separator.join(cells[at : at + extra + 1])]
-    names = (name.strip() or f"#{index}" for index, name in enumerate(table.columns))
+    names = (name or f"#{index}" for index, name in enumerate(table.columns))
     return dict(zip(names, cells, strict=False))

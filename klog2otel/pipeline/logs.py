@@ -120,7 +120,7 @@ class Logs:
         self.may_hold_companions |= bool(source.bundle) or opening.shows_companion
         if self._reader and (not is_first_part or self._reader.continues_in(shape)):
             if date := first_block_date(opening.head):  # parts may lie years apart
-                self._reader.clock.saw_date(date[0])
+                self._reader.clock.saw_date(date.local_ns)
             return self._reader
         self._close()
         log, settings = log_name(source.name), self._settings

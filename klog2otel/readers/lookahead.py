@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import tzinfo
 from itertools import islice
+from typing import NamedTuple
 
 import stringzilla
 
@@ -15,10 +16,14 @@ from klog2otel.common.times import DAY, MONTHS, real_offset
 from klog2otel.readers.clock import Clock, Correction, nearest_midnight
 
 _KLOG = re.compile(
-    rf"{SEVERITY}({MONTH})({DAY_OF_MONTH}) ({TIME_OF_DAY})\.({MICROSECONDS})\s".encode()
+    (
+        rf"{SEVERITY}(?P<month>{MONTH})(?P<day>{DAY_OF_MONTH})"
+        rf" (?P<clock>{TIME_OF_DAY})\.(?P<micro>{MICROSECONDS})\s"
+    ).encode()
 )
 _BLOCK_DATE = re.compile(
-    rb"\((?:(\d\d)-([A-Z][a-z]{2})-(\d{4}) |started:? (\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}))"
+    rb"\((?:(?P<day>\d\d)-(?P<month>[A-Z][a-z]{2})-(?P<year>\d{4}) "
+    rb"|started:? (?P<started>\d{4}-\d\d-\d\d [\d:.]{8,18} [+-]\d{4}))"
 )
 _FULL_DATE = re.compile(rb"(20\d\d)[-/](\d\d)[-/](\d\d)")
 _ZONED_TIME = re.compile(
@@ -29,7 +34,13 @@ _NEIGHBOURHOOD_BYTES = 2048
 _MAX_WITNESSES = 50
 
 
+class BlockDate(NamedTuple):
+    local_ns: int  # its day, or in old releases its start
+    offset_ns: int | None  # only old releases print one
+
+
 def clock_for(head: bytes, zone: tzinfo | None, year: int | None, known: Correction) -> Clock:
+    """`zone` and `year` are the user's. `known` is from an earlier reading of the same log."""
     date, offset = first_block_date(head) or (None, None)
     first = _KLOG.search(head)
     near = date or known.near_ns
@@ -45,27 +56,26 @@ def clock_for(head: bytes, zone: tzinfo | None, year: int | None, known: Correct
     return Clock(zone, offset, near, assumed, knows_day)
 
 
-def first_block_date(data: bytes) -> tuple[int, int | None] | None:
-    """The local day of the first block, and its offset if it prints one."""
+def first_block_date(data: bytes) -> BlockDate | None:
     position = 0
     while (mark := stringzilla.find(data, b"Trace", position)) >= 0:
         position = mark + _NEIGHBOURHOOD_BYTES - 64
         for match in _BLOCK_DATE.finditer(data, mark, mark + _NEIGHBOURHOOD_BYTES):
-            if match[4] and (parts := times.split_stamp(match[4].decode())):
-                return parts
-            month = MONTHS.get((match[2] or b"").decode())
-            if month and (day := times.midnight_ns(int(match[3]), month, int(match[1]))):
-                return day, None
+            if match["started"] and (parts := times.split_stamp(match["started"].decode())):
+                return BlockDate(*parts)
+            month = MONTHS.get((match["month"] or b"").decode())
+            if month and (day := times.midnight_ns(int(match["year"]), month, int(match["day"]))):
+                return BlockDate(day, None)
     return None
 
 
 def _date_in_year(klog: re.Match[bytes], year: int | None) -> int | None:
-    return year and times.midnight_ns(year, int(klog[1]), min(int(klog[2]), 28))
+    return year and times.midnight_ns(year, int(klog["month"]), min(int(klog["day"]), 28))
 
 
 def _date_beside_klog(head: bytes) -> int | None:
     """A full date on a day that the log covers; any other may be a certificate's expiry."""
-    days = {(int(m[1]), int(m[2])) for m in islice(_KLOG.finditer(head), 5000)}
+    days = {(int(m["month"]), int(m["day"])) for m in islice(_KLOG.finditer(head), 5000)}
     for match in _FULL_DATE.finditer(head):
         date = times.midnight_ns(*map(int, match.groups()))
         for day in (times.to_datetime(date + step * DAY) for step in (0, 1, -1) if date):
@@ -75,19 +85,20 @@ def _date_beside_klog(head: bytes) -> int | None:
 
 
 def _latest_past_date(head: bytes) -> int:
+    """The log's day, in the latest year in which that day has already begun somewhere."""
     tomorrow = time.time_ns() + DAY  # the log's zone may be ahead of UTC
     last = [*_KLOG.finditer(head, max(len(head) - 8 * _NEIGHBOURHOOD_BYTES, 0))][-1:]
     for match in last or islice(_KLOG.finditer(head), 1):
         this_year = times.to_datetime(tomorrow).year
         for year in range(this_year, this_year - 9, -1):  # 29 February may be years ago
-            date = times.midnight_ns(year, int(match[1]), int(match[2]))
+            date = times.midnight_ns(year, int(match["month"]), int(match["day"]))
             if date and date <= tomorrow - DAY * 10 // 24:
                 return date
     return tomorrow - 182 * DAY
 
 
 def _offset_of_neighbours(head: bytes) -> int | None:
-    """Most votes of zoned times that stand beside a klog line, as the etcd client's do."""
+    """The etcd client logs zoned times between klog's lines. The commonest difference wins."""
     votes: Counter[int] = Counter()
     for key in _TIME_KEYS:
         position = 0
@@ -106,7 +117,7 @@ def _offsets_beside(head: bytes, position: int, instant: int) -> Iterable[int]:
     before = [*_KLOG.finditer(head, max(position - _NEIGHBOURHOOD_BYTES, 0), position)][-1:]
     after = islice(_KLOG.finditer(head, position, position + _NEIGHBOURHOOD_BYTES), 1)
     for klog in (*before, *after):
-        if midnight := nearest_midnight(int(klog[1]), int(klog[2]), instant):
-            local = midnight + times.time_of_day_ns(klog[3].decode()) + int(klog[4]) * 1000
-            if (offset := real_offset(local, instant)) is not None:
+        if midnight := nearest_midnight(int(klog["month"]), int(klog["day"]), instant):
+            second = midnight + times.time_of_day_ns(klog["clock"].decode())
+            if (offset := real_offset(second + int(klog["micro"]) * 1000, instant)) is not None:
                 yield offset

@@ -234,6 +234,8 @@ AUDIT_EXPORTS = NAMING | {
     "EventList, indented": lambda rows: json.dumps(event_list(rows), indent=2),
     "an EventList a line": lambda rows: json_lines(event_list([row]) for row in rows),
     "array": lambda rows: json.dumps(events(rows), indent=2, sort_keys=True),
+    "aws messages": lambda rows: json.dumps([row.text for row in rows], indent=4),
+    "loki": lambda rows: json.dumps({"values": [[f"{epoch_us(r.time)}000", r.text] for r in rows]}),
     "jq": lambda rows: "\n".join(json.dumps(event, indent=2) for event in events(rows)),
     "elasticsearch": lambda rows: compact(
         {"hits": {"hits": [{"_source": e} for e in events(rows)]}}

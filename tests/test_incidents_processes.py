@@ -5,6 +5,7 @@ from support.incidents import causes, consequences, incidents_in, written
 from support.logs import archived
 from support.troubles import (
     audit,
+    etcd,
     held_up,
     klog,
     lost_lease,
@@ -157,3 +158,13 @@ def test_crashes_on_two_machines_are_two_incidents(find_incidents):
 def test_a_stray_line_is_not_blamed_for_a_lost_lease(find_incidents, stray):
     found = find_incidents({API: quiet(), SCHEDULER: lost_lease(10)} | stray)
     assert causes(found) == [("unknown", None)]
+
+
+def test_the_datastores_lines_before_a_start_in_one_process_are_no_earlier_run(tmp_path):
+    store = "".join(
+        f"Mar  5 12:00:0{n} node-a k3s[7]: " + etcd(n - 10, "restored", "info") for n in (1, 2)
+    )
+    assert (
+        incidents_in([archived(tmp_path / "a.log", store + journal("k3s[7]", server_start(0)))])
+        == []
+    )

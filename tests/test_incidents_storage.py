@@ -151,7 +151,11 @@ def test_a_datastore_that_is_unusable_for_an_hour_is_one_incident(
     errors = "".join(klog(second, f"failed to list: {error}") for second in range(3600))
     [incident] = find_incidents({API: errors})
     assert (incident.cause, incident.culprit) == ("storage_unreachable", culprit)
-    assert (incident.shown_by.name, incident.evidence[0].count) == (kind, 3600)
+    assert (incident.shown_by.name, incident.evidence[0].count, incident.episodes) == (
+        kind,
+        3600,
+        1,
+    )
 
 
 @pytest.mark.parametrize(
@@ -180,3 +184,17 @@ def test_a_member_that_calls_election_after_election_has_no_quorum(find_incident
     call = f"{MEMBERS['a']} is starting a new election at term 7"
     log = "".join(etcd(n * 1.5, call, "info") for n in range(count))
     assert causes(find_incidents({"etcd-a": log})) == expected
+
+
+def test_a_datastore_that_comes_back_without_a_leader_was_unreachable(find_incidents):
+    no_leader = "".join(klog(8 + n, "watch chan error: etcdserver: no leader") for n in range(3))
+    log = quiet() + "".join(map(refused, range(8))) + no_leader
+    assert causes(find_incidents({API: log})) == [("storage_unreachable", "192.0.2.4:2379")]
+
+
+@pytest.mark.parametrize(
+    "sync", [slow_syncs(5, 1, 1.1), slow_syncs(0, 1, 13)], ids=["short", "frozen"]
+)
+def test_one_sync_does_not_explain_timeouts_that_only_the_api_server_logs(find_incidents, sync):
+    errors = "".join(klog(n, '"Failed" err="etcdserver: request timed out"') for n in range(2, 13))
+    assert causes(find_incidents({API: quiet() + errors, "etcd-a": sync})) == [("storage", None)]

@@ -49,8 +49,9 @@ class Burst:
         """Whether a log times the datastore or blames it, or the requests ended together."""
         timed = [wait for wait in self.waits if wait.spent_on == "storage" and not wait.is_list]
         told = count_of(timed) + count_of(self.signs)
-        enough = min(2, count_of(self.waits) + 1)
-        return bool(self.stalls) or told >= enough or _were_released_together(self.waits)
+        # One timed request says little about the others.
+        is_told = told > 1 or not self.waits
+        return is_told or bool(self.stalls) or _were_released_together(self.waits)
 
     def is_minor(self, scene: Scene) -> bool:
         """Every cluster has moments like this now and then."""
@@ -130,8 +131,8 @@ def _suggests_storage(wait: Wait) -> bool:
     if wait.spent_on != "unknown":
         return wait.spent_on == "storage"
     answer = wait.operation.answer
-    if answer and answer.latencies:
-        return not wait.is_read or wait.failed  # the time of writes is not recorded
+    if answer and answer.latencies:  # they rule out webhooks, but leave out the time of writes
+        return not wait.is_read or wait.failed
     return wait.is_read or wait.request.resource == "leases"
 
 

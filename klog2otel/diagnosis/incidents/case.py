@@ -115,8 +115,9 @@ class Case:
         if len(self.endings) < MAX_INCIDENT_ROWS:
             self.endings.append(ending)
 
-    def absorb(self, later: "Case") -> None:
-        self.episodes += later.start_ns > self.end_ns
+    def absorb(self, later: "Case", pause_ns: int) -> None:
+        """`later` is a new episode if it comes after a longer pause than this."""
+        self.episodes += later.start_ns - self.end_ns > pause_ns
         self.cover(later)
         self.first_logged_ns = min(self.first_logged_ns, later.first_logged_ns)
         if later.stated and not self.stated and later.cause == self.cause:

@@ -14,6 +14,7 @@ from klog2otel.records.incidents import Citation, Consequence, Incident
 _EPISODE_GAP_NS = MINUTE
 _KEPT_NS = LONGEST_BACK_OFF_NS + MINUTE  # the next start of a process that died may come so late
 _ONSET_NS = 15 * SECOND  # errors that first appear this soon after a case's start began with it
+_PAUSE_AT_CUT_NS = 20 * SECOND
 _MAX_NEW_ERRORS = 5
 _VAGUE = ("unknown", "storage")
 
@@ -29,13 +30,14 @@ class Docket:
         if not (group.is_routine or group.is_mixed or group.kind):
             self._errors.append(group)
 
-    def file(self, case: Case) -> None:
-        """Cases must come in order of start."""
+    def file(self, case: Case, follows_cut: bool) -> None:
+        """Cases must come in order of start. A scene that was cut begins no new episode."""
+        pause_ns = _PAUSE_AT_CUT_NS if follows_cut else 0
         earlier = self._latest.get(_key(case))
         if earlier and _continues(earlier, case):
-            earlier.absorb(case)
+            earlier.absorb(case, pause_ns)
         elif going_on := self._sharper_case_during(case):
-            going_on.absorb(case)
+            going_on.absorb(case, pause_ns)
         else:
             case.new_errors = self._errors_that_began_with(case)
             self._latest[_key(case)] = case

@@ -43,6 +43,7 @@ class IncidentFinder:
         self._work: deque[Work] = deque()
         self._members: dict[str, Sign] = {}
         self._lines = 0
+        self._follows_cut = False  # the last scene was ended while its trouble went on
 
     def add(self, record: Timed) -> list[Incident]:
         incidents = self._advance(time_of(record))
@@ -55,7 +56,9 @@ class IncidentFinder:
 
     def _advance(self, now_ns: int) -> list[Incident]:
         if self._gathering and _is_over(self._gathering, now_ns):
+            is_cut = now_ns - self._gathering.end_ns <= _QUIET_NS
             self._end_scene()
+            self._follows_cut = is_cut
         horizon_ns = self._gathering.start_ns if self._gathering else now_ns
         while self._work and self._work[0].end_ns < horizon_ns - _QUIET_NS:
             self._work.popleft()
@@ -157,7 +160,7 @@ class IncidentFinder:
         cases = with_consequences(cases, self._docket.open_cases, scene)
         for case in sorted(cases, key=lambda case: case.start_ns):
             case.spared = working_servers(case, scene)
-            self._docket.file(case)
+            self._docket.file(case, self._follows_cut)
 
 
 def _is_over(gathering: Gathering, now_ns: int) -> bool:

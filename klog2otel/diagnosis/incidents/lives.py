@@ -63,8 +63,8 @@ class _Life:
     server: Server
     starts: dict[str, Start] = field(default_factory=dict)  # by component
     ending: Ending | None = None
-    file_ends_ns: list[int] = field(default_factory=list)  # the last lines of its files
-    served_ns: int = 0
+    activities: list[Activity] = field(default_factory=list)  # the latest past one, and later ones
+    served_ns: int = 0  # when it last answered a request
     lost_lease_ns: int = 0
 
 
@@ -82,10 +82,10 @@ class Lives:
 
     def saw_activity(self, activity: Activity, server: Server) -> None:
         life = self._life_of(activity.writer, server)
-        past = [end for end in life.file_ends_ns if end < activity.start_ns]
-        to_come = [end for end in life.file_ends_ns if end >= activity.start_ns]
         if not activity.is_audit_log:
-            life.file_ends_ns = [*sorted(past)[-1:], *to_come, activity.end_ns]
+            known = sorted(life.activities, key=lambda earlier: earlier.end_ns)
+            past = sum(earlier.end_ns < activity.start_ns for earlier in known)
+            life.activities = [*known[max(past - 1, 0) :], activity]
 
     def saw_traffic(self, time_ns: int, writer: Writer, server: Server) -> None:
         self._life_of(writer, server).served_ns = time_ns
@@ -100,7 +100,7 @@ class Lives:
         if ending := life.ending or revealed:
             ending.restart, life.starts = start, {}
         life.starts[component], life.ending, life.lost_lease_ns = start, None, 0
-        life.file_ends_ns = [end for end in life.file_ends_ns if end >= start.start_ns]
+        life.activities = [a for a in life.activities if a.end_ns >= start.start_ns]
         return revealed
 
     def saw_ending(self, fact: Fact, server: Server) -> Ending | None:
@@ -150,10 +150,10 @@ class Lives:
         if not fact.subject or fact.kind is FactKind.QUIT_AS_LEADER:
             return None
         host = fact.writer.origin.host
-        meant = (
-            p for p, life in self._lives.items() if _is_called(life.writer, host, fact.subject)
-        )
-        return next(meant, (host, fact.subject))
+        for program, life in self._lives.items():
+            if _is_called(life.writer, host, fact.subject):
+                return program
+        return host, fact.subject
 
 
 def _is_called(writer: Writer, host: str | None, name: str) -> bool:
@@ -169,14 +169,14 @@ def _is_called(writer: Writer, host: str | None, name: str) -> bool:
 def _carried_on(life: _Life, fact: Fact) -> bool:
     """Many programs print `Error:` and go on. Those of the control plane never do."""
     is_bare = fact.quote.severity == "I" and fact.kind in (FactKind.FATAL, FactKind.GAVE_UP)
-    wrote_later = max(life.file_ends_ns, default=0) > fact.time_ns + EXIT_NS
+    wrote_later = any(activity.end_ns > fact.time_ns + EXIT_NS for activity in life.activities)
     return is_bare and wrote_later and not life.starts
 
 
 def _silent_ending(life: _Life, start: Start, server: Server) -> Ending | None:
     """etcd and the API server log every orderly stop; other programs may simply leave."""
     earlier = life.starts.get(start.writer.component)
-    ends = [end for end in life.file_ends_ns if end < start.start_ns]
+    ends = [activity.end_ns for activity in life.activities if _is_of_earlier_run(activity, start)]
     if earlier is None and (life.starts or not ends):
         return None
     has_failed = earlier is not None and earlier.outcome == "failed"
@@ -186,6 +186,14 @@ def _silent_ending(life: _Life, start: Start, server: Server) -> Ending | None:
     alive_ns = min(max(alive_ns, start.start_ns - LONGEST_BACK_OFF_NS), start.start_ns)
     sign = Sign.of(Fact(FactKind.VANISHED, start.writer, start.first), server)
     return Ending(program_of(start.writer, server), [sign], alive_ns, start.start_ns)
+
+
+def _is_of_earlier_run(activity: Activity, start: Start) -> bool:
+    """k3s logs its datastore's start before the API server's, in the same process and file."""
+    earlier, later = activity.writer, start.writer
+    is_same_process = earlier.origin == later.origin and earlier.pid in (None, later.pid)
+    is_same_run = is_same_process and activity.last.file == start.first.place.file
+    return activity.end_ns < start.start_ns and not is_same_run
 
 
 def _is_second_hand(sign: Sign) -> bool:
@@ -199,9 +207,8 @@ def _belongs_to(ending: Ending, fact: Fact) -> bool:
     if ending.is_orderly:  # an error of its own shows that the stop was not so orderly
         return since_ns < _LONGEST_STOP_NS and fact.kind not in (FactKind.FATAL, FactKind.GAVE_UP)
     if fact.kind is FactKind.EXITED:
-        return since_ns < EXIT_NS and all(
-            s.fact.quote.text != fact.quote.text for s in ending.signs
-        )
+        is_repeated = any(sign.fact.quote.text == fact.quote.text for sign in ending.signs)
+        return since_ns < EXIT_NS and not is_repeated
     # A dying process may print its error twice, and a journal's times may lack their fraction.
     same_process = first.kind is FactKind.EXITED or fact.writer.origin == first.writer.origin
     return same_process and since_ns < SECOND and fact.quote.place.file == first.quote.place.file

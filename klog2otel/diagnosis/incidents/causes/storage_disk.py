@@ -58,8 +58,6 @@ def _slowest_server(run: Run[Sign]) -> Server:
 
 def _explains(run: Run[Sign], burst: Burst) -> bool:
     near = widened(burst)
-    if not burst.waits:
-        return True
     syncing_ns = sum(max(overlap_ns(sync, near), 0) for sync in run.items)
     return syncing_ns >= _SHARE_OF_BURST * length_ns(burst)
 
@@ -73,5 +71,7 @@ def _was_frozen(run: Run[Sign], scene: Scene) -> bool:
     signs = scene.all_signs(*STORE_SIGNS, FactKind.SLOW_AGREEMENT, during=inside)
     if any(s.server == server and s.first_logged_ns < inside.end_ns for s in signs):
         return False
+    if any(sign.first_logged_ns < inside.end_ns for sign in signs):
+        return True  # the API server's calls gave up, and only its side says so
     reads = (wait for wait in scene.all_waits(inside) if wait.is_read and wait.failed)
     return any(wait.end_ns < inside.end_ns for wait in reads)

@@ -43,7 +43,8 @@ def cases(scene: Scene) -> Iterator[Case]:
         if _was_handed_over(run, scene) or _follows_slow_disk(run, leader, scene):
             continue
         refusals = [refused for refused in all_refusals if meet(refused, widened(run))]
-        began_with_it = [r for r in refusals if r.start_ns >= run.start_ns - _ELECTION_NS]
+        earliest_ns = run.start_ns - (_ELECTION_NS if losses else SKEW_NS)
+        began_with_it = [refused for refused in refusals if refused.start_ns >= earliest_ns]
         if refusals != began_with_it and not losses:
             continue  # a datastore that comes back has no leader at first
         signs = sorted(run.items, key=lambda sign: LEADER_SIGNS.index(sign.kind))

@@ -49,6 +49,14 @@ LINES = {
         ),
         REFUSED,
     ),
+    "gRPC from a web page": (
+        klog(
+            0,
+            f'{TRANSPORT}{{Addr: "192.0.2.4:2379", }}. Err: desc = "{DIAL}"'.replace(" ", "\xa0"),
+            "W",
+        ),
+        REFUSED,
+    ),
     "kine's socket": (
         klog(
             0,

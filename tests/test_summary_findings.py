@@ -179,6 +179,12 @@ def test_a_log_with_a_slow_request_is_not_called_healthy():
     assert summary_of(get(1, 0, 4000)).verdict is None
 
 
+def test_a_stream_neither_hides_a_slow_request_nor_is_one():
+    stream = get(1, 0, 90_000, "/api/v1/namespaces/shop/pods/cart/log", answered=False)
+    assert finding(summary_of(stream), "slowest").routine
+    assert "4.0 s" in finding(summary_of(stream + get(2, 100_000, 104_000)), "slowest").text
+
+
 def test_time_that_a_printed_step_owns_is_not_unaccounted():
     log = block(1, 0, 30_000, "Reflector ListAndWatch", items=[step("Objects listed", 0, 30_000)])
     summary = summary_of(log)

@@ -76,6 +76,23 @@ def test_no_lease_is_called_kept_without_its_holders_log(tmp_path):
     assert "No lease" not in text and "Lease renewals by operator failed" in text
 
 
+def test_no_lease_is_called_kept_while_another_incident_lost_one(tmp_path):
+    webhook = "".join(failed_webhook(n) for n in range(1, 5))
+    denied = 'failed calling webhook "check.example.com": context deadline exceeded'
+    calls = [audit(n - 0.6, n, "deployer", "create", code=500, error=denied) for n in range(1, 5)]
+    logs = (
+        SLOW_DISK
+        | LEADERS
+        | {
+            "kube-apiserver-a": quiet() + webhook,
+            "audit/kube-apiserver-a": in_order(held_up(0, 6), *calls),
+            "kube-scheduler-a": quiet() + lost_lease(5),
+        }
+    )
+    disk, hook = summary_of_plane(tmp_path, logs).incidents
+    assert "was lost" in disk["aftermath"] and (hook["requests"], hook["aftermath"]) == (4, "")
+
+
 def test_an_inferred_cause_says_so():
     (row,) = summary_of(quiet() + stall(1, 0, 5000)).incidents
     assert not row["stated"] and "inferred" in row["basis"]

@@ -1,10 +1,11 @@
 """A summary of several servers tells them apart, in whatever order they are given."""
 
+from datetime import timedelta
 from itertools import permutations
 
-from support.logs import EXAMPLES, archived
+from support.logs import EXAMPLES, NOON, archived
 from support.summaries import said, stall, summary_of_plane
-from support.troubles import quiet
+from support.troubles import failed_webhook, quiet
 
 import klog2otel
 
@@ -36,6 +37,21 @@ def test_two_pods_with_the_same_stall_get_rows_that_differ(tmp_path):
     )
     stalls = said(summary).partition("STALLS")[2].partition("TIME")[0]
     assert "kube-apiserver-a" in stalls and "kube-apiserver-b" in stalls
+
+
+def test_a_server_whose_log_is_of_another_time_is_not_called_spared(tmp_path):
+    later = stall(11, 0, 5000, base=NOON + timedelta(days=30))
+    logs = {"kube-apiserver-a": quiet() + stall(1, 0, 5000), "kube-apiserver-b": later}
+    assert "API servers" not in said(summary_of_plane(tmp_path / "apart", logs))
+    logs["kube-apiserver-b"] = quiet()
+    assert "only on kube-apiserver-a" in said(summary_of_plane(tmp_path / "together", logs))
+
+
+def test_a_webhooks_failures_on_two_servers_are_not_put_down_to_one(tmp_path):
+    logs = {f"kube-apiserver-{n}": quiet() + failed_webhook(n, mode="open") for n in (1, 2)}
+    summary = summary_of_plane(tmp_path, logs)
+    assert summary.webhooks[0]["servers"] == sorted(logs)
+    assert "2 failed open, on 2 servers" in said(summary)
 
 
 def test_servers_that_share_a_file_are_named_beside_the_citation(tmp_path):

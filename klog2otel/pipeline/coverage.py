@@ -45,6 +45,12 @@ class Period:
     def __bool__(self) -> bool:
         return self.end_ns > 0
 
+    def may_include(self, start_ns: int, end_ns: int) -> bool:
+        """Whether a log with this period would have shown something at that time."""
+        if not self:  # its lines have no time
+            return True
+        return self.start_ns <= end_ns + MINUTE and start_ns <= self.end_ns + _LONGEST_SILENCE_NS
+
     def cover(self, start_ns: int, end_ns: int) -> None:
         """A time of 0 is not known."""
         if 0 < start_ns < self.start_ns:
@@ -63,7 +69,7 @@ class Program:
 
     @property
     def serves_api(self) -> bool:
-        return self.writer.component == API_SERVER or runs_everything(self.writer.component)
+        return self.writer.component == API_SERVER or _runs_everything(self.writer.component)
 
 
 class Coverage:
@@ -75,6 +81,7 @@ class Coverage:
         self.collapsed_files: set[str] = set()  # their whole text is on one line
         self._programs: dict[tuple[object, ...], Program] = {}
         self._periods: dict[ControlPlane, dict[str, Period]] = {}  # by component
+        self._writers: dict[tuple[object, ...], tuple[Writer, Period]] = {}
         self._zones: set[tzinfo] = set()
 
     def add(self, record: Conclusion) -> None:
@@ -92,7 +99,7 @@ class Coverage:
 
     def add_writer(self, writer: Writer, file: str, start_ns: int, end_ns: int) -> None:
         """Note that a program wrote to its own log in that time."""
-        self._cover(writer.control_plane, writer.component, start_ns, end_ns)
+        self._cover(writer, writer.component, start_ns, end_ns)
         key = writer.log, writer.own_name, writer.component, writer.version
         if key in self._programs or len(self._programs) < MAX_HELD:
             self._programs.setdefault(key, Program(writer)).files.add(file)
@@ -114,19 +121,20 @@ class Coverage:
     def has_during(self, plane: ControlPlane, start_ns: int, end_ns: int, *components: str) -> bool:
         """Whether the log of one of these was given for that control plane and that time."""
         return any(
-            not period  # its lines have no time
-            or (
-                period.start_ns <= end_ns + MINUTE
-                and start_ns <= period.end_ns + _LONGEST_SILENCE_NS
-            )
+            period.may_include(start_ns, end_ns)
             for given, period in self._periods.get(plane, {}).items()
             if _stands_for(given, components)
         )
 
+    def writers_during(self, start_ns: int, end_ns: int) -> list[Writer]:
+        """Those whose own log or audit log covers that time."""
+        known = self._writers.values()
+        return [writer for writer, period in known if period.may_include(start_ns, end_ns)]
+
     def _add_activity(self, activity: Activity) -> None:
         writer, times = activity.writer, (activity.start_ns, activity.end_ns)
         if activity.is_audit_log:
-            self._cover(writer.control_plane, AUDIT_LOG, *times)
+            self._cover(writer, AUDIT_LOG, *times)
         else:
             self.add_writer(writer, activity.first.file, *times)
             if activity.first == activity.last and activity.start_ns != activity.end_ns:
@@ -145,15 +153,19 @@ class Coverage:
         if log.assumed_year:
             self.assumed_year = max(self.assumed_year or 0, log.assumed_year)
 
-    def _cover(self, plane: ControlPlane, component: str, start_ns: int, end_ns: int) -> None:
+    def _cover(self, writer: Writer, component: str, start_ns: int, end_ns: int) -> None:
         self.period.cover(start_ns, end_ns)
-        self._periods.setdefault(plane, {}).setdefault(component, Period()).cover(start_ns, end_ns)
+        of_plane = self._periods.setdefault(writer.control_plane, {})
+        of_plane.setdefault(component, Period()).cover(start_ns, end_ns)
+        key = writer.log, writer.own_name, component
+        if key in self._writers or len(self._writers) < MAX_HELD:
+            self._writers.setdefault(key, (writer, Period()))[1].cover(start_ns, end_ns)
 
 
-def runs_everything(component: str) -> bool:
+def _runs_everything(component: str) -> bool:
     return any(name in component for name in _ALL_IN_ONE)
 
 
 def _stands_for(given: str, wanted: tuple[str, ...]) -> bool:
-    in_one_process = any(name.startswith("kube-") for name in wanted) and runs_everything(given)
+    in_one_process = any(name.startswith("kube-") for name in wanted) and _runs_everything(given)
     return given in wanted or in_one_process

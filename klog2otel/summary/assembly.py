@@ -13,7 +13,7 @@ from klog2otel.summary.blind_spots import blind_spots, caveat
 from klog2otel.summary.data import StartupRow, TrafficRow
 from klog2otel.summary.findings import findings_of
 from klog2otel.summary.findings.context import Context
-from klog2otel.summary.incidents.effects import died_after
+from klog2otel.summary.incidents.effects import Surroundings, died_after
 from klog2otel.summary.incidents.row import incident_row
 from klog2otel.summary.result import Summary
 from klog2otel.summary.shown import Shown
@@ -32,7 +32,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
     findings, filters = findings_of(context), list(_filters(shown))
     all_clear = verdict(context, findings, _scope(filters, report))
     other_starts = totals.other_starts.records()
-    starts = [*context.startups, *other_starts]
+    around = Surroundings(coverage, [*context.startups, *other_starts], context.lost_leases)
     return Summary(
         services=_services(totals, shown),
         start=shown.iso(coverage.period.start_ns) if coverage.period else None,
@@ -62,7 +62,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
         ],
         caveat=caveat(coverage),
         verdict=all_clear,
-        incidents=[incident_row(each, starts, coverage, shown) for each in context.incidents],
+        incidents=[incident_row(each, around, shown) for each in context.incidents],
         incident_count=totals.incidents.count,
         blind_spots=blind_spots(totals, report.advice, found_nothing=all_clear is not None),
         repeated_errors=[rows.error_row(g, shown, is_notable(g, context)) for g in context.errors],

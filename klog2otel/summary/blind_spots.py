@@ -46,6 +46,7 @@ def _missing_logs(totals: Totals) -> Iterator[str]:
         yield "slow disks and elections (add etcd's log)"
     if leaders := [name for name in (CONTROLLER_MANAGER, SCHEDULER) if not has(name)]:
         whose = " and ".join(f"{name}'s" for name in leaders)
-        yield f"{'every lost lease' if totals.lost_leases else 'lost leases'} (add {whose} log)"
+        leases = "every lost lease" if totals.lost_leases.count else "lost leases"
+        yield f"{leases} (add {whose} log)"
     if not has(AUDIT_LOG):
         yield "error rates (add the audit log)"

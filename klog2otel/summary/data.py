@@ -110,6 +110,7 @@ class WebhookRow(Cited):
     failed_open: int
     failed_closed: int
     failed_during_stall: int
+    servers: list[str]  # all that called it; `server` is the one that is cited
     reason: str | None
     start: str
     end: str

@@ -51,17 +51,17 @@ def _overview(summary: SummaryData) -> Iterator[str]:
         yield _text(sentences(worst["headline"], worst["impact"], worst["aftermath"]))
         if others:
             yield f"The logs show {counted(others, 'lesser incident')} too."
-    else:
-        yield _text(
-            f"No incident was found. {summary.findings[0].text}" if summary.findings else ""
-        )
+    elif summary.findings:
+        yield _text(f"No incident was found. {summary.findings[0].text}")
 
 
 def _timeline(summary: SummaryData, tables: Tables) -> Iterator[str]:
-    """The events of the worst incidents come first, so those are the ones that fit."""
-    events = [(time, text) for time, text in _events(summary) if time][:_MAX_EVENTS]
-    events.sort(key=lambda event: datetime.fromisoformat(event[0]))
-    yield _list(f"**{tables.at(time)}** {text}" for time, text in events)
+    """If there are too many events, those of the worst incidents are kept."""
+    events = [(time, text) for time, text in _events(summary) if time]
+    kept = sorted(events[:_MAX_EVENTS], key=lambda event: datetime.fromisoformat(event[0]))
+    yield _list(f"**{tables.at(time)}** {text}" for time, text in kept)
+    if len(events) > len(kept):
+        yield f"The timeline leaves out {counted(len(events) - len(kept), 'lesser event')}."
 
 
 def _events(summary: SummaryData) -> Iterator[tuple[str | None, str]]:

@@ -172,10 +172,11 @@ def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> Webh
         "failed_open": webhook.failed_open,
         "failed_closed": webhook.failed_closed,
         "failed_during_stall": len(during_stall),
+        "servers": sorted(set(map(shown.presenter.server, webhook.callers))),
         "reason": shown.presenter.text(webhook.reason) or None,
         **shown.cited(writer, place, start_ns, number),
-        "start": shown.iso(start_ns),
-        "end": shown.iso(period.end_ns),
+        "start": shown.iso_if_known(start_ns) or "",
+        "end": shown.iso_if_known(period.end_ns) or "",
     }
 
 

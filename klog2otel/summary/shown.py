@@ -16,7 +16,7 @@ class Shown:
         self.presenter = presenter
         self.zone = coverage.zone(presenter.settings)
         self.servers = presenter.servers.every()
-        self._collapsed_files = coverage.collapsed_files
+        self._coverage = coverage
         period = coverage.period
         ends = (period.start_ns, period.end_ns)
         self._clock = Clock(*map(self._moment, ends)) if period else Clock(None, None)
@@ -55,6 +55,11 @@ class Shown:
         kind = own.component, own.control_plane
         return [s for s in self.servers if (s.component, s.control_plane) == kind] or [own]
 
+    def peers_during(self, writer: Writer, start_ns: int, end_ns: int) -> set[Server]:
+        """The peers whose logs cover that time. The others can be neither hit nor spared."""
+        logging = map(self.server_of, self._coverage.writers_during(start_ns, end_ns))
+        return {self.server_of(writer), *logging}.intersection(self.peers(writer))
+
     def program(self, writer: Writer) -> str:
         """What a sentence calls a process. A file's name is used only to tell two apart."""
         server = self.server_of(writer)
@@ -74,9 +79,9 @@ class Shown:
         """In a file that is all one line, a block's number or a line's time is what finds it."""
         label = self.presenter.file_label(place.file)
         citation = f"{label}:{place.line}"
-        if place.file in self._collapsed_files and number is not None:
+        if place.file in self._coverage.collapsed_files and number is not None:
             citation = f"{label}, Trace[{number}]"
-        elif place.file in self._collapsed_files and time_ns:
+        elif place.file in self._coverage.collapsed_files and time_ns:
             citation = f"{label}, at {self._moment(time_ns).time().isoformat('milliseconds')}"
         return {
             "server": self.presenter.server(writer),

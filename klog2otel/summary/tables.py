@@ -133,7 +133,9 @@ class Tables:
             facts += [f"{count:,} {how}" for count, how in failures if count]
             if during := row["failed_during_stall"]:
                 facts.append(f"{during:,} during a stall")
-            rows.append(Row((row["name"], ", ".join(facts)), row["server"]))
+            if is_shared := len(row["servers"]) > 1:
+                facts.append(f"on {len(row['servers']):,} servers")
+            rows.append(Row((row["name"], ", ".join(facts)), None if is_shared else row["server"]))
         return Table("WEBHOOKS", rows, len(rows))
 
     def traffic_by_server(self) -> Table:

@@ -43,6 +43,7 @@ class Context:
         self.stalls = totals.stalls.records()
         self.startups = totals.startups.records()
         self.failures = totals.slow.failures.records()
+        self.lost_leases = totals.lost_leases.records()
         self.errors = totals.errors.records()
         self.webhooks = totals.slow.webhooks.worst_first()
         self.leases = sorted(
@@ -106,6 +107,6 @@ class Context:
         return Ranked(gravity, finding)
 
     def place_without_trace(self, cited: Cited, start_ns: int, end_ns: int) -> Place:
-        start, end = self.shown.iso(start_ns), self.shown.iso(end_ns)
+        start, end = (self.shown.iso_if_known(time) or "" for time in (start_ns, end_ns))
         length_ms = (end_ns - start_ns) // MS
         return {**cited, "trace_id": "", "start": start, "end": end, "duration_ms": length_ms}

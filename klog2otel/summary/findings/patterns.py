@@ -6,6 +6,7 @@ from klog2otel.common.text import counted
 from klog2otel.common.times import MS
 from klog2otel.records.provenance import Server
 from klog2otel.summary.findings.context import STORAGE_CAUSES, Context, Gravity, Ranked
+from klog2otel.summary.incidents.cause import what_broke
 from klog2otel.summary.incidents.row import trace_id_of
 from klog2otel.summary.rows import place_of
 from klog2otel.summary.tallies.recurrence import Series
@@ -28,7 +29,7 @@ def recurring_stalls(context: Context) -> Ranked | None:
     worst = next((s for s in context.stalls if shown.server_of(s.writer) == server), None)
     if series.count < _OFTEN or worst is None:
         return None
-    peers = shown.peers(worst.writer)
+    peers = shown.peers_during(worst.writer, period.start_ns, period.end_ns)
     hit = sum(peer in of_server for peer in peers)
     text = sentences(
         f"Storage stalled repeatedly: {series.count:,} stalls in {_length_of(series)} from"
@@ -41,6 +42,7 @@ def recurring_stalls(context: Context) -> Ranked | None:
         context.incident_during(worst.writer, at, at, *STORAGE_CAUSES)
         for at in (period.start_ns, period.end_ns)
     )
+    # An incident with a named cause that holds all the stalls says more than their number.
     cause = first if first and first is last and first.cause != "storage" else None
     return context.ranked(Gravity.NOTABLE, "recurrence", text, _NEXT_FOR_RECURRENCE, place, cause)
 
@@ -55,7 +57,7 @@ def recurring_incidents(context: Context) -> Ranked | None:
             continue
         culprit, period = shown.culprit(incident), series.period
         text = (
-            f"The cause {incident.cause}{f' ({culprit})' if culprit else ''} came back:"
+            f"{what_broke(incident, culprit)} repeatedly:"
             f" {series.count:,} incidents in {_length_of(series)} from {shown.at(period.start_ns)},"
             f" {roughly(series.total_ns // MS)} in all."
         )
@@ -80,21 +82,20 @@ def load(context: Context) -> Ranked | None:
     client = max(sorted(time_of), key=time_of.__getitem__, default="")
     own = {name: requests for (of, name), requests in sorted(groups.items()) if of == client}
     count = sum(requests.count for requests in own.values())
-    if not client or count < _OFTEN or 2 * time_of[client] < slow.served_ns:
+    if not client or count < _OFTEN or 2 * time_of[client] <= slow.served_ns:
         return None
     name = max(own, key=lambda name: own[name].served_ns)
-    main, share = own[name], time_of[client] / slow.served_ns
-    queues = " outside queues" * bool(slow.time_by_cause["queue"])
+    main, worst = own[name], own[name].worst
+    incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns, *STORAGE_CAUSES)
+    if incident and main.count <= incident.request_count and not main.most_items:
+        return None  # it only waited for storage, like the others
+    whole = "the slow time outside queues" if slow.time_by_cause["queue"] else "the slow time"
     items = f", with up to {counted(main.most_items, 'item')} each" if main.most_items else ""
     text = (
-        f"The client {shown.presenter.client(client)} accounts for {share:.0%} of the slow"
-        f" time{queues}:"
+        f"The client {shown.presenter.client(client)} accounts for"
+        f" {time_of[client] / slow.served_ns:.0%} of {whole}:"
         f" {seconds(time_of[client] // MS)} of {seconds(slow.served_ns // MS)}."
         f" It made {counted(main.count, f'slow {shown.presenter.text(name)} request')}{items}."
     )
     step = "whether that client can watch, page or use a selector in place of reading everything."
-    worst = main.worst
-    incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns, *STORAGE_CAUSES)
-    if incident and main.count <= incident.request_count and not main.most_items:
-        return None  # it only waited for storage, like the others
     return context.ranked(Gravity.NOTABLE, "load", text, step, place_of(worst, shown))

@@ -7,6 +7,7 @@ from klog2otel.records.operations import Operation, TimeSplit
 from klog2otel.summary.findings.context import Context, Gravity, Ranked
 from klog2otel.summary.rows import place_of, request_row, webhook_row
 from klog2otel.summary.shown import Shown
+from klog2otel.summary.tallies.operations import is_stream
 from klog2otel.summary.wording import listed, one_line, quoted, seconds, sentences, times
 
 _SAME_MOMENT_NS = 10 * MS
@@ -39,11 +40,9 @@ def failures(context: Context) -> Ranked | None:
     )
     gravity = Gravity.NOTABLE if in_stalls else Gravity.OUTAGE
     incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns)
-    step = (
-        "its trace, for its error."
-        if _has_log_of_client(worst, context)
-        else ("its trace, and the log of the client that asked.")
-    )
+    step = "its trace, and the log of the client that asked."
+    if _has_log_of_client(worst, context):
+        step = "its trace, for its error."
     return context.ranked(gravity, "failure", text, step, row, incident)
 
 
@@ -56,7 +55,8 @@ def worst_webhook(context: Context) -> Ranked | None:
     for how, count in (("closed", webhook.failed_closed), ("open", webhook.failed_open)):
         facts += [f"failed {how} {times(count)}"] * bool(count)
     reason = f": {quoted(row['reason'], 140)}" if row["reason"] else ""
-    text = f"Webhook {row['name']} {listed(facts) or 'was called'}{reason}."
+    where = f" on {len(row['servers']):,} servers" if len(row["servers"]) > 1 else ""
+    text = f"Webhook {row['name']} {listed(facts) or 'was called'}{where}{reason}."
     takes_long = webhook.total_ms * 4 > context.totals.slow.time_by_cause.total()
     gravity = Gravity.NOTABLE if webhook.failed_closed or takes_long else Gravity.ROUTINE
     period = webhook.sighting.period
@@ -77,10 +77,11 @@ def leases_at_risk(context: Context) -> Ranked | None:
         f" {seconds(worst.duration_ns // MS)}."
     )
     text, step = sentences(text, _main_cause(worst, shown)), "why that request was slow."
-    if key in context.totals.lost_leases:
+    if key in ((loss.writer.control_plane, loss.subject) for loss in context.lost_leases):
         text += " Its holder logged that it lost the lease."
     elif _has_log_of_client(worst, context):
-        text += " Its holder's log shows no loss."
+        if shown.presenter.settings.until_ns is None:  # else a later loss was filtered out
+            text += " Its holder's log shows no loss."
     else:
         step = "the client's own log; only that shows whether it lost the lead."
     incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns)
@@ -95,6 +96,7 @@ def slowest(context: Context) -> Ranked | None:
     error = _error_at_end_of(operation, context)
     text = sentences(
         f"The slowest {noun} is {_described(operation, shown)}.",
+        "It is a stream, which is long by design." if is_stream(operation) else None,
         _own_fields(operation, shown),
         _main_cause(operation, shown),
         f"As it ended, its process logged {shown.quote(error.example.text)}." if error else None,
@@ -107,7 +109,9 @@ def slowest(context: Context) -> Ranked | None:
         step = "what its process logged around that time; the block has no steps."
     else:
         step = "the server's metrics for that time; this log does not time its steps."
-    is_usual = operation.is_request and operation.duration_ns < _ROUTINE_BELOW_NS and not error
+    is_usual = is_stream(operation) or (
+        operation.is_request and operation.duration_ns < _ROUTINE_BELOW_NS
+    )
     gravity = Gravity.ROUTINE if is_usual else Gravity.NOTABLE
     incident = None
     if operation.is_request:
@@ -143,11 +147,9 @@ def _main_cause(operation: Operation, shown: Shown) -> str | None:
 
 def _error_at_end_of(operation: Operation, context: Context) -> ErrorGroup | None:
     """A client logs why a call failed right after the call's block."""
+    writer = operation.writer
     for group in () if operation.is_request else context.errors:
-        is_own = (group.writer.log, group.writer.pid) == (
-            operation.writer.log,
-            operation.writer.pid,
-        )
+        is_own = (group.writer.log, group.writer.pid) == (writer.log, writer.pid)
         if is_own and abs(group.example.time_ns - operation.end_ns) <= _SAME_MOMENT_NS:
             return group
     return None

@@ -38,7 +38,7 @@ _INFERRED_FROM: dict[Cause, str] = {
 
 def headline(incident: Incident, shown: Shown) -> str:
     """One sentence, whose second half is what the first line of evidence says."""
-    what = _what_broke(incident, shown.culprit(incident))
+    what = what_broke(incident, shown.culprit(incident))
     detail = _detail(incident, shown)
     return f"{what}{_when(incident, shown)}{detail and ': '}{detail}."
 
@@ -66,14 +66,15 @@ def errors(incident: Incident, shown: Shown) -> str:
 
 
 def _when(incident: Incident, shown: Shown) -> str:
+    is_loop = incident.cause == "crash" and incident.own_deaths > 1
+    how_often = f" {times(incident.own_deaths)}" if is_loop else ""
     if not incident.start_ns:
-        return ""
+        return how_often
     start, length = shown.at(incident.start_ns), roughly(incident.duration_ns // MS)
-    is_one_death = incident.cause == "crash" and incident.own_deaths < 2
-    if is_one_death or incident.duration_ns < SECOND:
+    if is_loop:
+        return f"{how_often} in {length} from {start}"
+    if incident.cause == "crash" or incident.duration_ns < SECOND:
         return f" at {start}"
-    if incident.cause == "crash":
-        return f" in {length} from {start}"
     if incident.shown_by in (FactKind.LEADER_LOST, FactKind.QUORUM_LOST):
         return f", and was disrupted for {length} from {start}"
     if incident.episodes > 1:
@@ -82,7 +83,7 @@ def _when(incident: Incident, shown: Shown) -> str:
 
 
 def _detail(incident: Incident, shown: Shown) -> str:
-    if incident.cause == "crash" or not incident.evidence:
+    if incident.cause == "crash":
         return ""
     first = incident.evidence[0]
     if incident.cause == "overload" and (client := shown.culprit(incident)):
@@ -98,7 +99,8 @@ def _detail(incident: Incident, shown: Shown) -> str:
     return described(first)
 
 
-def _what_broke(incident: Incident, culprit: str | None) -> str:
+def what_broke(incident: Incident, culprit: str | None) -> str:
+    """The beginning of a sentence, which a time can follow."""
     shown_by = incident.shown_by
     match incident.cause:
         case "storage" if shown_by in (FactKind.SLOW_STORE_OPERATION, FactKind.HEADERLESS_STEP):
@@ -124,8 +126,7 @@ def _what_broke(incident: Incident, culprit: str | None) -> str:
         case "overload":
             return "The API server was overloaded"
         case "crash":
-            how_often = f" {times(incident.own_deaths)}" if incident.own_deaths > 1 else ""
-            return f"{culprit or 'The process'} died{how_often}"
+            return f"{culprit or 'The process'} died"
         case "unknown":
             return _UNEXPLAINED.get(shown_by, "Requests were timing out")
 

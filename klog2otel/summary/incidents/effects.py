@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from klog2otel.common.text import counted
 from klog2otel.common.times import MINUTE, MS
 from klog2otel.pipeline.coverage import Coverage
-from klog2otel.records.facts import FactKind
+from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.incidents import Consequence, Incident
 from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, SCHEDULER, Writer
@@ -18,19 +19,27 @@ _SOON_NS = 5 * MINUTE  # a later death has little to do with the start
 _EXITS = (FactKind.FATAL, FactKind.GAVE_UP, FactKind.QUIT_AS_LEADER, FactKind.EXITED)
 
 
+class Surroundings(NamedTuple):
+    """What the logs hold beside an incident."""
+
+    coverage: Coverage
+    starts: Sequence[Start]
+    lost_leases: Sequence[Fact]
+
+
 def impact(incident: Incident, shown: Shown) -> str:
     return sentences(_requests(incident), _reach(incident, shown))
 
 
-def aftermath(incident: Incident, starts: Sequence[Start], coverage: Coverage, shown: Shown) -> str:
+def aftermath(incident: Incident, around: Surroundings, shown: Shown) -> str:
     of_kind = {
         kind: [consequence for consequence in incident.consequences if consequence.kind == kind]
         for kind in ("lease_lost", "restart", "not_ready")
     }
     return sentences(
-        _stage_of_death(incident, starts, shown),
+        _stage_of_death(incident, around.starts, shown),
         None if incident.shown_by is FactKind.NOT_READY else _unready(of_kind["not_ready"], shown),
-        _lost_leases(of_kind["lease_lost"], shown) or _kept_leases(incident, coverage, shown),
+        _lost_leases(of_kind["lease_lost"], shown) or _kept_leases(incident, around, shown),
         _exits(incident, of_kind["restart"], shown),
     )
 
@@ -93,7 +102,7 @@ def _reach(incident: Incident, shown: Shown) -> str | None:
     hit = [w for w in incident.writers if shown.server_of(w).component == API_SERVER]
     if not hit or incident.cause == "crash":
         return None
-    count = len(shown.peers(hit[0]))
+    count = len(shown.peers_during(hit[0], incident.start_ns, incident.end_ns))
     if count < 2:
         return None
     if len(hit) >= count:
@@ -141,17 +150,21 @@ def _lost_leases(losses: list[Consequence], shown: Shown) -> str | None:
     return f"{lease} was lost{f' {times(len(losses))}' * (len(losses) > 1)}{when}."
 
 
-def _kept_leases(incident: Incident, coverage: Coverage, shown: Shown) -> str | None:
+def _kept_leases(incident: Incident, around: Surroundings, shown: Shown) -> str | None:
     """Only a holder's own log shows that it lost its lease."""
     if not incident.request_count or incident.cause in ("apiservice", "crash"):
         return None
     plane, period = incident.writer.control_plane, (incident.start_ns, incident.end_ns)
+    coverage = around.coverage
     holders = {r.client or "" for r in incident.requests if r.failure and _renews_lease(r)}
     unseen = sorted(name for name in holders if not coverage.has_during(plane, *period, name))
     if unseen:
         clients = listed([shown.presenter.client(name) or "a client" for name in unseen], 3)
         logs = "its own log shows" if len(unseen) == 1 else "their own logs show"
         return f"Lease renewals by {clients} failed; only {logs} whether that cost the lead."
+    losses = (loss.time_ns for loss in around.lost_leases if loss.writer.control_plane == plane)
+    if any(incident.start_ns <= time <= incident.end_ns + MINUTE for time in losses):
+        return None  # another incident of that time tells of it
     if all(coverage.has_during(plane, *period, name) for name in (CONTROLLER_MANAGER, SCHEDULER)):
         return "No lease was lost."
     return None
@@ -168,8 +181,10 @@ def _exits(incident: Incident, restarts: list[Consequence], shown: Shown) -> str
         counts = Counter(shown.program(restart.writer) for restart in restarts)
         names = [name + f" ({times(count)})" * (count > 1) for name, count in counts.items()]
         return f"The logs show a restart of {listed(names, 5)}."
-    exits = [line for line in incident.evidence if line.kind in _EXITS]
-    return f"Then {shown.program(exits[0].writer)} exited." if exits else None
+    exited = [line.writer for line in incident.evidence if line.kind in _EXITS]
+    if incident.cause == "crash":
+        exited = [writer for writer in exited if not shown.is_same_process(writer, incident.writer)]
+    return f"Then {shown.program(exited[0])} exited." if exited else None
 
 
 def _unready(checks: list[Consequence], shown: Shown) -> str | None:

@@ -1,23 +1,19 @@
 """An incident as a row of the summary."""
 
-from collections.abc import Sequence
 
 from klog2otel.common.times import MS
-from klog2otel.pipeline.coverage import Coverage
 from klog2otel.records.incidents import Citation, Consequence, Incident
 from klog2otel.records.provenance import Quote, Writer
-from klog2otel.records.starts import Start
 from klog2otel.summary.data import ConsequenceRow, EvidenceRow, IncidentRow, LineRow
 from klog2otel.summary.incidents import cause, effects
+from klog2otel.summary.incidents.effects import Surroundings
 from klog2otel.summary.incidents.evidence import described
 from klog2otel.summary.incidents.next_step import next_step
 from klog2otel.summary.rows import error_row
 from klog2otel.summary.shown import Shown
 
 
-def incident_row(
-    incident: Incident, starts: Sequence[Start], coverage: Coverage, shown: Shown
-) -> IncidentRow:
+def incident_row(incident: Incident, around: Surroundings, shown: Shown) -> IncidentRow:
     server = shown.presenter.server
     return {
         "cause": incident.cause,
@@ -40,8 +36,8 @@ def incident_row(
         "basis": cause.basis(incident),
         "errors": cause.errors(incident, shown),
         "impact": effects.impact(incident, shown),
-        "aftermath": effects.aftermath(incident, starts, coverage, shown),
-        "next": next_step(incident, coverage, shown),
+        "aftermath": effects.aftermath(incident, around, shown),
+        "next": next_step(incident, around.coverage, shown),
     }
 
 

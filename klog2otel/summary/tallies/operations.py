@@ -20,6 +20,7 @@ class SlowOperations:
         self.blocks = self.failed_blocks = 0
         self.api_requests = self.failed_api_requests = 0
         self.slowest: Operation | None = None
+        self._slowest_rank = (False, -1)
         self.failures = Worst[Operation](failed_then_long)
         self.by_name, self.by_client = Groups[str](), Groups[str]()
         self.time_by_cause: Counter[str] = Counter()
@@ -36,8 +37,8 @@ class SlowOperations:
         if client := operation.client:
             self.by_client.add(client[:MAX_NAME_LENGTH], writer, lengths, failed)
         self._count(operation)
-        if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
-            self.slowest = operation
+        if (rank := (not is_stream(operation), operation.duration_ns)) > self._slowest_rank:
+            self.slowest, self._slowest_rank = operation, rank
         self._add_time(operation, 1)
         for call in operation.calls:  # they were counted as blocks of their own
             self._add_time(call, -1)
@@ -97,6 +98,10 @@ class StoreOperations:
         self.by_name.add(operation.subject.name, operation.writer, lengths, failed)
         if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
             self.slowest, self.slowest_traced_in = operation, traced_in
+
+
+def is_stream(operation: Operation) -> bool:
+    return operation.subject.request is not None and operation.subject.request.is_stream
 
 
 def _is_heavy(operation: Operation, request: Request) -> bool:

@@ -1,6 +1,5 @@
 """All that a summary is made from, added up one record at a time."""
 
-from klog2otel.common.limits import MAX_SUMMARY_ROWS
 from klog2otel.pipeline.coverage import Coverage
 from klog2otel.records.facts import ErrorGroup, Fact, FactKind
 from klog2otel.records.incidents import Cause, Incident
@@ -34,7 +33,7 @@ class Totals:
         self.store = StoreOperations()
         self.slow_syncs = Worst[Fact](lambda sync: (sync.took_ns, -sync.time_ns))
         self.traffic_by_writer, self.traffic_by_client = Groups[Writer](), Groups[str]()
-        self.lost_leases: set[tuple[ControlPlane, str]] = set()
+        self.lost_leases = Worst[Fact](lambda loss: (-loss.time_ns,))
         self.has_headerless_steps = False
         self._last_place: Place | None = None
         self._last_writer: Writer | None = None
@@ -106,8 +105,8 @@ class Totals:
             self.slow_syncs.add(fact)
         elif fact.kind is FactKind.HEADERLESS_STEP:
             self.has_headerless_steps = True
-        elif fact.kind is FactKind.LEASE_LOST and len(self.lost_leases) < MAX_SUMMARY_ROWS:
-            self.lost_leases.add((fact.writer.control_plane, fact.subject))
+        elif fact.kind is FactKind.LEASE_LOST:
+            self.lost_leases.add(fact)
 
 
 def cause_key(incident: Incident) -> CauseKey:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from klog2otel.common.limits import MAX_SUMMARY_ROWS
+from klog2otel.common.limits import MAX_PROCESSES, MAX_SUMMARY_ROWS
 from klog2otel.pipeline.coverage import Period
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Operation
@@ -31,6 +31,7 @@ class Webhook:
     failed_requests: int = 0  # whose own error names it
     failure_times_ns: set[int] = field(default_factory=set)
     reason: str = ""
+    callers: set[Writer] = field(default_factory=set)
 
     @property
     def failed_open(self) -> int:
@@ -81,6 +82,8 @@ class Webhooks:
         webhook = self._known.get(name) or Webhook(name, sighting)
         if len(self._known) < MAX_SUMMARY_ROWS:
             self._known[name] = webhook
+        if len(webhook.callers) < MAX_PROCESSES:
+            webhook.callers.add(sighting.writer)
         return webhook
 
 

@@ -175,6 +175,10 @@ def test_many_quick_failures_are_not_called_healthy_but_a_starts_probes_are():
     assert summary_of(failures("kube-probe", "/readyz")).verdict.startswith("Nothing was found")
 
 
+def test_an_empty_input_is_not_called_healthy():
+    assert "the input is empty" in summary_of("").verdict
+
+
 def test_a_log_with_a_slow_request_is_not_called_healthy():
     assert summary_of(get(1, 0, 4000)).verdict is None
 

@@ -42,7 +42,7 @@ def advice_on_finding_nothing(coverage: Coverage) -> list[str]:
             " request took 500 ms, or it is 1.31 or later, which prints none by default. Its audit"
             " log would tell."
         ]
-    if coverage.files_with_trace_lines:
+    if coverage.files_with_trace_lines or not coverage.has_read_a_log:
         return []
     known = [name for name in (ETCD, KINE, CONTROLLER_MANAGER, SCHEDULER) if coverage.has_any(name)]
     if known:

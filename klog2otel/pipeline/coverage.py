@@ -75,7 +75,7 @@ class Program:
 class Coverage:
     def __init__(self) -> None:
         self.period = Period()
-        self.zone_assumed = False
+        self.has_read_a_log = self.zone_assumed = False
         self.assumed_year: int | None = None
         self.files_with_trace_lines: set[str] = set()
         self.collapsed_files: set[str] = set()  # their whole text is on one line
@@ -147,6 +147,7 @@ class Coverage:
             self.add_writer(server, fact.quote.place.file, fact.time_ns, fact.time_ns)
 
     def _add_log(self, log: LogRead) -> None:
+        self.has_read_a_log = True
         self.zone_assumed |= log.zone_assumed
         if log.zone:
             self._zones.add(log.zone)

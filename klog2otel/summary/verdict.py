@@ -19,6 +19,8 @@ def verdict(context: Context, findings: list[Finding], scope: str) -> str | None
     """
     if context.incidents or not all(finding.routine for finding in findings):
         return None
+    if not context.totals.coverage.has_read_a_log:
+        return "No log was read, so nothing can be said: the input is empty."
     if failures := _quick_failures(context):
         return f"No incident was found {scope}, but {failures}."
     if errors := sum(group.count for group in context.errors if is_notable(group, context)):

@@ -1,6 +1,5 @@
 """An incident as a row of the summary."""
 
-
 from klog2otel.common.times import MS
 from klog2otel.records.incidents import Citation, Consequence, Incident
 from klog2otel.records.provenance import Quote, Writer

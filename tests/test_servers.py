@@ -48,3 +48,8 @@ def test_a_shared_request_shows_whose_audit_log_it_is(tmp_path):
         "c": event("x", 0, 900) + event("y", 2000, 2900),
     }
     assert [name for name, _ in servers(written(tmp_path, files))] == ["a", "b", "a"]
+
+
+def test_a_lone_audit_log_is_named_after_the_lone_server_but_its_spans_claim_nothing(tmp_path):
+    files = {POD.format("kube-apiserver", 0): get(1, 0, 900), "audit.log": event("a", 2000, 2900)}
+    assert servers(written(tmp_path, files))[1] == ("kube-apiserver-cp-1", None)

@@ -174,10 +174,9 @@ class Logs:
         self._reader = None
 
     def _say_assumptions(self, clock: Clock) -> None:
-        if clock.zone_assumed:
-            self._say("the log names no time zone, so UTC is assumed; set it with --timezone")
-        if year := clock.assumed_year:
-            self._say(f"the log names no year, so {year} is assumed; set it with --year")
+        if self._stop:  # else other logs may yet confirm these
+            for note in assumptions(clock.zone_assumed, clock.assumed_year):
+                self._say(note)
         if clock.began_in_repeated_hour:
             self._say(
                 "the log begins in the hour that daylight saving repeats, and its first pass is"
@@ -189,3 +188,10 @@ class Logs:
         if note not in self._said:
             self._said.add(note)
             self._ready.append(Notice("note", note, file))
+
+
+def assumptions(zone_assumed: bool, assumed_year: int | None) -> Iterator[str]:
+    if zone_assumed:
+        yield "the log names no time zone, so UTC is assumed; set it with --timezone"
+    if assumed_year:
+        yield f"the log names no year, so {assumed_year} is assumed; set it with --year"

@@ -1,20 +1,20 @@
 """The records that the diagnosis of another log may look up, and the index that holds them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 
 from klog2otel.diagnosis.plane import slow_store
+from klog2otel.diagnosis.plane.clocks import Clocks, Revealed
 from klog2otel.diagnosis.plane.request_index import RequestIndex
 from klog2otel.diagnosis.plane.servers import Servers
-from klog2otel.diagnosis.plane.shared_requests import SharedRequests
-from klog2otel.readers.clock import Correction
+from klog2otel.diagnosis.plane.shared_requests import MAX_WITNESSES, SharedRequests
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.kinds import Record
 from klog2otel.records.operations import Operation
-from klog2otel.records.provenance import Activity, LogRead
-
-_MAX_WITNESSES = 50  # in each log
+from klog2otel.records.provenance import API_SERVER, Activity, LogRead
+from klog2otel.records.starts import Milestone, Progress
 
 
 class Sorter:
@@ -47,11 +47,13 @@ class Sorter:
             if record.kind is FactKind.TIMEOUT_OF_AUDIT_ID:
                 return self._is_witness(record)
             return record.kind in slow_store.KINDS
+        if isinstance(record, Progress):
+            return record.milestone is Milestone.SERVING and record.writer.component == API_SERVER
         return isinstance(record, Activity | LogRead)
 
     def _is_witness(self, record: Operation | Fact) -> bool:
         self._witnesses[record.writer.log] += 1
-        return self._witnesses[record.writer.log] <= _MAX_WITNESSES
+        return self._witnesses[record.writer.log] <= MAX_WITNESSES
 
 
 class Index:
@@ -60,7 +62,7 @@ class Index:
         self.slow_store = stack.enter_context(closing(slow_store.SlowStore()))
         self.has_store_operations = False
         self._servers, self._shared = servers, SharedRequests()
-        self._zoneless_logs: list[str] = []
+        self._clocks = Clocks()
 
     def add(self, records: list[Record]) -> None:
         """Takes what a Sorter has picked."""
@@ -78,22 +80,17 @@ class Index:
                     slow_lines.append(record)
                 else:
                     self._shared.add(record)
-            elif isinstance(record, Activity):
-                self._servers.add(record)
-            elif isinstance(record, LogRead) and record.zone_assumed:
-                self._zoneless_logs.append(record.log)
+            elif isinstance(record, Activity | LogRead | Progress):
+                self._clocks.add(record)
+                if isinstance(record, Activity):
+                    self._servers.add(record)
         if requests:
             self.requests.add(requests)
         if slow_lines:
             self.slow_store.add(slow_lines)
 
-    def zones_revealed(self, corrections: Mapping[str, Correction]) -> dict[str, Correction]:
-        """The corrections, with the zones that the audit logs reveal."""
-        found = dict(corrections)
-        for log in self._zoneless_logs:
-            if (offset := self._shared.offset_of(log, self.requests)) is not None:
-                found[log] = found.get(log, Correction())._replace(offset_ns=offset)
-        return found
+    def clocks_revealed(self) -> Revealed:
+        return self._clocks.revealed(partial(self._shared.offset_of, index=self.requests))
 
     def link_audit_logs(self) -> None:
         for audit_log, server in self._shared.same_servers(self.requests):

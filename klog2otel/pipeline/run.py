@@ -77,7 +77,7 @@ class Run:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
             for records in logs.for_index():
                 concluding.index.add(records)
-            if may_repeat and (corrections := concluding.index.zones_revealed(logs.corrections)):
+            if may_repeat and (corrections := concluding.corrections(logs.corrections)):
                 return corrections
             yield from concluding.finish(logs.for_diagnosis())
         return {}
@@ -108,7 +108,7 @@ class Run:
                     for earlier in waiting.drain() if is_streaming else ():
                         yield from concluding.take(earlier)
             if may_repeat and not is_streaming:
-                if corrections := concluding.index.zones_revealed(logs.corrections):
+                if corrections := concluding.corrections(logs.corrections):
                     return corrections
             yield from concluding.finish(waiting.drain())
         return {}

@@ -10,9 +10,10 @@ from msgspec import structs
 
 from klog2otel.common.text import well_formed
 from klog2otel.records.origin import Origin
-from klog2otel.records.provenance import API_SERVER, ETCD, Activity, Server, Writer
+from klog2otel.records.provenance import API_SERVER, ETCD, Activity, ControlPlane, Server, Writer
 
 _Place = tuple[str, Origin]  # a log, and an origin without its process id
+_PLAIN_AUDIT_NAME = re.compile(r"(?:^|[/\\])(?:kube-apiserver-|kube-|k8s-)?audit\.\w+$").search
 
 
 @dataclass
@@ -125,6 +126,7 @@ class _Names:
             if writer.component == API_SERVER and not places[_place_of(writer)].only_audit_events
         ]
         self._behind: dict[_Place, Writer | None] = {}
+        self._pairs = self._lone_pairs()
         self.servers: dict[Writer, Server] = {}
         self.periods: list[tuple[Server, int, int]] = []
         self.beginnings: dict[Server, list[int]] = {}
@@ -138,7 +140,9 @@ class _Names:
         if writer not in self.servers:
             if len(self.servers) > 10_000:
                 self.servers.clear()
-            self.servers[writer] = self._named(self._filled_in(self.behind(writer)))
+            self.servers[writer] = self._named(
+                self._filled_in(self._only_server(self.behind(writer)))
+            )
         return self.servers[writer]
 
     def behind(self, writer: Writer) -> Writer:
@@ -150,6 +154,28 @@ class _Names:
         if place not in self._behind:
             self._behind[place] = seen.same_as or self._named_in(writer)
         return self._behind[place] or writer
+
+    def _only_server(self, writer: Writer) -> Writer:
+        """One API server's log and one audit log are nearly always a pair, and calling them two
+        servers would mislead. That is too little to put into a span, so it serves only for names."""
+        pair = self._pairs.get(writer.control_plane)
+        return pair[1] if pair and _place_of(writer) == _place_of(pair[0]) else writer
+
+    def _lone_pairs(self) -> dict[ControlPlane, tuple[Writer, Writer]]:
+        audit_logs: dict[ControlPlane, list[Writer]] = {}
+        for seen in self._places.values():
+            if seen.only_audit_events and seen.periods:
+                writer = next(iter(seen.writers.values()))
+                audit_logs.setdefault(writer.control_plane, []).append(writer)
+        pairs = {}
+        for plane, (audit_log, *others) in audit_logs.items():
+            own = [self._filled_in(w) for w in self._api_servers if w.control_plane == plane]
+            if others or audit_log.own_name or len({w.own_name or w.log for w in own}) != 1:
+                continue
+            # A file that is named after another node than the server's is that node's.
+            if _PLAIN_AUDIT_NAME(audit_log.log) or not (own[0].origin.pod or own[0].origin.host):
+                pairs[plane] = audit_log, own[0]
+        return pairs
 
     def _named_in(self, audit_log: Writer) -> Writer | None:
         """The one server whose pod, node or stream is in an audit log's name."""

@@ -198,3 +198,9 @@ def test_a_datastore_that_comes_back_without_a_leader_was_unreachable(find_incid
 def test_one_sync_does_not_explain_timeouts_that_only_the_api_server_logs(find_incidents, sync):
     errors = "".join(klog(n, '"Failed" err="etcdserver: request timed out"') for n in range(2, 13))
     assert causes(find_incidents({API: quiet() + errors, "etcd-a": sync})) == [("storage", None)]
+
+
+def test_a_closed_database_explains_the_slow_requests_of_the_same_time(find_incidents):
+    errors = "".join(klog(second, "failed to list: sql: database is closed") for second in range(5))
+    [incident] = find_incidents({API: errors, AUDIT: held_up(0, 4)})
+    assert (incident.cause, incident.request_count) == ("storage_unreachable", 4)

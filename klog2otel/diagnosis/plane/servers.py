@@ -157,7 +157,7 @@ class _Names:
 
     def _only_server(self, writer: Writer) -> Writer:
         """One API server's log and one audit log are nearly always a pair, and calling them two
-        servers would mislead. That is too little to put into a span, so it serves only for names."""
+        servers would mislead. But nothing proves it, so no span says so."""
         pair = self._pairs.get(writer.control_plane)
         return pair[1] if pair and _place_of(writer) == _place_of(pair[0]) else writer
 

@@ -29,13 +29,16 @@ def cases(scene: Scene) -> Iterator[Case]:
 
 
 def _unusable(kind: FactKind, run: Run[Sign], scene: Scene) -> Case:
-    """Such a datastore answers at once, so only the requests with its error are its victims."""
+    """A datastore that is full or cannot decrypt answers at once, so only the requests with its
+    error are its victims. One that is closed also holds up the requests that it had accepted."""
     key = min((sign.fact.subject for sign in run.items if sign.fact.subject), default=None)
     case = Case("storage_unreachable", key, stated=True, shown_by=kind)
     case.stops_all_requests = kind is not FactKind.UNDECRYPTABLE
     is_alarm = any(sign.server.component == ETCD for sign in run.items)
     case.needs_count = 1 if is_alarm else scene.enough
     case.rest_on(sorted(run.items, key=lambda sign: not sign.fact.subject))
+    if kind is FactKind.STORE_CLOSED:
+        _explain([burst for burst in bursts_of(scene) if burst.goes_with(run)], run, case)
     case.hold(wait for wait in scene.waits(run) if wait.blame and wait.blame.kind is kind)
     return case
 
@@ -46,14 +49,18 @@ def _unreachable(run: Run[Sign], bursts: list[Burst], scene: Scene) -> Case:
     case = Case("storage_unreachable", culprit, stated=True, shown_by=FactKind.STORE_UNREACHABLE)
     case.needs_count = scene.enough
     case.rest_on(run.items)
-    # One member of several may be away for days and do no harm, so it explains no later stall.
-    began_together = bool(bursts) and bursts[0].start_ns <= run.start_ns + _ONSET_NS
-    for burst in bursts:
-        failed = count_of(wait for wait in burst.waits if wait.failed)
-        if began_together or 2 * failed > count_of(burst.waits):
-            burst.give_to(case)
+    _explain(bursts, run, case)
     case.hold(w for w in scene.waits(run) if w.blame and w.blame.kind is case.shown_by)
     case.cite(scene.signs(FactKind.LEADER_MISSED, during=widened(case)))
     was_restarted = scene.etcd_was_stopped(widened(run)) and length_ns(run) < _GAP_NS
     case.is_minor = was_restarted and not case.request_count
     return case
+
+
+def _explain(bursts: list[Burst], run: Run[Sign], case: Case) -> None:
+    """One member of several may be away for days and do no harm, so it explains no later stall."""
+    began_together = bool(bursts) and bursts[0].start_ns <= run.start_ns + _ONSET_NS
+    for burst in bursts:
+        failed = count_of(wait for wait in burst.waits if wait.failed)
+        if began_together or 2 * failed > count_of(burst.waits):
+            burst.give_to(case)

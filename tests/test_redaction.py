@@ -13,7 +13,7 @@ from klog2otel.records.facts import FactKind
 from klog2otel.redaction.names import Names
 from klog2otel.redaction.redactor import Redactor
 from klog2otel.render.contents import Content
-from klog2otel.render.incidents import _TITLES
+from klog2otel.render.incidents import TITLES
 
 AUDIT_ID = "7d1e0c52-1c2d-4e3f-8a4b-5c6d7e8f9a0b"
 shown = Redactor(b"key", {}).value
@@ -114,7 +114,7 @@ def test_a_user_agent_keeps_a_release_but_no_address():
 
 def test_the_name_of_every_kind_of_incident_and_evidence_stays_readable():
     """If this fails, a word is missing from the vocabulary."""
-    names = [*_TITLES.values(), *(kind.name.lower().replace("_", " ") for kind in FactKind)]
+    names = [*TITLES.values(), *(kind.name.lower().replace("_", " ") for kind in FactKind)]
     assert [shown(Content.TEXT, name) for name in names] == names
 
 

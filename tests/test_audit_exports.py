@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import re
 
 import pytest
@@ -136,6 +137,15 @@ def test_an_oversized_event_that_the_runtime_split():
     traces, report = read(log, only="all")
     assert clients(t for t in traces if t.kind == "api_request") == ["third"]
     assert report.warnings and SECRET not in repr((traces, report))
+
+
+@pytest.mark.parametrize("export", sorted(AUDIT_EXPORTS.keys() - {"cri in parts"}))
+def test_no_body_gets_out_wherever_the_damage_lies(export):
+    text, chance = AUDIT_EXPORTS[export](event_rows(LOG)), random.Random(export)
+    for place in chance.sample(range(len(text)), 25):
+        inserted = chance.choice(["", '"', "\\", "}", "]", ",", "\n"])
+        damaged = text[:place] + inserted + text[place + (0 if inserted else 30) :]
+        assert SECRET not in repr(read(damaged, only="all")), damaged[max(place - 60, 0) :][:120]
 
 
 def test_an_event_that_the_journal_split():

@@ -66,7 +66,8 @@ def hand_on(record: Mapping[str, Any], line: Line, context: FileContext) -> None
         line.add_stamp(stamp, from_store="auditID" not in record)
 
 
-def hand_on_damaged(line: Line) -> None:
+def hand_on_damaged(line: Line, context: FileContext) -> None:
+    context.may_hold_bodies = True
     line.text, line.prefix, line.fields, line.is_audit_event = "", "", None, True
 
 
@@ -78,7 +79,7 @@ def salvage(line: Line, context: FileContext) -> None:
             if is_event(record := orjson.loads(line.text[start:])):
                 context.warn(line.number, "an audit event is damaged: it is cut")
                 return hand_on(record, line, context)
-    return hand_on_damaged(line)
+    return hand_on_damaged(line, context)
 
 
 def _is_nested(record: Mapping[str, Any]) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 
+from klog2otel.common.klog_format import TRACE_MARK, looks_like_log_text
+
 # A line that holds an event has one of these, even after damage has taken one of its ends.
 MARKERS = ("auditID", "AuditId", "ReceivedTime", "stageTimestamp", "audit.k8s.io/", "protoPayload")
 # A quote in the event may be escaped for JSON or doubled for CSV, even several times.
@@ -12,6 +14,16 @@ _TRACES_OF_EVENT = re.compile(
     rf"|protoPayload|[rR]e(?:quest|sponse)Object){_QUOTE} ?:)"
     r"|logs/cloudaudit\.googleapis\.com"
 )
+BODY_KEY = "[rR]e(?:quest|sponse)Object|protoPayload"
+mentions_body = re.compile(BODY_KEY).search
+_PUNCTUATION_OF_DATA = re.compile(r'":|,"|\\"|""').search
+_ESCAPED_BLOCK = re.compile(rf'{TRACE_MARK} (?:---|\[)?(?:\\+"|"")').search
+
+
+def has_quoted_log_text(text: str) -> bool:
+    """Whether log text stands inside JSON or CSV, as it would in a piece of a body."""
+    found = looks_like_log_text(text)
+    return bool(found and (_PUNCTUATION_OF_DATA(text, 0, found.start()) or _ESCAPED_BLOCK(text)))
 
 
 def shows_event(text: str, end: int | None = None) -> bool:

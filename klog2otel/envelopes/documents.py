@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from klog2otel.common.escapes import unescaped
-from klog2otel.common.klog_format import looks_like_log_text
+from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.envelopes import audit_events, structured
-from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.audit_marks import BODY_KEY, shows_event
 from klog2otel.envelopes.field_names import role_of
 from klog2otel.envelopes.json_window import Decoded, JsonWindow
 from klog2otel.envelopes.line import Line
@@ -28,7 +28,9 @@ _OUTERMOST_OPENING = re.compile(r"\n*[\[{]")
 _RECORD = r'(?P<record>\{\s*"|\[\s*(?:"|null|[0-9]{10}|\{\s*"field"))'
 _PLAIN_LINE = r'(?<=\n)(?P<plain>[^\s{}\[\]",][^\n]*)'
 _STRING = r'"(?P<string>(?:[^"\\\n]++|\\.)*+)"?'  # a cut one ends with its line
-_TOKEN = re.compile(f"{_RECORD}|{_STRING}|{_PLAIN_LINE}")
+# These keys stand outside a record only where damage has kept an event from being decoded.
+_KEY_OF_EVENT = rf'"?(?P<key>auditID|AuditId|{BODY_KEY})"\s*:'
+_TOKEN = re.compile(f"{_RECORD}|{_KEY_OF_EVENT}|{_STRING}|{_PLAIN_LINE}")
 _ANY_RECORD = re.compile(_RECORD)
 _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{]")
 _STAMPED_ROW = re.compile(r'\[\s*"?[0-9]{4}')
@@ -73,6 +75,7 @@ class _Document:
         # comes that is an event too, or begins with the same key as the damaged one did.
         self._may_be_in_body = is_cut
         self._damaged_first_key: str | None = None
+        self._stepped_into_key: str | None = None  # the first key of the last undecoded object
 
     def lines(self) -> Iterator[Line]:
         window = self._window
@@ -80,9 +83,12 @@ class _Document:
             line = Line("", window.line_number, self._peeler.origin)
             if token["record"]:
                 has_content = self._read_value(window.decode(), line)
+            elif token["key"]:
+                window.advance(len(token[0]))
+                has_content = self._hand_on_damaged(line, self._stepped_into_key)
             else:
                 window.advance(len(token[0]))
-                line.text = token["plain"] or _content_in(token["string"])
+                line.text = self._loose_text(token)
                 has_content = bool(line.text)
             if has_content and self._peeler.peel(line):
                 yield line
@@ -108,6 +114,8 @@ class _Document:
         if isinstance(value, dict) and value.keys() == {"name", "type"}:
             self._add_column(str(value["name"]))
             return False
+        if isinstance(value, list) and self._is_misfit_event_row(value):
+            return self._hand_on_damaged(line, None)
         record = self._record_of_row(value) if isinstance(value, list) else value
         if structured.unpack(self._labels | record, line, self._peeler.context):
             return True
@@ -121,16 +129,32 @@ class _Document:
         key = first_key[1] if first_key else None
         if self._may_be_in_body and key != self._damaged_first_key:
             return False
-        if not (_begins_event(text) if first_key else self._is_row_of_event(text)):
-            return False
-        self._may_be_in_body, self._damaged_first_key = True, key
-        audit_events.hand_on_damaged(line)
+        if _begins_event(text) if first_key else self._is_row_of_event(text):
+            return self._hand_on_damaged(line, key)
+        self._stepped_into_key = key
+        return False
+
+    def _hand_on_damaged(self, line: Line, first_key: str | None) -> bool:
+        self._may_be_in_body, self._damaged_first_key = True, first_key
+        audit_events.hand_on_damaged(line, self._peeler.context)
         return True
+
+    def _loose_text(self, token: re.Match[str]) -> str:
+        """Text that stands in no record. A string is a line only if it looks like one."""
+        text = token["plain"] or unescaped(token["string"])
+        if self._peeler.context.may_hold_bodies:
+            is_line = begins_as_log_text(text) and not self._columns
+        else:
+            is_line = bool(token["plain"] or looks_like_log_text(text))
+        return text if is_line or shows_event(text) else ""
 
     def _is_row_of_event(self, text: str) -> bool:
         if audit_events.are_event_columns(self._columns) and not self._may_be_in_body:
             return True
         return bool(self._columns or _STAMPED_ROW.match(text)) and _begins_event(text)
+
+    def _is_misfit_event_row(self, row: list[Any]) -> bool:
+        return len(row) != len(self._columns) and audit_events.are_event_columns(self._columns)
 
     def _is_list_of_lines(self, value: dict[str, Any] | list[Any]) -> bool:
         """As `aws logs filter-log-events --query 'events[].message'` prints."""
@@ -161,12 +185,6 @@ class _Document:
 
     def _keep_labels(self, value: dict[str, Any]) -> None:
         self._labels = {key: text for key, text in value.items() if role_of(key)} or self._labels
-
-
-def _content_in(string: str) -> str:
-    """A string that stands in no record is a line only if it looks like one."""
-    text = unescaped(string)
-    return text if looks_like_log_text(text) or shows_event(text) else ""
 
 
 def _begins_event(text: str) -> bool:

@@ -13,7 +13,7 @@ from klog2otel.envelopes import (
     stamps,
     structured,
 )
-from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.audit_marks import has_quoted_log_text, shows_event
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.prefixes import Prefixes
@@ -60,7 +60,8 @@ class Peeler:
     def line(self, text: str, number: int) -> Line | None:
         line = Line(text, number, self.origin)
         is_bare = begins_as_log_text(text) and _RSYSLOG_NEWLINE not in text and '":' not in text
-        return line if is_bare or self.peel(line) else None
+        needs_no_peeling = is_bare and not self.context.may_hold_bodies
+        return line if needs_no_peeling or self.peel(line) else None
 
     def leftovers(self) -> Iterator[Line]:
         return filter(self.peel, self.partials.leftovers())
@@ -84,6 +85,8 @@ class Peeler:
             audit_events.salvage(line, self.context)
         elif is_long and line.origin == self._writer_of_split_event:
             return bool(begins_as_log_text(text))  # else it is the middle of that event's body
+        elif self.context.may_hold_bodies and not line.severity and has_quoted_log_text(text):
+            audit_events.hand_on_damaged(line, self.context)
         elif _RSYSLOG_NEWLINE in line.text and looks_like_log_text(line.text):
             line.text = line.text.replace(_RSYSLOG_NEWLINE, "\n").replace(_RSYSLOG_TAB, "\t")
         return True

@@ -63,7 +63,8 @@ def unpack(
         audit_events.hand_on(fields["event"].value, line, context)
         return True
     message = _text_of(fields["message"].value) if "message" in fields else None
-    if message is None or (may_hold_log_text and not _is_content(message)):
+    is_doubtful = message is None or (may_hold_log_text and not _is_content(message))
+    if is_doubtful and not context.may_hold_bodies:
         other = _any_log_text(record, 0)
         if other and (not is_logger_entry or begins_as_log_text(other)):
             message = other

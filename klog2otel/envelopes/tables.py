@@ -124,8 +124,8 @@ def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> 
         line = Line("", source.of_row[0].number, peeler.origin)
         if line.number <= table.header_line or not any(cells) or table.is_header(cells):
             continue
-        if _is_damaged_event(cells, source.of_row, table):
-            audit_events.hand_on_damaged(line)
+        if _is_damaged_event(cells, source.of_row, table, peeler.context.may_hold_bodies):
+            audit_events.hand_on_damaged(line, peeler.context)
             source.end_row_at_its_first_line()
             yield line
         elif structured.unpack(_record(cells, table), line, peeler.context) and peeler.peel(line):
@@ -133,7 +133,9 @@ def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> 
     yield from peeler.leftovers()
 
 
-def _is_damaged_event(cells: list[str], row: list[_FileLine], table: Table) -> bool:
+def _is_damaged_event(
+    cells: list[str], row: list[_FileLine], table: Table, may_hold_bodies: bool
+) -> bool:
     """An event takes one line and fills its row. A cut one runs on into the next row."""
     missing = len(table.columns) - len(cells)
     fits = missing == 0 or (missing < 0 and not any(cells[missing:])) or not table.columns
@@ -141,6 +143,8 @@ def _is_damaged_event(cells: list[str], row: list[_FileLine], table: Table) -> b
         return False
     if table.has_event_columns:
         return not fits and len(cells) > 1
+    if may_hold_bodies and not fits:
+        return any(map(looks_like_log_text, cells)) or shows_event(row[0].text)
     return (len(row) > 1 or missing > 0) and shows_event(row[0].text)
 
 

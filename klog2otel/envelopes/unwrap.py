@@ -51,6 +51,7 @@ class Shape:
         self._origin, self._is_live = origin, is_live
         self._is_small = len(head) < LOOKAHEAD_BYTES
         self._dates = Dates()
+        self._may_hold_bodies = bool(audit_marks.mentions_body(text))
         self._docker_marks_ends = '\\n","stream"' in text or '\\n", "stream"' in text
         self._is_document = documents.is_document(text)
         self._table = None if self._is_document else tables.find_table(text)
@@ -153,7 +154,8 @@ class Shape:
 
     def _peeler(self, warn: Warn, note: Note) -> Peeler:
         partials = Partials(self._docker_marks_ends, warn)
-        return Peeler(self._origin, FileContext(partials, self._dates, warn, note))
+        context = FileContext(partials, self._dates, warn, note, self._may_hold_bodies)
+        return Peeler(self._origin, context)
 
 
 def _without_ticks(lines: Iterable[Line | Tick]) -> Iterator[Line]:

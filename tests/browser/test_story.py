@@ -50,7 +50,7 @@ def test_a_request_runs_down_into_etcd(show):
     page.click_on(page.drawn(role="bar", kind="datastore")[-1])
     expect(page.title_of_details).to_have_text("Patch deployments/scale")
     expect(page.locator(".chips dt")).to_have_text(["status", "user", "client", "server"])
-    expect(page.locator("#detail .legend")).to_contain_text("kube-apiserveretcd")
+    expect(page.locator("#detail .legend")).to_contain_text("etcdkube-apiserver")
     colours = [
         page.locator(".span", has_text=name).locator("i").first.get_attribute("style")
         for name in ("Patch deployments/scale", "etcd transaction")

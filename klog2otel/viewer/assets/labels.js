@@ -9,6 +9,7 @@ import { joined, lengthText, numberText } from "page/format.js";
 
 const MARGIN = 5;
 const CROSS_WIDTH = 10;
+const DIAMOND_ROOM = 20;
 const NARROWEST = 44;
 const SAME_MARK_GAP = 260; // a mark like the one before it is labelled only after this distance
 
@@ -36,26 +37,16 @@ export function drawLabels(canvas, lane, inkInside) {
     const [left, top, width, height] = box;
     const right = left + width + (isOperation(item) && item.failed ? CROSS_WIDTH : 0);
     const next = lane[place + 1]?.box[0] ?? canvas.width;
-    /** @type {Space[]} */
-    const spaces = [];
-    if (item.kind !== "mark") {
-      spaces.push({ side: "inside", from: Math.max(left, 0), to: Math.min(left + width, next) });
-    }
-    if (!isOperation(item) || item.failed) {
-      spaces.push({ side: "right", from: Math.max(right, taken), to: next });
-      spaces.push({ side: "left", from: taken, to: left });
-    }
+    const spaces = spacesFor(item, { left, end: left + width, right, taken, next });
     taken = Math.max(taken, right);
-    if (item.name === lastMark.name && left - lastMark.left < SAME_MARK_GAP) return;
-    const label = fitted(
-      canvas,
-      item,
-      spaces.filter(({ from, to }) => to - from >= NARROWEST),
-    );
+    if (!item.count && item.name === lastMark.name && left - lastMark.left < SAME_MARK_GAP) return;
+    const label = fitted(canvas, item, spaces);
     if (!label) return;
     const { text, space } = label;
     const needed = canvas.widthOf(text) + 2 * MARGIN;
     const at = space.side === "left" ? space.to - needed : space.from;
+    if (item.kind === "mark" && space.side === "inside")
+      canvas.fill("card", [at, top + 3, needed, height - 6]);
     canvas.write(
       space.side === "inside" ? inkInside(item) : "ink",
       text,
@@ -66,6 +57,26 @@ export function drawLabels(canvas, lane, inkInside) {
     taken = Math.max(taken, at + needed);
     if (item.kind === "mark") lastMark = { name: item.name, left };
   });
+}
+
+/**
+ * Where a label may go, the best place first. Beside a bar, only a failure is worth the ink.
+ * @param {Item} item
+ * @param {Record<"left" | "end" | "right" | "taken" | "next", number>} edges Of the shape, of its
+ *   cross, of what lies before it, and of the next shape.
+ */
+function spacesFor(item, { left, end, right, taken, next }) {
+  const from = Math.max(left + (item.kind === "mark" ? DIAMOND_ROOM : 0), taken);
+  /** @type {Space} */
+  const inside = { side: "inside", from, to: Math.min(end, next) };
+  /** @type {Space[]} */
+  const beside = [
+    { side: "right", from: Math.max(right, taken), to: next },
+    { side: "left", from: taken, to: left },
+  ];
+  const wanted = isOperation(item) && !item.failed ? [] : beside;
+  const spaces = item.kind === "mark" ? [...wanted, inside] : [inside, ...wanted];
+  return spaces.filter((space) => space.to - space.from >= NARROWEST);
 }
 
 /**

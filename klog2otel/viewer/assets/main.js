@@ -12,7 +12,7 @@ import { startTable } from "page/table.js";
 import { redraw, startTimeline } from "page/timeline.js";
 import { startTooltip } from "page/tooltip.js";
 
-const LEGIBLE_SHARE = 0.1; // of the timeline's width
+const LEGIBLE_SHARE = 0.03; // of the timeline's width
 
 function startTheme() {
   const darkSystem = matchMedia("(prefers-color-scheme: dark)");
@@ -28,13 +28,14 @@ function startTheme() {
   show();
 }
 
-/** The page opens on the worst incident if that hides no request, or if it would be a sliver. */
+/** The page opens on the worst incident if it would be a sliver, or if that hides no trouble. */
 function zoomToWorstIncident() {
   const worst = page.incidents.at(0);
   if (!worst?.end || location.hash) return;
   const range = around(worst.start, worst.end);
   const isSliver = worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE;
-  if (isSliver || requests.every((item) => overlaps(item, range))) moveRange(range);
+  const telling = [...requests, ...items.filter((item) => item.kind === "incident")];
+  if (isSliver || telling.every((item) => overlaps(item, range))) moveRange(range);
 }
 
 byId("heading").textContent = page.heading;

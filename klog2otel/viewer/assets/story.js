@@ -85,6 +85,7 @@ function incidentParts(incident) {
  */
 function chainLink(incident, name) {
   const isOpen = state.lines === name;
+  const hasLines = incident[name].lines.length > 0 || heldBy(incident, name).length > 0;
   const quote = name === "cause" && incident.cause.lines.at(0);
   const link = button(
     "link",
@@ -93,8 +94,9 @@ function chainLink(incident, name) {
     element("strong", "", incident[name].title),
     element("span", "", incident[name].text),
     quote && element("code", "", quote.text),
-    element("span", "disclose", isOpen ? "Hide the log lines" : "Show the log lines"),
+    hasLines && element("span", "disclose", isOpen ? "Hide the log lines" : "Show the log lines"),
   );
+  link.disabled = !hasLines;
   link.ariaExpanded = String(isOpen);
   return link;
 }
@@ -105,18 +107,30 @@ function chainLink(incident, name) {
  */
 function linesOf(incident, name) {
   const { lines } = incident[name];
-  const ids = name === "requests" ? (itemWithId.get(incident.id)?.holds ?? []) : [];
-  const held = ids.flatMap((id) => itemWithId.get(id) ?? []);
-  held.sort((a, b) => Number(b.failed) - Number(a.failed) || b.length - a.length);
+  const held = heldBy(incident, name);
   return element(
     "div",
     "chain-lines",
     lines.length > 0 && logLines(lines),
     held.length > 0 && element("div", "held", ...held.map(heldRow)),
     held.length > 0 &&
-      element("p", "muted", "These are the worst. The table below has every slow request."),
-    !lines.length && !held.length && element("p", "muted", "This page holds no log line for this."),
+      element(
+        "p",
+        "muted",
+        "An incident names its worst requests. The table below has all the slow ones.",
+      ),
   );
+}
+
+/**
+ * The requests that a link lists: the failed first, and then the slowest.
+ * @param {Incident} incident
+ * @param {LinkName} name
+ */
+function heldBy(incident, name) {
+  const ids = name === "requests" ? (itemWithId.get(incident.id)?.holds ?? []) : [];
+  const held = ids.flatMap((id) => itemWithId.get(id) ?? []);
+  return held.sort((a, b) => Number(b.failed) - Number(a.failed) || b.length - a.length);
 }
 
 /** @param {Item} request */

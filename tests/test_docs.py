@@ -11,6 +11,8 @@ import pytest
 import yaml
 from support.logs import EXAMPLES, ROOT
 
+import klog2otel
+
 PAGES = [ROOT / "README.md", EXAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # `.ci/run` runs the make targets, and test_follow.py does what the last two do.
 NOT_HERE = ("make ", "docker ", "kubectl ", "klog2otel send --follow")
@@ -55,8 +57,13 @@ def test_a_command_works(command, project, request, monkeypatch):
 def test_the_python_example_works(project, capsys):
     (code,) = fenced("python")
     exec(code, {})
-    (quoted,) = re.findall(r"Storage stalled.*", (EXAMPLES / "README.md").read_text())
-    assert quoted in capsys.readouterr().out
+    assert "Storage stalled for 8.0 s" in capsys.readouterr().out
+
+
+def test_the_walk_quotes_what_the_summary_says():
+    (quoted,) = re.findall(r"```text\n(.*?)```", (EXAMPLES / "README.md").read_text(), re.DOTALL)
+    said = str(klog2otel.summarize(ROOT / "demo" / "slow-disk"))
+    assert " ".join(quoted.split()) in " ".join(said.split())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -40,6 +40,7 @@ def view(
       klog2otel view apiserver.log
       klog2otel view --redact --no-open -o incident.html apiserver.log etcd.log
     """
+    import shutil
     import tempfile
 
     if output:
@@ -50,11 +51,11 @@ def view(
             klog2otel.write_page(logs, page, ui=ui, report=accounts.report, jobs=jobs, **options)
         page.seek(0)
         if output == "-":
-            sys.stdout.buffer.writelines(page)
+            shutil.copyfileobj(page, sys.stdout.buffer)
         elif not accounts.read_nothing:
             path = Path(output or Path(tempfile.mkdtemp(prefix="klog2otel-"), "view.html"))
             with written_whole(path) as file:
-                file.writelines(page)
+                shutil.copyfileobj(page, file)
             print(printable(str(path.absolute())), flush=True)
             if not no_open and not _opened_in_browser(path):
                 say("note", "no browser was found here; open that file in one")

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
@@ -18,8 +19,10 @@ MAX_BLOCK_BYTES = 400_000_000  # as JSON, which the page holds at about a tenth 
 MAX_EVENT_BYTES = 100_000_000
 CHUNK_SIZE = 250  # the items that a selection unpacks together
 
-_PARTS = ("items", "words", "details")
+# The items in one chunk of each part. The page unpacks the first two whole.
+_CHUNK_SIZES = {"items": 10_000, "words": 10_000, "details": CHUNK_SIZE}
 _MAX_SEARCHED_CHARACTERS = 4000
+_PIECE_BYTES = 3 << 18  # a multiple of 3, so that the pieces join into one base64 text
 
 
 class _Kept(NamedTuple):
@@ -77,20 +80,25 @@ class Contents:
         size = self._spool.write(b"\n".join(map(msgspec.json.encode, parts)))
         worst.add(_Kept(item.failed, item.length, item.start, offset, size))
 
-    def chunks(self) -> Iterator[tuple[str, bytes]]:
+    def chunks(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Each part of each chunk, by name: a JSON list, gzipped and written in base64."""
         kept = [*self._operations.heap, *self._events.heap]
         kept.sort(key=lambda each: each.start)
-        for first in range(0, len(kept), CHUNK_SIZE):
-            for number, part in enumerate(_PARTS):
-                yield part, self._packed(kept[first : first + CHUNK_SIZE], number)
+        for number, (part, size) in enumerate(_CHUNK_SIZES.items()):
+            for first in range(0, len(kept), size):
+                yield part, self._packed(kept[first : first + size], number)
 
-    def _packed(self, chunk: list[_Kept], part: int) -> bytes:
-        values = []
-        for kept in chunk:
-            self._spool.seek(kept.offset)
-            values.append(self._spool.read(kept.size).split(b"\n")[part])
-        return base64.b64encode(gzip.compress(b"[%b]" % b",".join(values), 4, mtime=0))
+    def _packed(self, chunk: list[_Kept], part: int) -> Iterator[bytes]:
+        with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as packed:
+            with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
+                for place, kept in enumerate(chunk):
+                    self._spool.seek(kept.offset)
+                    value = self._spool.read(kept.size).split(b"\n")[part]
+                    packer.write((b"," if place else b"[") + value)
+                packer.write(b"]")
+            packed.seek(0)
+            while piece := packed.read(_PIECE_BYTES):
+                yield base64.b64encode(piece)
 
 
 def _search_words(item: Item, details: Details) -> str:
@@ -98,9 +106,8 @@ def _search_words(item: Item, details: Details) -> str:
     texts = [item.id, item.name, item.client, item.path, details.error]
     texts += [value for _, value in details.facts]
     texts += [text for span in details.spans for text in (span.error, span.name)]
-    texts += [
-        line.text for line in details.lines if line.time
-    ]  # a block's own lines repeat its spans
+    # A block's own lines have no time. They are left out, since they repeat its spans.
+    texts += [line.text for line in details.lines if line.time]
     # A short number among the attributes is a length or a count, and would pass for a status.
     texts += [
         value

@@ -89,6 +89,7 @@ class Incident(_Data):
     id: str
     headline: str
     next: str
+    stated: bool
     start: float
     end: float
     cause: ChainLink

@@ -15,7 +15,7 @@ from klog2otel.viewer.data import Page
 _ASSETS = files("klog2otel.viewer") / "assets"
 
 
-def document(page: Page, chunks: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
+def document(page: Page, chunks: Iterable[tuple[str, Iterable[bytes]]]) -> Iterator[bytes]:
     # With no `<` in it, no log text can end its element.
     data = msgspec.json.encode(page).decode().replace("<", "\\u003c")
     parts = {
@@ -33,7 +33,9 @@ def document(page: Page, chunks: Iterable[tuple[str, bytes]]) -> Iterator[bytes]
     )
     yield before
     for part, packed in chunks:
-        yield b'<script type="text/plain" class="%b">%b</script>\n' % (part.encode(), packed)
+        yield f'<script type="text/plain" class="{part}">'.encode()
+        yield from packed
+        yield b"</script>\n"
     yield after
 
 

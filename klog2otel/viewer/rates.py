@@ -9,6 +9,7 @@ from klog2otel.viewer.data import Rates
 
 MAX_BINS = 50_000  # when they are used up, each bin becomes twice as long
 MAX_CLIENTS = 100  # the rest are counted together
+_LONGEST_STEP_MS = 365 * 86_400_000
 
 _Bin = tuple[int, str, int]  # a server's number, a client, and a start
 
@@ -30,7 +31,7 @@ class RateTally:
             self._requests[key] += len(load.lengths_ms)
             if errors := load.failed + load.throttled:
                 self._errors[key] += errors
-        if len(self._requests) > MAX_BINS:
+        if len(self._requests) > MAX_BINS and self.step_ms < _LONGEST_STEP_MS:
             self.step_ms *= 2
             self._requests, self._errors = self._merged(self._requests), self._merged(self._errors)
 

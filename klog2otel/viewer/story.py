@@ -72,6 +72,7 @@ def incidents_of(summary: SummaryData) -> list[Incident]:
             id=row["trace_id"] or f"undated-{rank}",
             headline=row["headline"],
             next=row["next"],
+            stated=row["stated"],
             start=time_of(row["start"]),
             end=time_of(row["end"]),
             cause=_cause(row),
@@ -83,7 +84,7 @@ def incidents_of(summary: SummaryData) -> list[Incident]:
 
 
 def findings_of(summary: SummaryData) -> list[Finding]:
-    """As on the summary's screen: without what an incident tells, or what is routine beside one."""
+    """Those that no incident tells already. Repeated errors have a table of their own."""
     return [
         Finding(
             kind=finding.kind,
@@ -95,12 +96,15 @@ def findings_of(summary: SummaryData) -> list[Finding]:
             id=finding.trace_id,
         )
         for finding in summary.findings
-        if not finding.incident and not (summary.incidents and finding.routine)
-        if finding.kind != "errors"  # these have a table
+        if not finding.incident and finding.kind != "errors"
+        if finding.kind == "startup" or not (finding.routine and summary.incidents)
     ]
 
 
 def errors_of(summary: SummaryData) -> list[RepeatedError]:
+    """First those that the summary's screen shows, and then the others that repeat."""
+    notable = notable_errors(summary)
+    others = [row for row in summary.repeated_errors if row["count"] > 1 and row not in notable]
     return [
         RepeatedError(
             server=row["server"],
@@ -110,7 +114,7 @@ def errors_of(summary: SummaryData) -> list[RepeatedError]:
             text=row["text"],
             citation=row["citation"],
         )
-        for row in notable_errors(summary)[:_MAX_ERRORS]
+        for row in [*notable, *others][:_MAX_ERRORS]
     ]
 
 

@@ -1,7 +1,8 @@
-from support.logs import block, many
+from support.logs import ROOT, block, many
 
+import klog2otel
 from browser.viewing import expect
-from klog2otel.viewer import contents
+from klog2otel.viewer import contents, rates
 
 
 def test_log_text_stays_text(show):
@@ -43,3 +44,16 @@ def test_a_page_is_bounded_in_bytes_too(show, monkeypatch):
     page = show("".join(block(n, 0, 600 + n, fields="note:" + "x" * 3000) for n in range(10)))
     assert 0 < page.rows.count() < 4
     expect(page.rows.first).to_contain_text("609 ms")
+
+
+def test_longer_bins_keep_every_request(show, monkeypatch):
+    monkeypatch.setattr(rates, "MAX_BINS", 30)
+    recording = ROOT / "demo" / "slow-disk"
+    step, bins = show(recording).evaluate("""async () => {
+        const { page } = await import("page/data.js");
+        return [page.rateStep, page.rates.flatMap((each) => each.bins)];
+    }""")
+    (server,) = klog2otel.summarize(recording).traffic_by_server
+    assert step > 5000 and len(bins) <= 30
+    assert sum(requests for _, requests, _ in bins) == server["count"]
+    assert sum(errors for _, _, errors in bins) == 24

@@ -22,8 +22,49 @@ function unpack(chunk) {
 const unpackAll = async (part) => (await Promise.all(chunksOf(part).map(unpack))).flat();
 
 /** @type {Item[]} In the order of their starts. */
-export const items = await unpackAll("items");
-items.forEach((item, place) => (item.place = place));
+export const items = (await unpackAll("items")).map(withEveryField);
+
+/**
+ * Loops over objects that all have the same fields are several times as quick.
+ * @param {Item} item
+ * @param {number} place
+ * @returns {Item}
+ */
+function withEveryField(item, place) {
+  const {
+    id,
+    kind,
+    name,
+    server,
+    start,
+    length,
+    failed,
+    partOf,
+    client,
+    path,
+    status,
+    split,
+    holds,
+    count,
+  } = item;
+  return {
+    id,
+    kind,
+    name,
+    server,
+    start,
+    length,
+    failed,
+    partOf,
+    client,
+    path,
+    status,
+    split,
+    holds,
+    count,
+    place,
+  };
+}
 
 export const itemWithId = new Map(items.map((item) => [item.id, item]));
 
@@ -46,7 +87,7 @@ export const isOperation = (item) => item.kind === "request" || item.kind === "d
  * @param {Item} item
  * @param {TimeRange} range
  */
-export const overlaps = (item, [from, to]) => item.start <= to && endOf(item) >= from;
+export const overlaps = (item, range) => item.start <= range[1] && endOf(item) >= range[0];
 
 /** What the table can list: the operations that are traces of their own. */
 export const requests = items.filter((item) => isOperation(item) && !item.partOf);

@@ -8,10 +8,14 @@ import { joined, lengthText, numberText } from "page/format.js";
 /** @typedef {{side: "inside" | "right" | "left", from: number, to: number}} Space */
 
 const MARGIN = 5;
+const CLEARANCE = 12; // from a neighbour, so that it is plain whose label it is
 const CROSS_WIDTH = 10;
 const DIAMOND_ROOM = 20;
 const NARROWEST = 44;
 const SAME_MARK_GAP = 260; // a mark like the one before it is labelled only after this distance
+
+/** @type {Partial<Record<Item["kind"], string>>} */
+const SHORT_NAMES = { startup: "start", stall: "stall" };
 
 /**
  * The texts to try, the longest first. Of a failed request, the client matters most.
@@ -21,7 +25,7 @@ function textsOf(item) {
   const { kind, name, client, failed, count } = item;
   if (isOperation(item)) return [joined(name, client), failed && client ? client : name];
   if (kind === "mark") return [joined(name, !!count && `${numberText(count)} lines`), name];
-  const title = `${failed ? "✕ " : ""}${kind === "startup" ? "start" : name}`;
+  const title = `${failed ? "✕ " : ""}${SHORT_NAMES[kind] ?? name}`;
   return [joined(title, lengthText(item.length)), title];
 }
 
@@ -71,8 +75,8 @@ function spacesFor(item, { left, end, right, taken, next }) {
   const inside = { side: "inside", from, to: Math.min(end, next) };
   /** @type {Space[]} */
   const beside = [
-    { side: "right", from: Math.max(right, taken), to: next },
-    { side: "left", from: taken, to: left },
+    { side: "right", from: Math.max(right, taken), to: next - CLEARANCE },
+    { side: "left", from: taken + CLEARANCE, to: left },
   ];
   const wanted = isOperation(item) && !item.failed ? [] : beside;
   const spaces = item.kind === "mark" ? [...wanted, inside] : [inside, ...wanted];

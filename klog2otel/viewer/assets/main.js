@@ -6,7 +6,7 @@ import { byId, element, fill } from "page/dom.js";
 import { showErrors } from "page/errors.js";
 import { startFilters } from "page/filters.js";
 import { startGestures } from "page/gestures.js";
-import { around, moveRange, navigate, onChange, state } from "page/state.js";
+import { around, moveRange, navigate, onChange, settle, state } from "page/state.js";
 import { startStory } from "page/story.js";
 import { startTable } from "page/table.js";
 import { redraw, startTimeline } from "page/timeline.js";
@@ -35,7 +35,9 @@ function zoomToWorstIncident() {
   const range = around(worst.start, worst.end);
   const isSliver = worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE;
   const telling = [...requests, ...items.filter((item) => item.kind === "incident")];
-  if (isSliver || telling.every((item) => overlaps(item, range))) moveRange(range);
+  if (!isSliver && !telling.every((item) => overlaps(item, range))) return;
+  moveRange(range);
+  settle();
 }
 
 byId("heading").textContent = page.heading;

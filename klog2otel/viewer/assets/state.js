@@ -87,7 +87,8 @@ export function moveRange(range) {
   settleTimer = setTimeout(settle, SETTLE_MS);
 }
 
-function settle() {
+/** Brings the range to rest at once. */
+export function settle() {
   clearTimeout(settleTimer);
   settleTimer = 0;
   history.replaceState(null, "", fragmentOf(state));

@@ -86,7 +86,7 @@ function incidentParts(incident) {
 function chainLink(incident, name) {
   const isOpen = state.lines === name;
   const hasLines = incident[name].lines.length > 0 || heldBy(incident, name).length > 0;
-  const quote = name === "cause" && incident.cause.lines.at(0);
+  const quote = name === "cause" && incident.stated && incident.cause.lines.at(0);
   const link = button(
     "link",
     () => navigate({ lines: isOpen ? "" : name }),

@@ -95,6 +95,8 @@ interface Incident {
   id: string;
   headline: string;
   next: string;
+  /** Whether a log line states the cause. It is then the first of the cause's lines. */
+  stated: boolean;
   start: number;
   end: number;
   cause: ChainLink;

@@ -16,6 +16,7 @@ from support.logs import COMMAND, NOON, ROOT, UPDATE, block, cli, eventually, ma
 from support.processes import children_of
 
 import klog2otel
+from klog2otel.common import workers
 from klog2otel.pipeline import jobs
 from klog2otel.pipeline.run import Run
 
@@ -126,11 +127,18 @@ def test_workers_end_with_their_parent(converting, blow, code):
     assert converting.wait() == code
 
 
-@on_linux
-def test_a_worker_that_dies_fails_the_run_with_a_message(converting, tmp_path):
-    os.kill(children_of(converting.pid)[0], signal.SIGKILL)
-    assert b"the process that was reading it died" in converting.stderr.read()
-    assert converting.wait() == 1 and not (tmp_path / "out").exists()
+def test_when_a_worker_dies_the_logs_are_read_in_one_process(tmp_path, monkeypatch):
+    def start_and_kill():
+        child = start()
+        child.kill()
+        return child
+
+    archived_all(tmp_path, RECORDING)
+    start = workers._start
+    monkeypatch.setattr(workers, "_start", start_and_kill)
+    traces, _, report = outcome(tmp_path, jobs=2)
+    assert traces == outcome(tmp_path)[0]
+    assert any("a reading process died" in notice.message for notice in report.notices)
 
 
 @on_linux

@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -13,8 +13,9 @@ from typing import Any, Unpack, cast, get_args
 from klog2otel.batch.coordinator import Coordinator
 from klog2otel.batch.identity import destination_digest
 from klog2otel.batch.ledger import Ledger
-from klog2otel.batch.planning import Join, surveys_of, units_of
+from klog2otel.batch.planning import Join, files_in, surveys_of, units_of
 from klog2otel.batch.result import ImportResult
+from klog2otel.batch.sinks import prepare_folder
 from klog2otel.batch.tasks import Task
 from klog2otel.common.cores import core_count
 from klog2otel.common.files import state_folder
@@ -23,11 +24,11 @@ from klog2otel.common.times import iso
 from klog2otel.common.workers import LocalWorkers, Workers
 from klog2otel.delivery.answers import undelivered
 from klog2otel.delivery.receiver import Connection, Receiver, checked_url, receiver_at
-from klog2otel.errors import DeliveryError, OptionError, OutputError, cause_of
+from klog2otel.errors import DeliveryError, OptionError
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.shifts import shift_to_now
 from klog2otel.report import Notice, Report
-from klog2otel.sources.discovery import Location, locate
+from klog2otel.sources.discovery import Location
 
 PathName = str | os.PathLike[str]
 
@@ -40,7 +41,6 @@ _FROM_REPORT = (
     "incomplete_blocks",
     "skipped_lines",
 )
-_ABANDONED_SECONDS = 60
 
 
 class ImportOptions(Options, Connection, total=False):
@@ -84,7 +84,6 @@ def import_archive(
     folder = os.path.realpath(output) if output else None
     ledger_path = Path(state or state_folder() / "ledger.sqlite")
     accounts = report or Report(on_notice=_log)
-
     stack = ExitStack()
 
     @cache  # none is started if there is nothing to read
@@ -98,13 +97,16 @@ def import_archive(
     destination = destination_digest(receiver, folder, settings)
     with closing(Ledger(ledger_path, destination, dry_run)) as ledger, stack:
         if folder:
-            _prepare(Path(folder), ledger, dry_run)
+            if not os.path.exists(folder):  # so what the ledger says it holds is gone
+                ledger.forget_all()
+            if not dry_run:
+                prepare_folder(Path(folder))
         own = [
             *(f"{ledger_path}{ending}" for ending in ("", "-wal", "-shm")),
             *filter(None, [folder]),
         ]
         survey = partial(surveys_of, settings, ledger, start_workers)
-        units = units_of(_files_in(names, own, accounts), join, survey, accounts)
+        units = units_of(files_in(names, own, accounts), join, survey, accounts)
         if settings.shift_to_now:
             shift = ledger.shift_ns
             if shift is None and (end := _latest_end(Task([], settings), units, start_workers)):
@@ -143,33 +145,6 @@ def _check(
         raise OptionError("--max-rate must be a positive number of spans a second")
     if verify and checked_url("--verify", verify) and (output or dry_run):
         raise OptionError("--verify reads from a backend, so it goes with neither -o nor --dry-run")
-
-
-def _prepare(folder: Path, ledger: Ledger, dry_run: bool) -> None:
-    try:
-        if not folder.exists():  # so what the ledger says it holds is gone
-            ledger.forget_all()
-        if not dry_run:
-            folder.mkdir(parents=True, exist_ok=True)
-            for unfinished in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
-                with suppress(FileNotFoundError):
-                    if time.time() - unfinished.stat().st_mtime > _ABANDONED_SECONDS:
-                        unfinished.unlink()
-    except OSError as error:
-        raise OutputError(f"{folder}: cannot write to this folder: {cause_of(error)}") from error
-
-
-def _files_in(names: list[str], avoid: list[str], report: Report) -> list[Location]:
-    def on_fault(name: str, cause: str) -> None:
-        report.add(Notice("error", cause, name))
-
-    files = {}
-    for file in locate(names, on_fault, avoid):
-        if file.regular:
-            files[file.address] = file
-        else:
-            on_fault(file.name, "import cannot resume a pipe or a device")
-    return list(files.values())
 
 
 def _latest_end(

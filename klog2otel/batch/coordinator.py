@@ -1,16 +1,16 @@
-"""Hands units of files to workers, and alone reads and writes the ledger."""
+"""Hands units of files to workers, answers their messages, and adds up what they did."""
 
 import math
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
+from klog2otel.batch.claims import Claims
 from klog2otel.batch.identity import unit_number
 from klog2otel.batch.ledger import Finished, Ledger
-from klog2otel.batch.pieces import Piece
 from klog2otel.batch.result import ImportResult
 from klog2otel.batch.tasks import Begin, Claim, Grant, Message, Outcome, Sent, Task
 from klog2otel.batch.work import work
@@ -39,14 +39,13 @@ _SUMMED = (
 class _Unit:
     files: list[Location]
     number: int
-    claimed: list[Piece] = field(default_factory=list)
     spans_answered: int = 0
     any_rejected: bool = False
     bytes_shown: int = 0
     notices_seen: int = 0  # in this attempt; an earlier one may have passed on more
     notices_shown: int = 0
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(file.size for file in self.files)
 
@@ -69,13 +68,12 @@ class Coordinator:
             replace(template, max_batch_spans=math.ceil(max_rate / 2)) if max_rate else template
         )
         self._ledger, self._report = ledger, report
-        self._force, self._max_rate, self._on_progress = force, max_rate, on_progress
+        self._force, self._on_progress = force, on_progress
+        self._claims = Claims(ledger, force, max_rate)
         self._lock = threading.RLock()
         self._ending = threading.Event()
         self._waiting: deque[_Unit] = deque()
-        self._in_flight: dict[bytes, int] = {}
         self._notes: set[Notice] = set()
-        self._next_send = 0.0
         self._crash: BaseException | None = None
 
     def run(self, units: list[list[Location]], start_workers: Callable[[], Workers]) -> None:
@@ -134,18 +132,12 @@ class Coordinator:
 
     def _attempt(self, unit: _Unit, workers: Workers) -> None:
         for attempt in range(1, _ATTEMPTS + 1):
-            settings = replace(self._template.settings, jobs=self._readers_for(unit, workers))
-            task = replace(
-                self._template,
-                files=unit.files,
-                settings=settings,
-                receiver_has_answered=self.end_ns > 0,
-            )
+            task = self._task_for(unit, workers)
             try:
                 outcome = workers.run(partial(work, task), partial(self._answer, unit))
             except WorkerLost as error:
                 with self._lock:
-                    self._release(unit)
+                    self._claims.release(unit.number)
                     if attempt == _ATTEMPTS:
                         cause = f"its worker failed {_ATTEMPTS} times ({error})"
                         self._report.add(Notice("error", cause, unit.files[-1].name))
@@ -156,62 +148,45 @@ class Coordinator:
                     self._conclude(unit, outcome)
                 return
 
-    def _readers_for(self, unit: _Unit, workers: Workers) -> Jobs:
-        """A unit that is a large part of the whole import gets that part of the cores."""
-        if not isinstance(workers, LocalWorkers):
-            return Jobs()
-        share = unit.size / max(self.result.bytes_total, 1)
-        return Jobs(max(round(workers.slots * share), 1), only_if_large=True)
+    def _task_for(self, unit: _Unit, workers: Workers) -> Task:
+        """A unit that is a large part of the import reads on that part of this machine's cores."""
+        cores = workers.slots if isinstance(workers, LocalWorkers) else 1
+        readers = max(round(cores * unit.size / max(self.result.bytes_total, 1)), 1)
+        return replace(
+            self._template,
+            files=unit.files,
+            settings=replace(self._template.settings, jobs=Jobs(readers, only_if_large=True)),
+            receiver_has_answered=self.end_ns > 0,
+        )
 
     def _answer(self, unit: _Unit, message: Message) -> Grant | None:
         with self._lock:
             if isinstance(message, Claim):
-                return None if self._ending.is_set() else self._grant(unit, message)
-            if isinstance(message, Sent):
+                if not self._ending.is_set():
+                    self._show_progress(unit, min(message.bytes_read, unit.size))
+                    return self._claims.grant(unit.number, message.pieces)
+            elif isinstance(message, Sent):
                 self._record(unit, message)
             elif isinstance(message, Begin):
-                self._release(unit)
+                self._claims.release(unit.number)
                 unit.notices_seen = 0
             else:
                 self._pass_on(unit, message)
         return None
 
-    def _grant(self, unit: _Unit, claim: Claim) -> Grant:
-        self._show_progress(unit, min(claim.bytes_read, unit.size))
-        ranks = self._ledger.ranks([piece.key for piece in claim.pieces], this_run_only=self._force)
-        wanted, in_flight = [], self._in_flight
-        for piece in claim.pieces:
-            key, rank, _ = piece
-            wanted.append(rank > ranks.get(key, -1) and rank > in_flight.get(key, -1))
-            if wanted[-1]:
-                in_flight[key] = rank
-                unit.claimed.append(piece)
-        if not self._max_rate:
-            return Grant(wanted)
-        now = time.monotonic()
-        self._next_send = max(self._next_send, now) + _spans_in(unit.claimed) / self._max_rate
-        return Grant(wanted, self._next_send - now)
-
     def _record(self, unit: _Unit, sent: Sent) -> None:
-        spans = _spans_in(unit.claimed)
+        spans = self._claims.spans_in_flight(unit.number)
         self.result.spans += spans - sent.rejected
         unit.spans_answered += spans
-        self.start_ns, self.end_ns = (
-            min(self.start_ns, sent.start_ns),
-            max(self.end_ns, sent.end_ns),
-        )
+        self.start_ns = min(self.start_ns, sent.start_ns)
+        self.end_ns = max(self.end_ns, sent.end_ns)
         if sent.rejected:
             unit.any_rejected = True
             self.rejections.rejected += sent.rejected
             self.rejections.reason = sent.reason or self.rejections.reason
         else:
-            self._ledger.record(unit.claimed, unit.number)
-        self._release(unit)
-
-    def _release(self, unit: _Unit) -> None:
-        for piece in unit.claimed:
-            self._in_flight.pop(piece.key, None)
-        unit.claimed = []
+            self._claims.record(unit.number)
+        self._claims.release(unit.number)
 
     def _pass_on(self, unit: _Unit, notice: Notice) -> None:
         unit.notices_seen += 1
@@ -222,7 +197,7 @@ class Coordinator:
         unit.notices_shown = max(unit.notices_shown, unit.notices_seen)
 
     def _conclude(self, unit: _Unit, outcome: Outcome) -> None:
-        self._release(unit)
+        self._claims.release(unit.number)
         told = outcome.report
         for counter in _SUMMED:
             setattr(self._report, counter, getattr(self._report, counter) + getattr(told, counter))
@@ -238,9 +213,8 @@ class Coordinator:
             return
         self.result.unfinished_files -= len(unit.files)
         self.samples[unit.number] = outcome.samples
-        if not (outcome.withheld or told.unreadable_files) and all(
-            file.version for file in unit.files
-        ):
+        has_versions = all(file.version for file in unit.files)
+        if has_versions and not (outcome.withheld or told.unreadable_files):
             facts = Finished(
                 told.incomplete_blocks, told.skipped_lines, told.warnings, outcome.samples
             )
@@ -257,7 +231,3 @@ class Coordinator:
         unit.bytes_shown = bytes_done
         if self._on_progress:
             self._on_progress(self.result)
-
-
-def _spans_in(pieces: list[Piece]) -> int:
-    return sum(piece.span_count for piece in pieces)

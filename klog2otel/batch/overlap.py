@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from klog2otel.batch.survey import AUDIT, Survey
+from klog2otel.batch.survey import Survey
 from klog2otel.common import times
 from klog2otel.common.times import HOUR, MINUTE
+from klog2otel.diagnosis.incidents.lives import LONGEST_BACK_OFF_NS
 
 MAX_PEERS = 9  # more logs of one component at one time are not one control plane's
 
 _ENOUGH_OVERLAP = 5 * MINUTE  # less than this is only an untidy change from one day to the next
 _NEARBY = MINUTE  # short logs of different components need not quite overlap
-_LONGEST_BACK_OFF = 6 * MINUTE  # kubelet waits up to five before it restarts a container
 _LARGEST_OFFSET = 14 * HOUR
 
 
@@ -68,19 +68,19 @@ def _in_other_years(surveys: Mapping[int, Survey]) -> Iterator[tuple[int, Survey
 
 
 def _in_other_zones(periods: list[tuple[int, Survey]]) -> Iterator[tuple[int, Survey]]:
-    """A log that names no zone, and misses every audit log by hours, may be in local time."""
-    audits = [survey for _, survey in periods if AUDIT in survey.authors]
+    """A log that names no zone, and misses all those that do by hours, may be in local time."""
+    zoned = [survey for _, survey in periods if not survey.zone_assumed]
     for log, survey in periods:
         if survey.zone_assumed:
-            near = [audit for audit in audits if _overlap(survey, audit) >= -_LARGEST_OFFSET]
-            if not any(_belong_together(survey, audit) for audit in near):
-                yield from ((log, audit) for audit in near)
+            near = [other for other in zoned if _overlap(survey, other) >= -_LARGEST_OFFSET]
+            if not any(_belong_together(survey, other) for other in near):
+                yield from ((log, other) for other in near)
 
 
 def _pairs(periods: list[tuple[int, Survey]]) -> Iterator[tuple[int, int]]:
     recent: list[tuple[int, Survey]] = []
     for log, survey in sorted(periods, key=lambda period: period[1].start_ns):
-        recent = [p for p in recent if p[1].end_ns >= survey.start_ns - _LONGEST_BACK_OFF]
+        recent = [p for p in recent if p[1].end_ns >= survey.start_ns - LONGEST_BACK_OFF_NS]
         yield from ((other, log) for other, its in recent if _belong_together(its, survey))
         recent.append((log, survey))
 
@@ -89,7 +89,7 @@ def _belong_together(one: Survey, other: Survey) -> bool:
     later = max(one, other, key=lambda survey: survey.start_ns)
     overlap = _overlap(one, other)
     if later.shows_start:
-        return overlap >= -_LONGEST_BACK_OFF
+        return overlap >= -LONGEST_BACK_OFF_NS
     shorter = min(one.end_ns - one.start_ns, other.end_ns - other.start_ns)
     return overlap + _NEARBY * (one.authors != other.authors) >= min(_ENOUGH_OVERLAP, shorter // 2)
 

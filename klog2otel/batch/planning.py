@@ -14,7 +14,7 @@ from klog2otel.batch.survey import Survey, survey
 from klog2otel.common.workers import WorkerLost, Workers
 from klog2otel.options import Settings
 from klog2otel.report import Notice, Report
-from klog2otel.sources.discovery import Location
+from klog2otel.sources.discovery import Location, locate
 from klog2otel.sources.rotation import in_rotation_order
 
 Join = Literal["folder", "all", "none"]
@@ -25,10 +25,23 @@ _CROWDED = (
 )
 
 
+def files_in(names: list[str], avoid: list[str], report: Report) -> list[Location]:
+    def on_fault(name: str, cause: str) -> None:
+        report.add(Notice("error", cause, name))
+
+    files = {}
+    for file in locate(names, on_fault, avoid):
+        if file.regular:
+            files[file.address] = file
+        else:
+            on_fault(file.name, "import cannot resume a pipe or a device")
+    return list(files.values())
+
+
 def units_of(
     files: list[Location],
     join: Join,
-    surveys_of: Callable[[list[Log]], list[Survey]],
+    survey_all: Callable[[list[Log]], list[Survey]],
     report: Report,
 ) -> list[list[Location]]:
     logs = in_rotation_order(files, lambda file: file.name)
@@ -42,7 +55,7 @@ def units_of(
             groups.append(its_logs)
         else:
             mixed[folder] = its_logs
-    surveys = iter(surveys_of(list(chain(*mixed.values()))))
+    surveys = iter(survey_all(list(chain(*mixed.values()))))
     for its_logs in mixed.values():
         found = overlapping([next(surveys) for _ in its_logs])
         groups += ([its_logs[index] for index in group] for group in found.together)

@@ -9,6 +9,7 @@ from klog2otel.batch.folders import Log
 from klog2otel.common.times import END_OF_TIME
 from klog2otel.common.workers import Ask
 from klog2otel.options import Settings
+from klog2otel.pipeline.coverage import AUDIT_LOG
 from klog2otel.pipeline.logs import Logs
 from klog2otel.readers.clock import Correction
 from klog2otel.records.facts import Fact
@@ -21,8 +22,6 @@ from klog2otel.sources.bundles import is_bundle, kind_of_bundle
 from klog2otel.sources.compression import Decompressed
 from klog2otel.sources.content import CHUNK_BYTES
 from klog2otel.sources.source import Source
-
-AUDIT = "audit"
 
 _END_BYTES = 64 << 10
 _BEGINNINGS = (
@@ -40,7 +39,7 @@ class Survey(Struct):
 
     start_ns: int = END_OF_TIME
     end_ns: int = 0
-    authors: set[str] = set()  # the components that wrote it, or AUDIT
+    authors: set[str] = set()  # the components that wrote it, or AUDIT_LOG
     shows_start: bool = False  # of a process, which may be the successor of another log's
     zone_assumed: bool = False
     year_assumed: bool = False
@@ -90,7 +89,7 @@ def _survey_of(parts: list[Source], settings: Settings, known: dict[str, Correct
 
 def _note(found: Survey, record: Record) -> None:
     if isinstance(record, Activity):
-        found.authors.add(AUDIT if record.is_audit_log else record.writer.component)
+        found.authors.add(AUDIT_LOG if record.is_audit_log else record.writer.component)
     if isinstance(record, Activity | Operation) and record.start_ns:
         found.start_ns = min(found.start_ns, record.start_ns)
         found.end_ns = max(found.end_ns, record.end_ns)

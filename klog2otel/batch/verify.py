@@ -1,4 +1,4 @@
-"""Accepted is not stored: reads traces back by id from Jaeger's or Tempo's query API."""
+"""Checks that accepted traces were stored, through Jaeger's or Tempo's query API."""
 
 import re
 import time

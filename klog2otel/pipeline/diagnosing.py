@@ -19,7 +19,6 @@ class Diagnosing:
     ) -> None:
         self._report, self._duplicates = report, duplicates
         find_stalls = not settings.kinds.isdisjoint(("stalls", "incidents"))
-        self._notes: set[Notice] = set()
         self._processes = Processes(add_answer, find_stalls)
 
     def take(self, records: list[Record]) -> list[Diagnosed | Background]:
@@ -34,7 +33,8 @@ class Diagnosing:
             elif isinstance(record, Progress):
                 processes.add_progress(record)
             elif isinstance(record, Notice):
-                self._pass_on(record)
+                if not self._duplicates.is_repeated_note(record):
+                    report.add(record)
             else:
                 if isinstance(record, Fact) and record.marks_block:
                     processes.add_failure(record)
@@ -50,10 +50,3 @@ class Diagnosing:
     def tick(self) -> list[Diagnosed]:
         self._processes.tick()
         return self._duplicates.first_copies(self._processes.take_results())
-
-    def _pass_on(self, notice: Notice) -> None:
-        """Each log makes its own notes, and many are the same."""
-        if notice not in self._notes:
-            self._report.add(notice)
-        if notice.level == "note" and notice.file is None:
-            self._notes.add(notice)

@@ -16,10 +16,19 @@ class Duplicates:
         self._report = report
         self._wholes: Recent[Hashable, tuple[int, str]] = Recent()  # a block's length and log
         self._passed: Recent[Hashable, bool] = Recent()
+        self._notes: set[Notice] = set()
         # Cut ones wait, since a whole copy may follow.
         self._cut: dict[Hashable, Operation | Start] = {}
         self._cut_bytes = 0
         self._max_cut = 0 if live else DUPLICATE_WINDOW // 5
+
+    def is_repeated_note(self, notice: Notice) -> bool:
+        """Each log says what it had to assume, and most logs assume the same."""
+        if notice.level != "note" or notice.file:
+            return False
+        is_repeated = notice in self._notes
+        self._notes.add(notice)
+        return is_repeated
 
     def is_known(self, block: Operation) -> bool | None:
         """Before diagnosis: whether another log gave this block already; None if this log did.

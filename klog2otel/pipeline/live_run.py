@@ -15,7 +15,7 @@ from klog2otel.pipeline.logs import Logs
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed
 from klog2otel.records.operations import Operation
 from klog2otel.records.starts import Start
-from klog2otel.report import Notice, Report
+from klog2otel.report import Report
 from klog2otel.sources.source import Source
 
 # A request from another log waits this long for its block: 3 s, and 1 s more for an `HTTP` line.
@@ -28,7 +28,6 @@ class LiveRun:
         self._duplicates = Duplicates(report, live=True)
         self._traced: Recent[str, bool] = Recent()  # the audit ids that have a trace
         self._unreleased: list[Operation] = []
-        self._notes: set[Notice] = set()
 
     def ticking(
         self, parts: Iterable[Source], wait: Callable[[], float]
@@ -44,7 +43,7 @@ class LiveRun:
                 ticks += 1
                 results = diagnosing.tick()
             else:
-                results = diagnosing.take([r for r in records if not self._is_repeated_note(r)])
+                results = diagnosing.take(records)
             for result in results:
                 if isinstance(result, Operation) and result.evidence in _TICKS_FOR_BLOCK:
                     if result.gets_trace:
@@ -70,13 +69,6 @@ class LiveRun:
         if not any(map(self._traced.get, names)):
             self._note_block(request)
             yield diagnosed(request)
-
-    def _is_repeated_note(self, record: object) -> bool:
-        if not isinstance(record, Notice) or record.level != "note":
-            return False
-        is_repeated = record in self._notes
-        self._notes.add(record)
-        return is_repeated
 
 
 def _path_and_second(operation: Operation, later: int) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 
+from msgspec import Struct
+
 from klog2otel.diagnosis.plane import slow_store
 from klog2otel.diagnosis.plane.clocks import Clocks, Revealed
-from klog2otel.diagnosis.plane.request_index import RequestIndex
+from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.shared_requests import MAX_WITNESSES, SharedRequests
 from klog2otel.records.facts import Fact, FactKind
@@ -17,43 +19,53 @@ from klog2otel.records.provenance import API_SERVER, Activity, LogRead
 from klog2otel.records.starts import Milestone, Progress
 
 
+class Lookups(Struct):
+    """What some records add to the index."""
+
+    requests: list[RequestRow] = []  # of audit events and `HTTP` lines
+    witnesses: list[Operation | Fact] = []  # the first of each log that name an audit id
+    slow_store_lines: list[Fact] = []
+    times: list[Activity | LogRead | Progress] = []  # when each log ran, and by what clock
+    has_store_operations: bool = False
+
+
 class Sorter:
-    """Picks out the few records that the index needs, so that the rest can be stored unseen."""
+    """Picks out what the index needs. It runs in a worker too, whose parent then stores the other
+    records without looking at them."""
 
     def __init__(self) -> None:
         self._witnesses: Counter[str] = Counter()
-        self._saw_store_operation = False
 
-    def sorted_out(self, records: list[Record]) -> tuple[list[Record], list[Record]]:
-        """Those for the index, and those to be diagnosed. A record may be in both."""
-        for_index: list[Record] = []
-        for_diagnosis: list[Record] = []
+    def sorted_out(self, records: list[Record]) -> tuple[Lookups, list[Record]]:
+        """The second are those to be diagnosed."""
+        lookups = Lookups()
+        others: list[Record] = []
         for record in records:
-            if isinstance(record, Operation) and record.evidence in ("audit", "httplog"):
-                for_index.append(record)
-                continue
-            if self._is_looked_up(record):
-                for_index.append(record)
-            for_diagnosis.append(record)
-        return for_index, for_diagnosis
+            if isinstance(record, Operation):
+                if record.is_store_operation:
+                    lookups.has_store_operations = True
+                elif record.evidence != "audit" and record.audit_id and record.is_request:
+                    self._add_witness(lookups, record)
+                if record.evidence in ("audit", "httplog"):
+                    lookups.requests.append(row_of(record))
+                    continue
+            elif isinstance(record, Fact):
+                if record.kind in slow_store.KINDS:
+                    lookups.slow_store_lines.append(record)
+                elif record.kind is FactKind.TIMEOUT_OF_AUDIT_ID:
+                    self._add_witness(lookups, record)
+            elif isinstance(record, Progress):
+                if record.milestone is Milestone.SERVING and record.writer.component == API_SERVER:
+                    lookups.times.append(record)
+            elif isinstance(record, Activity | LogRead):
+                lookups.times.append(record)
+            others.append(record)
+        return lookups, others
 
-    def _is_looked_up(self, record: Record) -> bool:
-        if isinstance(record, Operation):
-            if record.is_store_operation:
-                is_first, self._saw_store_operation = not self._saw_store_operation, True
-                return is_first
-            return bool(record.audit_id) and record.is_request and self._is_witness(record)
-        if isinstance(record, Fact):
-            if record.kind is FactKind.TIMEOUT_OF_AUDIT_ID:
-                return self._is_witness(record)
-            return record.kind in slow_store.KINDS
-        if isinstance(record, Progress):
-            return record.milestone is Milestone.SERVING and record.writer.component == API_SERVER
-        return isinstance(record, Activity | LogRead)
-
-    def _is_witness(self, record: Operation | Fact) -> bool:
-        self._witnesses[record.writer.log] += 1
-        return self._witnesses[record.writer.log] <= MAX_WITNESSES
+    def _add_witness(self, lookups: Lookups, record: Operation | Fact) -> None:
+        if self._witnesses[record.writer.log] < MAX_WITNESSES:
+            self._witnesses[record.writer.log] += 1
+            lookups.witnesses.append(record)
 
 
 class Index:
@@ -64,30 +76,18 @@ class Index:
         self._servers, self._shared = servers, SharedRequests()
         self._clocks = Clocks()
 
-    def add(self, records: list[Record]) -> None:
-        """Takes what a Sorter has picked."""
-        requests, slow_lines = [], []
-        for record in records:
-            if isinstance(record, Operation):
-                if record.is_store_operation:
-                    self.has_store_operations = True
-                elif record.evidence != "audit":
-                    self._shared.add(record)
-                if record.evidence in ("audit", "httplog"):
-                    requests.append(record)
-            elif isinstance(record, Fact):
-                if record.kind in slow_store.KINDS:
-                    slow_lines.append(record)
-                else:
-                    self._shared.add(record)
-            elif isinstance(record, Activity | LogRead | Progress):
-                self._clocks.add(record)
-                if isinstance(record, Activity):
-                    self._servers.add(record)
-        if requests:
-            self.requests.add(requests)
-        if slow_lines:
-            self.slow_store.add(slow_lines)
+    def add(self, lookups: Lookups) -> None:
+        if lookups.requests:
+            self.requests.add(lookups.requests)
+        if lookups.slow_store_lines:
+            self.slow_store.add(lookups.slow_store_lines)
+        for witness in lookups.witnesses:
+            self._shared.add(witness)
+        for record in lookups.times:
+            self._clocks.add(record)
+            if isinstance(record, Activity):
+                self._servers.add(record)
+        self.has_store_operations |= lookups.has_store_operations
 
     def clocks_revealed(self) -> Revealed:
         return self._clocks.revealed(partial(self._shared.offset_of, index=self.requests))

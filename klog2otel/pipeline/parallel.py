@@ -7,16 +7,17 @@ from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from klog2otel.common.scratch import Pages
 from klog2otel.common.workers import LocalWorkers, WorkerLost
-from klog2otel.errors import InputError
 from klog2otel.options import Settings
 from klog2otel.pipeline.jobs import Division
+from klog2otel.pipeline.lookups import Lookups
 from klog2otel.pipeline.shares import Claim, LogEnd, Page, Share, read_share
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Record
-from klog2otel.report import Report
+from klog2otel.report import Notice, Report
 
 _Log = tuple[int, int]  # the number of its files among the inputs, and its own among their logs
 _FOR_INDEX, _FOR_DIAGNOSIS, _BLOCK_NUMBERS = range(3)
@@ -25,10 +26,9 @@ _FOR_INDEX, _FOR_DIAGNOSIS, _BLOCK_NUMBERS = range(3)
 class ParallelLogs:
     """Keeps what the workers send in a temporary file, and gives it back log by log."""
 
-    def __init__(self, progress: Report) -> None:
-        """Of `progress`, only `bytes_read` is changed."""
+    def __init__(self, report: Report) -> None:
         self.corrections: dict[str, Correction] = {}
-        self._progress = progress
+        self._report = report
         self._lock = threading.Lock()
         self._pages: Pages[bytes] = Pages()
         self._places: dict[_Log, list[list[int]]] = {}  # of each page's three parts
@@ -43,26 +43,28 @@ class ParallelLogs:
         settings: Settings,
         known: Mapping[str, Correction],
         growing: Collection[str],
-    ) -> None:
+    ) -> bool:
+        """False if the logs have to be read in one process after all."""
         jobs, inputs = division
         largest_first = sorted(enumerate(inputs), key=lambda it: -sum(f.size for f in it[1][0]))
         with ThreadPoolExecutor(jobs) as threads, closing(LocalWorkers(jobs)) as workers:
-            futures = {}
+            futures = []
             for number, (files, sharers) in largest_first:
                 its_growing = [file.name for file in files if file.name in growing]
                 for sharer in range(sharers):
                     share = Share(files, sharer == 0, settings, known, its_growing)
                     job, answer = partial(read_share, share), partial(self._answer, number)
-                    futures[threads.submit(workers.run, job, answer)] = files[-1].name
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                try:
+                    futures.append(threads.submit(workers.run, job, answer))
+            try:
+                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
-                except WorkerLost as error:
-                    cause = f"the process that was reading it died ({error}); try --jobs 1"
-                    raise InputError(f"{futures[future]}: {cause}") from None
+            except WorkerLost as error:
+                cause = f"a reading process died ({error}), so the logs are read again in one"
+                self._report.add(Notice("note", cause))
+                return False
+        return not self._has_split_block()
 
-    @property
-    def has_split_block(self) -> bool:
+    def _has_split_block(self) -> bool:
         """Whether one log has lines of a block whose header is in another. Read apart, they would
         not find each other."""
         for log, pages in self._places.items() if self._headerless else ():
@@ -72,13 +74,13 @@ class ParallelLogs:
                     return True
         return False
 
-    def for_index(self) -> Iterator[list[Record]]:
-        return self._records(_FOR_INDEX)
+    def for_index(self) -> Iterator[Lookups]:
+        return self._loaded(_FOR_INDEX)
 
     def for_diagnosis(self) -> Iterator[list[Record]]:
-        return self._records(_FOR_DIAGNOSIS)
+        return self._loaded(_FOR_DIAGNOSIS)
 
-    def _records(self, part: int) -> Iterator[list[Record]]:
+    def _loaded(self, part: int) -> Iterator[Any]:
         for log in sorted(self._places):
             for places in self._places[log]:
                 yield pickle.loads(self._pages.read(places[part])[0])
@@ -91,7 +93,7 @@ class ParallelLogs:
             if isinstance(message, Page):
                 parts = message.for_index, message.for_diagnosis, message.block_numbers
                 pages.append([self._pages.write([part]) for part in parts])
-                self._progress.bytes_read += message.bytes_read
+                self._report.bytes_read += message.bytes_read
             elif isinstance(message, LogEnd):
                 self.corrections |= message.corrections
                 for number in message.headerless_numbers:

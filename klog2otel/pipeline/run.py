@@ -2,6 +2,7 @@
 
 An audit log adds to the blocks of another log, so every log is read before any is diagnosed, and
 the records wait in a temporary file. A single log needs no such wait, and streams through.
+Several logs can be read by worker processes; the other two stages always run in this one.
 """
 
 from collections.abc import Collection, Generator, Mapping
@@ -66,8 +67,7 @@ class Run:
 
             bytes_before = self._report.bytes_read
             with closing(ParallelLogs(self._report)) as logs:
-                logs.read(division, self._settings, known, self._growing)
-                if not logs.has_split_block:
+                if logs.read(division, self._settings, known, self._growing):
                     return (yield from self._from_workers(logs, may_repeat))
             self._report.bytes_read = bytes_before
         return (yield from self._in_this_process(sources, known, may_repeat))
@@ -75,8 +75,8 @@ class Run:
     def _from_workers(self, logs: "ParallelLogs", may_repeat: bool) -> _Attempt:
         with ExitStack() as stack:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
-            for records in logs.for_index():
-                concluding.index.add(records)
+            for lookups in logs.for_index():
+                concluding.index.add(lookups)
             if may_repeat and (corrections := concluding.corrections(logs.corrections)):
                 return corrections
             yield from concluding.finish(logs.for_diagnosis())
@@ -93,8 +93,8 @@ class Run:
             is_streaming = False
             for records in logs.records(logs_in(sources, logs.on_fault)):
                 assert records is not TICK
-                for_index, records = sorter.sorted_out(records)
-                concluding.index.add(for_index)
+                lookups, records = sorter.sorted_out(records)
+                concluding.index.add(lookups)
                 may_repeat &= self._pipe is None or self._pipe.is_whole
                 if is_streaming:
                     if not known:  # a second reading is reading the copy

@@ -3,13 +3,13 @@
 from msgspec import structs
 
 from klog2otel.common.times import MINUTE
+from klog2otel.diagnosis.incidents.lives import LONGEST_BACK_OFF_NS
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.process.startup import BEGAN_AGAIN
 from klog2otel.records.provenance import Server
 from klog2otel.records.starts import Boot, Start
 
 _GAP = MINUTE  # between the end of one start and the beginning of the next in one boot
-_LONGEST_BACK_OFF = 6 * MINUTE  # kubelet waits up to five before it restarts a container
 _MAX_STARTS = 100
 
 
@@ -17,7 +17,7 @@ def judged_by_next_log(start: Start, servers: Servers) -> Start:
     """A start that its log leaves unfinished had failed, if its server soon began another log."""
     if start.outcome == "unfinished":
         begun = servers.next_log_after(start.writer, start.end_ns)
-        if begun and begun - start.end_ns <= _LONGEST_BACK_OFF:
+        if begun and begun - start.end_ns <= LONGEST_BACK_OFF_NS:
             error = f"{BEGAN_AGAIN} before it was ready"
             return structs.replace(start, outcome="failed", error=error)
     return start

@@ -11,7 +11,7 @@ from klog2otel.records.operations import Failure, Operation
 
 _SCHEMA = """
 CREATE TABLE requests (id TEXT, start INTEGER, end INTEGER, path TEXT, audited INTEGER,
-                       has_block INTEGER, operation BLOB, UNIQUE (id, start, path, audited));
+                       operation BLOB, has_block INTEGER, UNIQUE (id, start, path, audited));
 CREATE INDEX by_path ON requests (path, start);
 """
 # One request is told twice by two copies of a log, and by a panic after its answer.
@@ -31,6 +31,8 @@ SELECT operation FROM requests AS own WHERE NOT has_block AND (audited OR NOT EX
     AND (id = own.id OR (own.id = '' AND abs(start - own.start) <= {50 * MS}))))"""
 _LONGEST_QUEUE = 10 * MINUTE
 
+RequestRow = tuple[str, int, int, str, bool, bytes]  # the columns of the table, without the last
+
 
 class RequestIndex:
     def __init__(self) -> None:
@@ -40,8 +42,9 @@ class RequestIndex:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, requests: Iterable[Operation]) -> None:
-        self._database.insert(_INSERT, map(self._row, requests))
+    def add(self, requests: Iterable[RequestRow]) -> None:
+        rows = ((*row, bool(self._early_blocks.get(row[0]))) for row in requests)
+        self._database.insert(_INSERT, rows)
 
     def audited(self, audit_id: str, near_ns: int) -> Operation | None:
         """A client may send one audit id with each retry, so the nearest in time is taken."""
@@ -78,17 +81,11 @@ class RequestIndex:
         for (stored,) in self._database.select(_WITHOUT_BLOCK):
             yield diagnosed(pickle.loads(stored))
 
-    def _row(self, request: Operation) -> tuple[object, ...]:
-        audit_id = request.audit_id or ""
-        return (
-            audit_id,
-            request.start_ns,
-            request.end_ns,
-            request.subject.request.path if request.subject.request else "",
-            request.evidence == "audit",
-            bool(self._early_blocks.get(audit_id)),
-            pickle.dumps(request),
-        )
+
+def row_of(request: Operation) -> RequestRow:
+    path = request.subject.request.path if request.subject.request else ""
+    times, is_audited = (request.start_ns, request.end_ns), request.evidence == "audit"
+    return request.audit_id or "", *times, path, is_audited, pickle.dumps(request)
 
 
 def diagnosed(request: Operation) -> Operation:

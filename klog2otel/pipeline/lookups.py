@@ -12,11 +12,14 @@ from klog2otel.diagnosis.plane.clocks import Clocks, Revealed
 from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.shared_requests import MAX_WITNESSES, SharedRequests
+from klog2otel.readers.answered import NOTABLE_NS
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.kinds import Record
-from klog2otel.records.operations import Operation
+from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, Activity, LogRead
 from klog2otel.records.starts import Milestone, Progress
+
+_SURELY_NO_BLOCK_NS = SLOW_NS * 9 // 10
 
 
 class Lookups(Struct):
@@ -46,7 +49,7 @@ class Sorter:
                     lookups.has_store_operations = True
                 elif record.evidence != "audit" and record.audit_id and record.is_request:
                     self._add_witness(lookups, record)
-                if record.evidence in ("audit", "httplog"):
+                if record.evidence in ("audit", "httplog") and not _is_only_a_rival(record):
                     lookups.requests.append(row_of(record))
                     continue
             elif isinstance(record, Fact):
@@ -66,6 +69,14 @@ class Sorter:
         if self._witnesses[record.writer.log] < MAX_WITNESSES:
             self._witnesses[record.writer.log] += 1
             lookups.witnesses.append(record)
+
+
+def _is_only_a_rival(request: Operation) -> bool:
+    """A quick request that succeeded has no block. It matters only for joining etcd's work."""
+    asked = request.subject.request
+    if request.failure or request.damage or (asked and asked.is_stream):
+        return False
+    return NOTABLE_NS <= request.duration_ns < _SURELY_NO_BLOCK_NS
 
 
 class Index:

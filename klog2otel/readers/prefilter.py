@@ -4,6 +4,7 @@ This is what makes a quiet log fast. Its markers come from the readers' own rule
 """
 
 import re
+from bisect import bisect_right
 from functools import cache
 from typing import Any
 
@@ -40,7 +41,8 @@ class Prefilter:
         import hyperscan
 
         self._scratch = hyperscan.Scratch(_database())
-        self._found = hyperscan.ScanTerminated
+        self._searched = b""
+        self._marker_ends: list[int] = []
 
     def next_wanted(self, data: bytes, position: int, farthest: int) -> int:
         """Where to read on: at the klog entry before the next one with a marker.
@@ -48,19 +50,21 @@ class Prefilter:
         The entry before gives a time to a line that has none. The last entries before `farthest`
         are always read, so that the log's clock is followed.
         """
-        ends = [min(farthest, len(data)) - position]
-
-        def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> bool:
-            ends.append(end)
-            return True
-
-        try:
-            ahead = memoryview(data)[position:farthest]
-            _database().scan(ahead, match_event_handler=on_match, scratch=self._scratch)
-        except self._found:
-            pass
-        marked = _entry_start(data, position, position + ends[-1] - 1)
+        if data is not self._searched:
+            self._search(data, position)
+        following = self._marker_ends[bisect_right(self._marker_ends, position)]
+        marked = _entry_start(data, position, min(following, farthest) - 1)
         return _entry_start(data, position, marked - 1)
+
+    def _search(self, data: bytes, start: int) -> None:
+        ends = [len(data)]
+
+        def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            ends.append(start + end)
+
+        ahead = memoryview(data)[start:]
+        _database().scan(ahead, match_event_handler=on_match, scratch=self._scratch)
+        self._searched, self._marker_ends = data, sorted(ends)
 
 
 def _entry_start(data: bytes, earliest: int, inside: int) -> int:

@@ -30,6 +30,8 @@ class WebhookFailures:
             self._timeouts.add(line.timeout_ns)
 
     def mark(self, block: Operation, held: Iterable[Tracked]) -> None:
+        if block.start_ns > self.lines[-1].time_ns:
+            return
         for index, call in enumerate((block, *block.steps)):
             if call.subject.role is Role.WEBHOOK and (line := self._line_of(call, held)):
                 if call is not block and all(step.parent != index for step in block.steps):

@@ -102,7 +102,7 @@ def test_a_real_log_is_the_same_with_most_of_it_skipped():
     assert found == conclusions(log, NEVER)[0]
 
 
-@pytest.mark.parametrize("rule", entry_reader.RULES, ids=lambda rule: rule.marker)
+@pytest.mark.parametrize("rule", list(entry_reader.RULES), ids=lambda rule: rule.marker)
 def test_a_rules_sample_is_read_and_never_skipped(rule, monkeypatch):
     assert rule.marker == json.dumps(rule.marker)[1:-1] and not re.search("[<>&]", rule.marker)
     readings = []

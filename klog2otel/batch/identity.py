@@ -3,8 +3,7 @@
 import re
 from hashlib import blake2b
 
-import orjson
-
+from klog2otel.common.json_text import to_json
 from klog2otel.common.times import MINUTE
 from klog2otel.delivery.receiver import Receiver
 from klog2otel.model import Trace
@@ -40,7 +39,7 @@ def destination_digest(receiver: Receiver | None, folder: str | None, settings: 
         "redaction": settings.redaction_key and settings.redaction_key.hex(),
         "shifted": settings.shift_to_now,
     }
-    return blake2b(orjson.dumps(facts, option=orjson.OPT_SORT_KEYS), digest_size=16).digest()
+    return blake2b(to_json(facts, order="sorted"), digest_size=16).digest()
 
 
 def _place(url: str) -> str:

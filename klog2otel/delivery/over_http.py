@@ -7,12 +7,12 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
-import orjson
 import requests
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.delivery import advice
 from klog2otel.delivery.answers import Accepted, Answer, Refused
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
@@ -137,7 +137,7 @@ def _acceptance(body: bytes, content_type: str) -> Accepted | None:
         if body.strip() in (b"", b"OK", b"ok"):
             return Accepted()
         if "json" in content_type or body.startswith(b"{"):
-            reply = orjson.loads(body)
+            reply = from_json(body)
             partial_json = reply.get("partialSuccess") or reply.get("partial_success") or {}
             count = partial_json.get("rejectedSpans") or partial_json.get("rejected_spans") or 0
             return Accepted(
@@ -148,7 +148,7 @@ def _acceptance(body: bytes, content_type: str) -> Accepted | None:
             return None
         partial = ExportTraceServiceResponse.FromString(body).partial_success
         return Accepted(partial.rejected_spans, partial.error_message)
-    except (DecodeError, ValueError, TypeError, AttributeError):
+    except (DecodeError, ValueError, TypeError, AttributeError, *NOT_JSON):
         return None
 
 

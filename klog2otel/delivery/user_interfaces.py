@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
-import orjson
-
+from klog2otel.common.json_text import to_json
 from klog2otel.common.safe_to_show import safe_url
 from klog2otel.common.times import MINUTE, MS
 from klog2otel.delivery.receiver import is_local
@@ -42,7 +41,7 @@ class Grafana:
         return self._explore_url({"query": trace_id}, start_ns, end_ns)
 
     def search_url(self, service: str, start_ns: int, end_ns: int) -> str:
-        traceql = f"{{resource.service.name={orjson.dumps(service).decode()}}}"
+        traceql = f"{{resource.service.name={to_json(service).decode()}}}"
         return self._explore_url({"query": traceql, "limit": SEARCH_LIMIT}, start_ns, end_ns)
 
     def _explore_url(self, query: dict[str, str | int], start_ns: int, end_ns: int) -> str:
@@ -55,7 +54,7 @@ class Grafana:
                 "to": str((end_ns + _MARGIN_NS) // MS),
             },
         }
-        panes = quote(orjson.dumps({"a": pane}), safe=":,")
+        panes = quote(to_json({"a": pane}), safe=":,")
         return f"{self.url}/explore?schemaVersion=1&panes={panes}"
 
 

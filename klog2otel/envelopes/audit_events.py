@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import orjson
-
 from klog2otel.common import times
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.envelopes import gke_audit
 from klog2otel.envelopes.clouds import cluster_named_in
 from klog2otel.envelopes.context import FileContext
@@ -75,8 +74,8 @@ def salvage(line: Line, context: FileContext) -> None:
     """A server that was killed in the middle of an event writes its next on the same line."""
     start = line.text.rfind(_BEGINNING)
     if start > 0:
-        with suppress(orjson.JSONDecodeError):
-            if is_event(record := orjson.loads(line.text[start:])):
+        with suppress(*NOT_JSON):
+            if is_event(record := from_json(line.text[start:])):
                 context.warn(line.number, "an audit event is damaged: it is cut")
                 return hand_on(record, line, context)
     return hand_on_damaged(line, context)
@@ -122,8 +121,8 @@ def _field_of(column: str) -> str:
 
 def _decoded(value: Any) -> Any:
     """Tables hold an object as JSON text."""
-    with suppress(orjson.JSONDecodeError):
-        return orjson.loads(value) if isinstance(value, str) else value
+    with suppress(*NOT_JSON):
+        return from_json(value) if isinstance(value, str) else value
     return value
 
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-import orjson
 import stringzilla
 
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
@@ -48,12 +48,12 @@ class BulkLines:
 
     def _unpack_docker(self) -> None:
         try:
-            records = list(map(orjson.loads, self._raw))
+            records = list(map(from_json, self._raw))
             if all(record.keys() == _DOCKER_KEYS for record in records):
                 logs = [record["log"].partition("\n") for record in records]
                 texts = [text if end and not more else "" for text, end, more in logs]
                 self.texts, self.stamps = texts, [str(record["time"]) for record in records]
-        except (orjson.JSONDecodeError, AttributeError):
+        except (*NOT_JSON, AttributeError):
             pass  # each line is peeled alone
 
 

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
-
 from klog2otel.common.escapes import unescaped
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.envelopes import audit_events, structured
 from klog2otel.envelopes.audit_marks import BODY_KEY, shows_event
@@ -49,8 +48,8 @@ def is_document(sample: str) -> bool:
         return False
     first_line, newline, _ = sample[opening.start(1) :].partition("\n")
     try:
-        value = orjson.loads(first_line)
-    except orjson.JSONDecodeError:
+        value = from_json(first_line)
+    except NOT_JSON:
         if first_line.startswith("{") and _begins_event(first_line):
             return False  # a long or damaged first line of JSON Lines
         spans_lines = len(first_line) < 16 or not newline

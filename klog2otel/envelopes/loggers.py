@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-import orjson
-
 from klog2otel.common.escapes import QUOTED_TEXT, unescaped
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import CALLER, looks_like_log_text
 from klog2otel.common.text import well_formed
 from klog2otel.envelopes.clouds import full_component_name
@@ -94,8 +93,8 @@ def _peel_fields(line: Line) -> None:
     text = line.text.rstrip()
     starts = _BEFORE_FIELDS.finditer(text) if text.endswith("}") else ()
     for _, start in zip(range(_MAX_FIELD_STARTS), starts, strict=False):
-        with suppress(orjson.JSONDecodeError):
-            fields = orjson.loads(text[start.end() :])
+        with suppress(*NOT_JSON):
+            fields = from_json(text[start.end() :])
             line.text = text[: start.start()].rstrip()
             add_fields(fields, line)
             return

@@ -5,9 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import orjson
-
 from klog2otel.common import times
+from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.common.text import well_formed
 from klog2otel.envelopes import audit_events, clouds, journal, loggers
@@ -40,8 +39,8 @@ def peel(line: Line, context: FileContext) -> bool:
     if not line.text.startswith("{"):
         return False
     try:
-        record = orjson.loads(line.text.rstrip().removesuffix(","))
-    except orjson.JSONDecodeError:
+        record = from_json(line.text.rstrip().removesuffix(","))
+    except NOT_JSON:
         return False
     return unpack(record, line, context, bool(looks_like_log_text(line.text)))
 

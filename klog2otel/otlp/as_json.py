@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from orjson import dumps
-
+from klog2otel.common.json_text import to_json
 from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 
@@ -14,8 +13,8 @@ _OBEYED_BY_TERMINALS = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def _quoted(text: str) -> bytes:
     if text.isascii():
-        return dumps(text)
-    quoted = dumps(text).decode()
+        return to_json(text)
+    quoted = to_json(text).decode()
     return _OBEYED_BY_TERMINALS.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted).encode()
 
 
@@ -24,10 +23,10 @@ def _encoder_for(key: str) -> ValueEncoder:
 
     def encode(value: Value) -> bytes:
         if isinstance(value, str):
-            quoted = dumps(value) if value.isascii() else _quoted(value)  # saves a call
+            quoted = to_json(value) if value.isascii() else _quoted(value)  # saves a call
             return b'%b"stringValue":%b}}' % (opening, quoted)
         if type(value) is bool:
-            return b'%b"boolValue":%b}}' % (opening, dumps(value))
+            return b'%b"boolValue":%b}}' % (opening, to_json(value))
         return b'%b"intValue":"%d"}}' % (opening, value)
 
     return encode
@@ -87,7 +86,7 @@ def _rare_parts(span: Span) -> bytes:
             {"traceId": link.trace_id, "spanId": link.span_id, "flags": SPAN_FLAGS}
             for link in span.links
         ]
-        parts += b',"links":' + dumps(links)
+        parts += b',"links":' + to_json(links)
     if span.error:
         parts += b',"status":{"code":2,"message":%b}' % _quoted(span.error)
     return parts

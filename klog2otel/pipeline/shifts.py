@@ -8,9 +8,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import orjson
-
 from klog2otel.common.files import state_folder, written_whole
+from klog2otel.common.json_text import NOT_JSON, from_json, to_json
 from klog2otel.common.times import SECOND
 from klog2otel.errors import OutputError
 from klog2otel.report import Notice, Report
@@ -33,7 +32,7 @@ def shift_for_export(end_ns: int, report: Report) -> int:
     with suppress(OSError, OutputError):  # a page that misses this offset says so
         state_folder().mkdir(parents=True, exist_ok=True)
         with written_whole(state_folder() / _FILE_NAME) as file:
-            file.write(orjson.dumps([*others, (end_ns, shift_ns)][-_MAX_REMEMBERED:]))
+            file.write(to_json([*others, (end_ns, shift_ns)][-_MAX_REMEMBERED:]))
     return shift_ns
 
 
@@ -50,7 +49,7 @@ def shift_of_last_export(end_ns: int, report: Report) -> int:
 
 def _remembered() -> dict[int, int]:
     try:
-        pairs = orjson.loads((state_folder() / _FILE_NAME).read_bytes())
+        pairs = from_json((state_folder() / _FILE_NAME).read_bytes())
         return {int(end_ns): int(shift_ns) for end_ns, shift_ns in pairs}
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, *NOT_JSON):
         return {}

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
-import orjson
 from msgspec import structs
 
+from klog2otel.common.json_text import to_json
 from klog2otel.common.limits import MAX_FIELD_BYTES, MAX_FIELDS
 from klog2otel.common.text import shortened
 from klog2otel.readers.blocks import names, roles
@@ -103,7 +103,7 @@ def _within_limits(fields: dict[str, str]) -> dict[str, str]:
     if len(fields) > MAX_FIELDS:
         fields = dict(list(fields.items())[:MAX_FIELDS])
     length = MAX_FIELD_BYTES - 1024
-    while len(orjson.dumps(fields)) > MAX_FIELD_BYTES:
+    while len(to_json(fields)) > MAX_FIELD_BYTES:
         fields = {key: shortened(value, length) for key, value in fields.items()}
         length = length * 3 // 4
     return fields

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import otlp
-from support.control_plane import arrival, etcd_trace, event, written
+from support.control_plane import arrival, etcd_line, etcd_trace, event, written
 from support.importing import archived_all, converted, kinds, received_once
 from support.logs import EXAMPLE, UPDATE, archived, block, get, line, many, read
 from test_boot import etcd
@@ -12,6 +12,7 @@ from test_startup import boot
 
 LATER = 20 * 60_000
 TILL = "/api/v1/namespaces/shop/pods/till"
+DEATH = line(900, "Error creating leases: context deadline exceeded", "F")
 READ = get(1, 0, 900, more="audit-id:a,")
 
 
@@ -84,6 +85,16 @@ GROWING = {
         {"api.log": boot(offset=200), "etcd.log": etcd()},
         {"api.log": boot(offset=20_000), "etcd.log": etcd(20_000).replace("cp-1", "cp-2")},
         {"startup", "phase", "wait"},
+    ),
+    "a start that dies in a half-written line": (
+        {"api.log": boot(200) + DEATH[:-20]},
+        {"api.log": DEATH[-20:]},
+        set(),
+    ),
+    "a stall whose evidence etcd has yet to log": (
+        {"api.log": get(1, 0, 8000) + get(2, 100, 8001, TILL), "etcd.log": etcd_line(0, "hello")},
+        {"etcd.log": etcd_line(7990, "slow fdatasync", "wal/wal.go:1", "warn", took="7.9s")},
+        {"trace", "step"},
     ),
     "a stall of clients that gave up": (
         {"api.log": get(1, 1000, 4000, answered=False) + get(2, 1100, 4100, TILL, answered=False)},

@@ -28,9 +28,9 @@ class Growth:
 
     def __init__(self, has_several_logs: bool) -> None:
         self.withheld = 0
-        self._may_be_audited = has_several_logs
+        self._has_several_logs = self._may_be_audited = has_several_logs
         self._growing: set[str] = set()
-        self._cut: set[str] = set()
+        self._cut: set[str] = set()  # the growing logs that end within a block or a line
         self._ends: dict[tuple[str, bool], int] = {}  # by log, and by whether of audit events
 
     def watching(self, conclusions: Iterable[Conclusion]) -> Iterator[Conclusion]:
@@ -40,9 +40,9 @@ class Growth:
                 self._ends[key] = max(self._ends.get(key, 0), record.end_ns)
             elif isinstance(record, LogRead) and record.growing:
                 self._growing.add(record.log)
-                if record.withholds_block:
+                self.withheld += record.withholds_block
+                if record.withholds_block or record.ends_mid_line:
                     self._cut.add(record.log)
-                    self.withheld += 1
             yield record
 
     def final(self, records: Iterable[Traced]) -> Iterator[Traced]:
@@ -103,16 +103,18 @@ class Growth:
         return self._may_overlap_later_request(operation.end_ns)
 
     def _stall_may_change(self, stall: Stall) -> bool:
-        """A new file with old lines is mostly a finished copy. Its last stall counts as over if
-        storage answered again."""
+        """A single new file with old, whole lines is mostly a finished copy. Its last stall counts
+        as over if storage answered again."""
         is_live = time.time_ns() - self._known_until < _LIVE_WITHIN
-        if _shows_recovery(stall) and not is_live and stall.writer.log not in self._cut:
+        if _shows_recovery(stall) and not (is_live or self._cut or self._has_several_logs):
             return any(map(self._awaits_event, stall.requests))
         return self._may_overlap_later_request(max(request.end_ns for request in stall.requests))
 
     def _start_may_change(self, start: Start) -> bool:
-        if start.writer.log not in self._growing:
+        if (log := start.writer.log) not in self._growing:
             return False
+        if log in self._cut and start.end_ns >= self._ends.get((log, False), 0):
+            return True  # the line that ends it may be the cut one
         if start.outcome == "ready not logged":
             return start.end_ns + _READY_LINE_DELAY > self._known_until
         return start.outcome == "unfinished"

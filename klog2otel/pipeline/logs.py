@@ -44,6 +44,7 @@ class Logs:
         self._ready: list[Record] = []
         self._orphans = Orphans(self._ready.append)
         self._said: set[str] = set()
+        self._ends_mid_line = False
         self._reader: LogReader | None = None
         self._corrections: dict[str, Correction] = {}
         self.headerless_numbers: list[str] = []  # at the end: blocks that were seen only in part
@@ -137,7 +138,9 @@ class Logs:
         def chunks() -> Iterator[bytes | Tick]:
             try:
                 for chunk in opening.chunks():
-                    self._progress.bytes_read += 0 if chunk is TICK else len(chunk)
+                    if chunk is not TICK:
+                        self._progress.bytes_read += len(chunk)
+                        self._ends_mid_line = not chunk.endswith(b"\n")
                     yield chunk
             except InputError as error:  # what came before it is still read
                 faults.append(error)
@@ -167,7 +170,7 @@ class Logs:
 
     def _close(self) -> None:
         if reader := self._reader:
-            reader.finish(self._growing.__contains__)
+            reader.finish(self._growing.__contains__, self._ends_mid_line)
             self._say_assumptions(reader.clock)
             if self.corrections.get(reader.log[0]):
                 self._say("earlier lines got an assumed year or zone; set --year or --timezone")

@@ -88,7 +88,7 @@ class LogReader:
                 yield from self._read_unread(content)
         self._entries.close_entry()  # the last line may be all that shows this to be a log
 
-    def finish(self, growing: Callable[[str], bool]) -> None:
+    def finish(self, growing: Callable[[str], bool], ends_mid_line: bool) -> None:
         """In a file that is still growing, a cut last block is withheld."""
         assembler, clock = self._scanner.assembler, self.clock
         items = assembler.release(everything=True)
@@ -103,9 +103,8 @@ class LogReader:
         self._entries.finish()
         self._audit.finish()
         zone = clock.zone if clock.was_read else None
-        self._emit(
-            LogRead(self.log[0], zone, clock.zone_assumed, clock.assumed_year, may_go_on, is_cut)
-        )
+        assumed = clock.zone_assumed, clock.assumed_year
+        self._emit(LogRead(self.log[0], zone, *assumed, may_go_on, is_cut, ends_mid_line))
 
     def _end_file(self) -> None:
         self._entries.end_file()

@@ -109,3 +109,4 @@ class LogRead(Struct, frozen=True):
     assumed_year: int | None
     growing: bool = False  # it is still being written, so its last records may yet change
     withholds_block: bool = False  # it grows, and ends in the middle of a block
+    ends_mid_line: bool = False  # its last line has no line end

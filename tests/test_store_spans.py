@@ -187,3 +187,32 @@ def test_a_statement_of_kine_is_kept_without_its_arguments(tmp_path, message):
     )
     assert statement.attributes["db.query.text"] == "INSERT INTO kine(name) values(?)"
     assert "hunter2" not in repr(traces)
+
+
+@pytest.mark.parametrize(
+    ("uri", "key", "fits"),
+    [
+        ("/apis/metrics.k8s.io/v1beta1/namespaces/shop/pods/cart", CART_KEY, False),
+        ("/apis/longhorn.io/v1/nodes/a", "/registry/minions/a", False),
+        ("/apis/longhorn.io/v1/nodes/a", "/registry/longhorn.io/nodes/a", True),
+        ("/apis/a.example.com/v1/gateways/a", "/registry/b.example.com/gateways/a", False),
+        ("/api/v1/namespaces/shop/pods/cart", "/registry/a.example.com/pods/shop/cart", False),
+        ("/apis/networking.k8s.io/v1/namespaces/a/ingresses/b", "/registry/ingress/a/b", True),
+        ("/apis/route.openshift.io/v1/namespaces/a/routes/b", "/openshift.io/routes/a/b", True),
+    ],
+)
+def test_a_resource_of_the_same_name_in_another_group_is_no_parent(tmp_path, uri, key, fits):
+    files = {"audit": event("a", 0, 900, uri), "etcd": etcd_trace(7, 1, 899, key=key)}
+    assert parents(written(tmp_path, files)) == ["a" if fits else None]
+
+
+def test_a_step_with_no_time_left_stays_within_its_operation(tmp_path):
+    log = etcd_trace(7, 1, 899, steps=[("agreement", 898), ("range keys", 1)])
+    (trace,) = traces_of(written(tmp_path, {"a": event("a", 0, 900), "b": log}), "api_request")
+    assert [span.end_ns for span in trace.spans[1:]] == [ns(899)] * 3
+
+
+def test_old_text_tells_that_an_operation_failed():
+    told = f'read-only range request "key:\\"{CART_KEY}\\" " with result "error:context canceled"'
+    (trace,) = operations(f"{at(900)} W | etcdserver: {told} took too long (900ms) to execute\n")
+    assert trace.root.error == "context canceled"

@@ -91,13 +91,30 @@ class Request(Struct, frozen=True, gc=False):
 
     @property
     def is_stream(self) -> bool:
-        """Logs, exec sessions and the like are long by design."""
-        return self.subresource in STREAM_SUBRESOURCES or self.verb in ("Watch", "Connect", "Proxy")
+        """Logs, exec sessions, profiles and the like are long by design."""
+        return (
+            self.subresource in STREAM_SUBRESOURCES
+            or self.verb in ("Watch", "Connect", "Proxy")
+            or self.path.startswith("/debug/pprof/")
+        )
+
+    @property
+    def group(self) -> str:
+        """Its API group; empty for the core group."""
+        return self.path.split("/", 3)[2] if self.path.startswith("/apis/") else ""
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether its group may be stored with no group in the key, as Kubernetes' own are."""
+        group = self.group
+        is_own = "." not in group or group.endswith((".k8s.io", ".openshift.io"))
+        return is_own and not group.endswith("metrics.k8s.io")
 
     @property
     def stored_as(self) -> tuple[str, ...]:
         """The parts of a storage key that stand for its resource."""
-        return _STORED_AS.get(self.resource) or (self.resource,)
+        renamed = _STORED_AS.get(self.resource)
+        return renamed if renamed and self.is_built_in else (self.resource,)
 
     @property
     def election_lock(self) -> str | None:
@@ -232,13 +249,15 @@ class Operation(Step, kw_only=True):
         return self.evidence in ("etcd", "sql")
 
     @property
+    def is_stream(self) -> bool:
+        return self.subject.request is not None and self.subject.request.is_stream
+
+    @property
     def gets_trace(self) -> bool:
         """Audit events that were quick or are streams serve only as evidence."""
         if self.evidence not in ("audit", "httplog"):
             return True
-        request = self.subject.request
-        is_slow = self.duration_ns >= SLOW_NS or self.damage is not None
-        return is_slow and not (request and request.is_stream)
+        return (self.duration_ns >= SLOW_NS or self.damage is not None) and not self.is_stream
 
     @property
     def client(self) -> str | None:

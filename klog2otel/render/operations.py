@@ -178,5 +178,5 @@ def _beneath(inner: Operation, parent: Span, trace_id: str, resources: Resources
         span.start_ns -= inner.skew_ns
         span.end_ns -= inner.skew_ns
         span.resource = resources.among_others(inner.writer)
-        cut_to_fit(span, parent)
+        cut_to_fit(span, parent if span is spans[0] else spans[0])
     return spans

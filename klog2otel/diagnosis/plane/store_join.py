@@ -172,8 +172,8 @@ def _could_have_made(
 def _is_its_key(request: Request, access: StorageAccess, key: list[str]) -> bool:
     """`/registry/[GROUP/]RESOURCE/[NAMESPACE/]NAME`. Some distributions have another first part."""
     stored = list(request.stored_as)
-    starts = (n for n in (1, 2) if key[n : n + len(stored)] == stored and (n == 1 or "." in key[1]))
-    if (start := next(starts, None)) is None:
+    start = 2 if "." in request.group and key[1:2] == [request.group] else 1
+    if key[start : start + len(stored)] != stored or not (start == 2 or request.is_built_in):
         return False
     rest, scope = key[start + len(stored) :], [request.namespace] * bool(request.namespace)
     if request.name:

@@ -33,6 +33,7 @@ _DETAIL = re.compile(r"(\w{1,40}):(.*?); ")
 _STEP = re.compile(rf"(?:trace\[\d+\] )?'(.{{1,200}}?)' .*\(duration: ({DURATION})\)", re.DOTALL)
 # header:<ID:1 > txn:<compare:<target:MOD key:"/registry/pods/a/b" mod_revision:4 > ...
 _KEY = re.compile(r'\bkey: ?\\?"([^"\\]{1,2000})')
+_OLD_ERROR = re.compile(r'with result "error:(.{1,2000}?)" took too long')
 _APPLIED_FIELD = re.compile(r"header: ?[<{].*?[>}] +([a-z_]{1,30}): ?[<{]")
 
 
@@ -97,7 +98,8 @@ def _slow_apply(match: re.Match[str], entry: Entry, writer: Writer) -> Sighting 
     applied = _APPLIED_FIELD.search(content[:500])
     name = _OPERATION_OF_FIELD.get(applied[1], applied[1]) if applied else "range"
     operation = _from_content(name, content, {}, entry.time_ns - length, length, entry, writer)
-    if error := clipped(entry.value("error")):
+    old_error = _OLD_ERROR.search(content) if is_old_text else None
+    if error := clipped(old_error[1] if old_error else entry.value("error")):
         operation.failure = Failure(failure_kind(error), error)
     return Sighting(Source.APPLY, operation)
 

@@ -100,6 +100,17 @@ def test_a_standby_is_no_failure(tmp_path, leads_after):
     assert processes(trace) == [("kube-scheduler", 0, 30, "standby")] and trace.root.error is None
 
 
+@pytest.mark.parametrize(
+    ("others_end", "expected"),
+    [(9000, (8000, "unfinished")), (60_000, (30, "standby"))],
+)
+def test_a_process_that_cannot_read_its_lease_is_no_standby(tmp_path, others_end, expected):
+    refused = "error retrieving resource lock kube-system/kube-scheduler: connection refused"
+    log = elected("kube-scheduler", 0, None) + line(4000, refused, "E") + line(8000, refused, "E")
+    (trace,) = traces_of(written(tmp_path, {"a": log, "b": line(others_end, "alive")}), "boot")
+    assert processes(trace) == [("kube-scheduler", 0, *expected)] and trace.root.error is None
+
+
 def test_a_start_that_died_has_its_reason(tmp_path):
     died = line(50, '"command failed" err="address already in use"', "E")
     files = {

@@ -9,7 +9,7 @@ from msgspec import structs
 from klog2otel.common.recent import Recent
 from klog2otel.common.scratch import SortedSpool
 from klog2otel.diagnosis.incidents.finder import IncidentFinder
-from klog2otel.diagnosis.plane.boots import Boots, judged_by_next_log
+from klog2otel.diagnosis.plane.boots import Boots, judged_by_other_logs
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.store_join import StoreJoin
 from klog2otel.options import Kind
@@ -66,7 +66,7 @@ class Joining:
             incidents = IncidentFinder(self._servers, fact_of_answer)
             for record in self._joined(records):
                 if isinstance(record, Start):
-                    record = judged_by_next_log(record, self._servers)
+                    record = judged_by_other_logs(record, self._servers)
                     yield from boots.add(record)
                 elif isinstance(record, Operation):
                     if record.awaits_join and record.gets_trace and not record.is_joined:

@@ -113,6 +113,8 @@ class Start(Struct, kw_only=True):
     phases: list[Phase] = []
     warnings: list[Quote] = []
     unshown_warnings: int = 0
+    # For a standby whose last line is an error: its start, if the logs end there too.
+    if_cut_short: "Start | None" = None
     is_api_server: bool = False  # only then are the fields below filled
     reached_ns: dict[Milestone, int] = {}
     waits: list[CacheWait] = []

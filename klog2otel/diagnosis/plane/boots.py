@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from klog2otel.common.times import MINUTE
+from klog2otel.common.times import MINUTE, SECOND
 from klog2otel.diagnosis.incidents.lives import LONGEST_BACK_OFF_NS
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.process.startup import BEGAN_AGAIN
@@ -10,11 +10,15 @@ from klog2otel.records.provenance import Server
 from klog2otel.records.starts import Boot, Start
 
 _GAP = MINUTE  # between the end of one start and the beginning of the next in one boot
+_RETRY = 15 * SECOND  # a process that cannot read its lease logs an error at least this often
 _MAX_STARTS = 100
 
 
-def judged_by_next_log(start: Start, servers: Servers) -> Start:
-    """A start that its log leaves unfinished had failed, if its server soon began another log."""
+def judged_by_other_logs(start: Start, servers: Servers) -> Start:
+    """A start that its log leaves unfinished had failed, if its server soon began another log.
+    One that ends in an error is a standby only if the logs go on without another."""
+    if (cut := start.if_cut_short) and servers.last_line_ns(start.writer) < cut.end_ns + _RETRY:
+        return cut
     if start.outcome == "unfinished":
         begun = servers.next_log_after(start.writer, start.end_ns)
         if begun and begun - start.end_ns <= LONGEST_BACK_OFF_NS:

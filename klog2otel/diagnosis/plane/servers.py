@@ -91,6 +91,12 @@ class Servers:
             if server.control_plane == own.control_plane
         )
 
+    def last_line_ns(self, writer: Writer) -> int:
+        """When the last log of its control plane ends, audit logs aside."""
+        periods = self._current().periods
+        ends = (last for server, _, last in periods if server.control_plane == writer.control_plane)
+        return max(ends, default=0)
+
     def next_log_after(self, writer: Writer, time_ns: int) -> int | None:
         """When the same server began another log, as a container does at each restart."""
         begun = self._current().beginnings.get(self.of(writer), [])

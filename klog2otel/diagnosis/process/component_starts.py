@@ -28,7 +28,8 @@ _BEGINNINGS = {
 }
 _OPENINGS = (M.PREAMBLE, M.FLAG, M.SETUP, M.VERSION)
 _OPENING_GAP = MINUTE  # a component may wait this long for the API server before it names itself
-# A lease expires 15 s after its holder has gone. Who waits much longer, with no error, stands by.
+# A lease expires 15 s after its holder has gone. A process that waits much longer, and logs no
+# error, is a standby.
 _STANDBY_AFTER = MINUTE
 
 
@@ -79,6 +80,13 @@ class _Starting:
             end = reached[M.SERVING]
         elif self.interruption:
             outcome, error = "failed", f"{self.interruption} before it was ready"
+        concluded = self._start(plan, outcome, end, error)
+        if outcome == "standby" and end < self._last_trouble_ns == self._last_ns:
+            concluded.if_cut_short = self._start(_ELECTED_PHASES, "unfinished", self._last_ns, None)
+        return concluded
+
+    def _start(self, plan: Plan, outcome: Outcome, end: int, error: str | None) -> Start:
+        start = self._first.time_ns
         end = max(end, start)
         return Start(
             writer=self._writer.as_component(self.component),
@@ -87,7 +95,7 @@ class _Starting:
             outcome=outcome,
             error=error,
             death=self._death,
-            phases=phases_of(plan, reached, start, end, outcome in ("failed", "unfinished")),
+            phases=phases_of(plan, self.reached, start, end, outcome in ("failed", "unfinished")),
             warnings=self._warnings.until(end),
             unshown_warnings=self._warnings.unshown,
         )

@@ -163,3 +163,65 @@ def test_reading_in_bulk_agrees_with_reading_one_by_one(monkeypatch):
     assert in_bulk and all(in_bulk)
     monkeypatch.setattr(AuditReader, "read_in_bulk", lambda *_: False)
     assert (skeleton(requests(log)), klog2otel.summarize(io.StringIO(log))) == fast
+
+
+def request_count(log):
+    summary = klog2otel.summarize(io.StringIO(log), report=klog2otel.Report()).as_dict()
+    return sum(row["count"] for row in summary["traffic_by_server"])
+
+
+def test_a_refused_login_has_no_later_stage_and_is_a_request_all_the_same():
+    log = event("a", 0, 9000, code=401, stage="ResponseStarted") + event("b", 0, 5)
+    (trace,) = requests(log)
+    assert (trace.root.duration_ns, request_count(log)) == (9000 * MS, 2)
+
+
+def test_a_profile_and_an_upgraded_connection_are_streams():
+    log = event("a", 0, 30_000, "/debug/pprof/profile?seconds=30")
+    console = "/apis/subresources.kubevirt.io/v1/namespaces/a/virtualmachineinstances/b/console"
+    log += event("b", 0, 9000, console, code=101) + event("c", 0, 5)
+    assert (requests(log), request_count(log)) == ([], 1)
+
+
+@pytest.mark.parametrize("last_ms", [100, 900])
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_an_answer_in_another_file_completes_its_arrival(tmp_path, names, last_ms):
+    parts = arrival("a", 0) + event("q", 99, last_ms, "/readyz"), event("a", 0, 2000)
+    traces = traces_of(
+        sorted(written(tmp_path, dict(zip(names, parts, strict=True)))), "api_request"
+    )
+    (root,) = [trace.root for trace in traces if trace.root.attributes["audit-id"] == "a"]
+    assert (root.duration_ns, "klog.incomplete" in root.attributes) == (2000 * MS, False)
+
+
+def test_a_block_stands_only_for_its_own_use_of_an_audit_id(tmp_path):
+    audit = event("a", 0, 5700, code=200) + event("a", 5800, 7000, code=429)
+    files = {"server": get(1, 5000, 5699, more="audit-id:a,"), "audit": audit}
+    traces = traces_of(written(tmp_path, files), "trace", "api_request")
+    assert [(t.kind, t.root.attributes["http.response.status_code"]) for t in traces] == [
+        ("trace", 200),
+        ("api_request", 429),
+    ]
+
+
+@pytest.mark.parametrize("key", ["stageTimestamp", "requestReceivedTimestamp"])
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z"])
+def test_an_event_with_an_impossible_time_is_named_and_not_counted(key, time):
+    log = event("a", 0, 700) + event("x", 0, 5, **{key: time})
+    assert [notice.line for notice in read(log, only="all")[1].notices] == [2]
+    assert request_count(log) == 1
+
+
+@pytest.mark.parametrize(
+    "stack",
+    [
+        'statusStack=<\n\t\n\tgoroutine 7 [running]:\n\t\t/go/src/httplog.go:345 +0x92\n > addedInfo=<\n\t\n\tlogging error output: "{\\"code\\":500} hijacked=x\\n"\n >\n',
+        'statusStack="\\ngoroutine 7 [running]:\\n\\t/go/src/httplog.go:345 +0x92\\n" addedInfo="\\nlogging error output: \\"x\\"\\n"\n',
+    ],
+)
+def test_an_http_line_with_a_stack(stack):
+    log = f"{http(900, '900ms', code=500).rstrip()} {stack}{http(2000, '600ms')}"
+    assert [(t.root.duration_ns // MS, bool(t.root.error)) for t in requests(log)] == [
+        (900, True),
+        (600, False),
+    ]

@@ -23,7 +23,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_DAY = _EPOCH.toordinal()
 _PART_HOURS = (-9.5, -4.5, -3.5, -2.5, 3.5, 4.5, 5.5, 5.75, 6.5, 8.75, 9.5, 10.5, 12.75, 13.75)
 _REAL_OFFSETS = frozenset(int(hours * 60) * MINUTE for hours in (*range(-12, 15), *_PART_HOURS))
-_LAST_YEAR = 2200  # OTLP times end in 2262
+LAST_YEAR = 2200  # OTLP times end in 2262
 _LONGEST = 3650 * DAY
 
 # Copying damages the micro sign in many ways: Âµs, ┬╡s, ?s.
@@ -66,7 +66,7 @@ def midnight_ns(year: int, month: int, day: int) -> int | None:
         days = date(year, month, day).toordinal() - _EPOCH_DAY
     except ValueError:
         return None
-    return days * DAY if 1970 < year <= _LAST_YEAR else None
+    return days * DAY if 1970 < year <= LAST_YEAR else None
 
 
 @lru_cache(maxsize=4096)

@@ -31,7 +31,8 @@ def request_in(entry: Entry, writer: Callable[[], Writer]) -> Operation | None:
     length, code, uri = length_ns(value("latency")), value("resp"), value("URI")
     status = int(code) if code.isdecimal() and len(code) == 3 else None
     failure = answered.failure_of(status, "", "the HTTP line")
-    if not uri or value("hijacked") or not (length >= NOTABLE_NS or failure):
+    is_upgraded = status is None and value("hijacked")
+    if not uri or is_upgraded or not (length >= NOTABLE_NS or failure):
         return None
     agent, address = value("userAgent") or value("UserAgent"), _PORT.sub(r"\1", value("srcIP"))
     subject = answered.answered_subject(value("verb"), uri, agent, address)

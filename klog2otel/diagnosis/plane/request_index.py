@@ -11,12 +11,18 @@ from klog2otel.records.operations import Failure, Operation
 
 _SCHEMA = """
 CREATE TABLE requests (id TEXT, start INTEGER, end INTEGER, path TEXT, audited INTEGER,
-                       operation BLOB, has_block INTEGER, UNIQUE (id, start, path, audited));
+                       answered INTEGER, operation BLOB, has_block INTEGER,
+                       UNIQUE (id, start, path, audited));
 CREATE INDEX by_path ON requests (path, start);
 """
-# One request is told twice by two copies of a log, and by a panic after its answer.
-_INSERT = "INSERT OR IGNORE INTO requests VALUES (?, ?, ?, ?, ?, ?, ?)"
+# Two copies of a log tell of one request twice, and one file may end between arrival and answer.
+_INSERT = """INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id, start, path, audited) DO UPDATE
+    SET end = excluded.end, answered = excluded.answered, operation = excluded.operation
+    WHERE NOT answered AND (excluded.answered OR excluded.end > end)"""
+# A client may send one audit id with each retry, so the nearest in time is taken.
 _NEAREST = "SELECT operation FROM requests WHERE id = ? AND audited ORDER BY abs(start - ?) LIMIT 1"
+_BY_ID = "SELECT rowid, audited, operation FROM requests WHERE id = :id ORDER BY abs(end - :end)"
 # Blocks print no audit id before 1.23, and `HTTP` lines none before 1.22.
 _BY_PATH = f"""
     SELECT rowid, operation FROM requests
@@ -29,9 +35,10 @@ SELECT operation FROM requests AS own WHERE NOT has_block AND (audited OR NOT EX
     SELECT 1 FROM requests WHERE audited AND path = own.path
     AND start BETWEEN own.start - {SECOND} AND own.start + {SECOND}
     AND (id = own.id OR (own.id = '' AND abs(start - own.start) <= {50 * MS}))))"""
+_MARK_BLOCK = "UPDATE requests SET has_block = 1 WHERE rowid = ?"
 _LONGEST_QUEUE = 10 * MINUTE
 
-RequestRow = tuple[str, int, int, str, bool, bytes]  # the columns of the table, without the last
+RequestRow = tuple[str, int, int, str, bool, bool, bytes]  # the table's columns, without the last
 
 
 class RequestIndex:
@@ -47,7 +54,6 @@ class RequestIndex:
         self._database.insert(_INSERT, rows)
 
     def audited(self, audit_id: str, near_ns: int) -> Operation | None:
-        """A client may send one audit id with each retry, so the nearest in time is taken."""
         for (stored,) in self._database.select(_NEAREST, (audit_id, near_ns)):
             event: Operation = pickle.loads(stored)
             return event
@@ -60,19 +66,20 @@ class RequestIndex:
             self._early_blocks.put(audit_id, True)
         if database.is_empty:
             return
+        known: dict[str, object] = {"id": audit_id, "start": block.start_ns, "end": block.end_ns}
         if audit_id:
-            database.change("UPDATE requests SET has_block = 1 WHERE id = ?", (audit_id,))
-            if event := self.audited(audit_id, block.start_ns):
-                _add_event(block, event)
+            nearest: dict[bool, tuple[int, bytes]] = {}  # one audit event, and one `HTTP` line
+            for row, audited, stored in database.select(_BY_ID, known):
+                nearest.setdefault(audited, (row, stored))
+            for audited, (row, stored) in nearest.items():
+                database.change(_MARK_BLOCK, (row,))
+                if audited:
+                    _add_event(block, pickle.loads(stored))
         elif block.subject.request:
-            known = {
-                "path": block.subject.request.path,
-                "start": block.start_ns,
-                "end": block.end_ns,
-            }
+            known["path"] = block.subject.request.path
             for audited in (True, False):
                 for row, stored in list(database.select(_BY_PATH, known | {"audited": audited})):
-                    database.change("UPDATE requests SET has_block = 1 WHERE rowid = ?", (row,))
+                    database.change(_MARK_BLOCK, (row,))
                     if audited:
                         block.audited_by = pickle.loads(stored).writer
 
@@ -85,7 +92,8 @@ class RequestIndex:
 def row_of(request: Operation) -> RequestRow:
     path = request.subject.request.path if request.subject.request else ""
     times, is_audited = (request.start_ns, request.end_ns), request.evidence == "audit"
-    return request.audit_id or "", *times, path, is_audited, pickle.dumps(request)
+    is_answered = request.answer is not None and request.answer.status is not None
+    return request.audit_id or "", *times, path, is_audited, is_answered, pickle.dumps(request)
 
 
 def diagnosed(request: Operation) -> Operation:

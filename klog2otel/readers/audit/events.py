@@ -14,11 +14,13 @@ from klog2otel.readers import answered
 from klog2otel.readers.answered import clipped, length_ns
 from klog2otel.records.operations import Answer, Latencies, Operation
 from klog2otel.records.provenance import Place, Writer
+from klog2otel.report import Notice
 
 _LATENCY = "apiserver.latency.k8s.io/"
 _MUTATION = "mutation.webhook.admission.k8s.io/"
 _WEBHOOK_NAME = re.compile(r'"webhook": ?"([^"]{1,253})"')
 _MAX_WEBHOOKS = 20
+_SWITCHING_PROTOCOLS = 101  # the request became a stream, whatever its verb
 
 Moment = Annotated[datetime, Meta(tz=True)]
 
@@ -73,7 +75,7 @@ def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Oper
     status = event.status.code if event.status and 100 <= event.status.code < 600 else None
     annotations = details.annotations or {}
     subject = answered.answered_subject(
-        event.verb,
+        "connect" if status == _SWITCHING_PROTOCOLS else event.verb,
         details.uri,
         event.user_agent,
         details.addresses[0] if details.addresses else "",
@@ -93,6 +95,10 @@ def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Oper
         size=answered.SIZE,
         answer=Answer(start, status, user, _latencies(annotations), _mutators(annotations)),
     )
+
+
+def damage_notice(cause: str, place: Place) -> Notice:
+    return Notice("warning", f"an audit event is damaged: {cause}", place.file, place.line)
 
 
 def _latencies(annotations: dict[str, object]) -> Latencies | None:

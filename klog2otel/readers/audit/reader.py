@@ -8,13 +8,12 @@ import stringzilla
 from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.envelopes.bulk import UnreadLines
 from klog2otel.envelopes.gke_audit import IS_PARTIAL_LOG
-from klog2otel.readers.audit.events import Details, Event
+from klog2otel.readers.audit.events import Details, Event, damage_notice
 from klog2otel.readers.audit.server import AuditedServer
 from klog2otel.readers.entries import Entry
 from klog2otel.records.kinds import Record
 from klog2otel.records.origin import Origin
-from klog2otel.records.provenance import API_SERVER, LogName, Writer
-from klog2otel.report import Notice
+from klog2otel.records.provenance import API_SERVER, LogName, Place, Writer
 
 _BEGINNING = b'{"kind":"Event","apiVersion":"audit.'
 _EVENTS = msgspec.json.Decoder(Event)
@@ -57,7 +56,7 @@ class AuditReader:
                 if not server.is_late_arrival(event):
                     server.add([event], lambda _: details, entry.file, entry.line)
                 return
-        self._emit(Notice("warning", f"an audit event is damaged: {cause}", entry.file, entry.line))
+        self._emit(damage_notice(cause, Place(entry.file, entry.line)))
 
     def end_file(self) -> None:
         for server in self._servers.values():

@@ -10,13 +10,15 @@ from klog2otel.common import times
 from klog2otel.common.recent import Recent
 from klog2otel.readers.answered import NOTABLE_NS, clipped
 from klog2otel.readers.audit.arrivals import Arrival, Arrivals
-from klog2otel.readers.audit.events import Event, Rest, operation_of
+from klog2otel.readers.audit.events import Event, Rest, damage_notice, operation_of
 from klog2otel.records.kinds import Record
 from klog2otel.records.operations import STREAM_SUBRESOURCES, Operation, client_of
 from klog2otel.records.provenance import Activity, Place, Writer
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, ClientLoad, Traffic
-from klog2otel.report import Notice
 
+_YEARS = range(1971, times.LAST_YEAR + 1)
+_OUT_OF_RANGE = "its time is out of range"
+_INSTANT = timedelta()
 _NOTABLE = timedelta(microseconds=NOTABLE_NS // 1000)
 _SILENCE = timedelta(seconds=0.5)
 _PERIOD = timedelta(microseconds=TRAFFIC_PERIOD_NS // 1000)
@@ -53,6 +55,11 @@ class AuditedServer:
         period_start, period_end = self._period_start, self._period_end
         for index, event in enumerate(events):
             logged = event.logged or event.received
+            if not period_start <= logged < period_end:
+                if logged.year not in _YEARS:
+                    self._warn(_OUT_OF_RANGE, Place(file, first_line + index))
+                    continue
+                period_start, period_end = self._begin_period(logged)
             if (arrived or waiting) and logged - last > _SILENCE:
                 self._arrivals.note_silence(last, logged)
             last, stage = logged, event.stage
@@ -67,23 +74,25 @@ class AuditedServer:
                 continue
             if (arrived or waiting) and arrived.pop(event.audit_id, None) is None:
                 waiting.pop(event.audit_id, None)
-            if stage == "ResponseStarted":  # only a stream has this stage
-                continue
-            if not period_start <= logged < period_end:
-                period_start, period_end = self._begin_period(logged)
             length, code = logged - event.received, event.status.code if event.status else 0
-            lengths[event.user_agent].append(length)
-            if code >= 500 or code == 429:
-                self._refusals[event.user_agent].append(code)
-            elif length < _NOTABLE and event.logged:
+            # A stream has this stage before its last one. A failed login has no other.
+            if stage == "ResponseStarted" and code != 401:
                 continue
-            self._pass_on(event, rest_of(index), Place(file, first_line + index))
+            if code < 500 and code != 429 and _INSTANT <= length < _NOTABLE and event.logged:
+                lengths[event.user_agent].append(length)
+            else:
+                self._add_notable(event, rest_of(index), Place(file, first_line + index), code)
         for audit_id, index in arrived.items():
             waiting[audit_id] = Arrival(
                 events[index], rest_of(index), Place(file, first_line + index)
             )
         self._last = last
-        self._after(events, Place(file, first_line), Place(file, first_line + len(events) - 1))
+        self._counted += len(events)
+        if self._counted > _MAX_COUNTED:
+            self._pass_on_traffic()
+        last_line = first_line + len(events) - 1
+        self._note_activity(events, Place(file, first_line), Place(file, last_line))
+        self._pass_on_unanswered(self._arrivals.unanswered(last, log_ended=False))
 
     def end_file(self) -> None:
         self._pass_on_traffic()
@@ -96,36 +105,47 @@ class AuditedServer:
         if not may_go_on:
             self._pass_on_unanswered(self._arrivals.unanswered(self._last, log_ended=True))
 
-    def _after(self, events: Sequence[Event], first: Place, last: Place) -> None:
-        self._counted += len(events)
-        if self._counted > _MAX_COUNTED:
-            self._pass_on_traffic()
+    def _add_notable(self, event: Event, rest: Rest, place: Place, code: int) -> None:
+        if (operation := self._operation(event, rest, place)) is None:
+            return
+        self._emit(operation)
+        if not operation.is_stream:
+            length = (event.logged or event.received) - event.received
+            self._lengths[event.user_agent].append(length)
+            if code >= 500 or code == 429:
+                self._refusals[event.user_agent].append(code)
+
+    def _note_activity(self, events: Sequence[Event], first: Place, last: Place) -> None:
+        if self._last is _NEVER:  # every event so far was damaged
+            return
         end = times.from_datetime(self._last)
         if self._activity is None:
-            start = times.from_datetime(events[0].received)
+            sound = (event.received for event in events if event.received.year in _YEARS)
+            start = min(times.from_datetime(next(sound, self._last)), end)
             self._activity = Activity(self._writer, first, last, start, end, is_audit_log=True)
         self._activity.last, self._activity.end_ns = last, max(end, self._activity.end_ns)
-        self._pass_on_unanswered(self._arrivals.unanswered(self._last, log_ended=False))
 
     def _operation(self, event: Event, rest: Rest, place: Place) -> Operation | None:
         try:
-            if not 1970 < event.received.year <= 2200 or (event.logged or _NEVER).year > 2200:
-                raise ValueError("its time is out of range")
+            if event.received.year not in _YEARS:
+                raise ValueError(_OUT_OF_RANGE)
             return operation_of(event, rest, self._writer, place)
-        except (ValueError, msgspec.MsgspecError) as error:
-            message = f"an audit event is damaged: {error}"
-            self._emit(Notice("warning", message, place.file, place.line))
+        except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+            self._warn(str(error), place)
             return None
+
+    def _warn(self, cause: str, place: Place) -> None:
+        self._emit(damage_notice(cause, place))
 
     def _pass_on(self, event: Event, rest: Rest, place: Place) -> None:
         if operation := self._operation(event, rest, place):
             self._emit(operation)
 
     def _pass_on_unanswered(self, arrivals: list[tuple[Arrival, datetime, bool]]) -> None:
-        for arrival, last_alive, never_ended in arrivals:
+        for arrival, last_alive, is_overdue in arrivals:
             if operation := self._operation(*arrival):
-                if never_ended:
-                    operation.end_ns = max(times.from_datetime(last_alive), operation.start_ns)
+                if is_overdue:
+                    operation.end_ns = max(times.from_datetime(last_alive), operation.end_ns)
                     operation.damage, operation.inferred = "the audit log has no answer to it", True
                 self._emit(operation)
 

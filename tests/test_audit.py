@@ -64,6 +64,7 @@ def test_streams_are_left_out():
     log = event("a", 0, 9000, "/api/v1/pods?watch=true", "watch")
     log += event("b", 0, 9000, f"{CART}/exec", "create", objectRef={"subresource": "exec"})
     log += event("c", 0, 9000, f"{CART}/log") + http(9000, "9s", verb="WATCH")
+    log += http(9000, "9s").replace(CART, "/api/v1/pods?watch=True")  # as Python's client asks
     assert requests(log) == []
 
 
@@ -118,6 +119,11 @@ def test_a_request_that_never_ended_lasts_until_its_server_fell_silent():
     root = trace.root
     assert (root.attributes["audit-id"], root.duration_ns, root.error) == ("lost", 910 * MS, None)
     assert root.attributes["klog.incomplete"] and root.attributes["klog.inferred"]
+
+
+def test_a_request_that_arrived_just_before_the_silence_has_a_length():
+    (trace,) = requests(arrival("lost", 0) + event("b", 20_000, 20_001))
+    assert trace.root.duration_ns == 1000
 
 
 @pytest.mark.parametrize("cut", [None, -30])

@@ -140,6 +140,34 @@ def test_all_components_in_one_process(tmp_path):
     ]
 
 
+CLOUD_MANAGER = elected("kube-controller-manager", 4110).replace("/kube-", "/cloud-")
+
+
+def test_a_cloud_controller_manager_is_no_restart_of_the_one_in_its_process(tmp_path):
+    managers = elected("kube-controller-manager", 4100, 50) + CLOUD_MANAGER
+    log = boot(offset=1000) + "".join(sorted(managers.splitlines(True)))
+    (trace,) = traces_of(written(tmp_path, {"k3s": log}), "boot")
+    assert processes(trace)[1:] == [("kube-controller-manager", 4100, 50, "ready")]
+
+
+def test_a_cloud_controller_manager_keeps_its_own_name(tmp_path):
+    (trace,) = traces_of(written(tmp_path, {"log": CLOUD_MANAGER}), "boot")
+    assert processes(trace) == [("cloud-controller-manager", 4110, 2000, "ready")]
+
+
+@pytest.mark.parametrize(
+    "stop",
+    [
+        line(5000, '"command failed" err="finished without leader elect"', "E"),
+        line(5000, "finished without leader elect", "F"),
+    ],
+)
+def test_a_standby_that_is_told_to_stop_has_not_failed(tmp_path, stop):
+    log = elected("kube-scheduler", 0, None) + stop
+    (trace,) = traces_of(written(tmp_path, {"log": log}), "boot")
+    assert processes(trace) == [("kube-scheduler", 0, 30, "standby")]
+
+
 def test_a_service_name_renames_only_the_api_server(tmp_path):
     (trace,) = traces_of(
         written(tmp_path, {"a": etcd(), "b": boot(offset=1000)}), "boot", service_name="prod"

@@ -29,7 +29,7 @@ def test_each_request_and_each_operation_is_sent_once_while_the_logs_grow(receiv
         append(server, http(9700, "700ms", 'audit-ID="d" '))
         append(etcd, etcd_trace(7, 5002, 5699, "transaction") + request_stats(5001, 5700))
         eventually(lambda: len(roots(receiver)) == 5)
-        append(audit, arrival("still running", 10_000) + event("e", 10_100, 10_900))
+        append(audit, arrival("e", 10_100) + event("e", 10_100, 10_900))
         eventually(lambda: len(roots(receiver)) == 6)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0

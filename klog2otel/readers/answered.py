@@ -34,7 +34,7 @@ _VERBS = {  # Kubernetes' verbs and HTTP's methods, each with the two names that
     "connect": ("Connect", "CONNECT"),
     "proxy": ("Proxy", "CONNECT"),
 }
-_WATCH_QUERY = re.compile(r"(?:^|&)watch=(?:true|1)(?:&|$)")
+_WATCH_QUERY = re.compile(r"(?:^|&)watch=(?!(?i:false|0)(?:&|$))")  # any other value means yes
 _FAILED_WEBHOOK = re.compile(r'failed calling webhook "([^"]{1,253})"')
 _TIMEOUT_PARAMETER = re.compile(r"[?&]timeout\w*=")
 

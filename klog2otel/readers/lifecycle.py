@@ -19,6 +19,7 @@ _MAX_UNPROVEN_LINES = 2000
 _BEGINNINGS = {*OPENINGS, M.SETUP, M.MANAGER_BEGAN, M.SCHEDULER_BEGAN}
 _ETCD_BEGINNINGS = (M.ETCD_PREAMBLE, M.ETCD_BEGAN)
 _COMPONENTS = {M.MANAGER_BEGAN: CONTROLLER_MANAGER, M.SCHEDULER_BEGAN: SCHEDULER}
+_SCHEDULER_STOPPED = "finished without leader elect"  # it prints an orderly stop as an error
 _ENDINGS = (M.READY, M.PRIORITY_CLASSES, M.DIED, M.STOPPED)
 
 
@@ -117,6 +118,8 @@ class Lifecycle:
 
 
 def _reached(entry: Entry, writer: Writer) -> Reached | None:
+    if entry.severity in "EF" and _SCHEDULER_STOPPED in entry.text:
+        return Reached(M.STOPPED)
     if entry.severity == "F":
         return Reached(M.DIED)
     if reached := MILESTONE_RULES.first_reading(entry, writer, entry.message[:_SEARCHED_LENGTH]):

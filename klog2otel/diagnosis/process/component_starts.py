@@ -26,6 +26,7 @@ _BEGINNINGS = {
     M.MANAGER_BEGAN: CONTROLLER_MANAGER,
     M.SCHEDULER_BEGAN: SCHEDULER,
 }
+_CLOUD_MANAGER = "cloud-controller-manager"  # it begins with the same line as the other manager
 _OPENINGS = (M.PREAMBLE, M.FLAG, M.SETUP, M.VERSION)
 _OPENING_GAP = MINUTE  # a component may wait this long for the API server before it names itself
 # A lease expires 15 s after its holder has gone. A process that waits much longer, and logs no
@@ -36,6 +37,8 @@ _STANDBY_AFTER = MINUTE
 class _Starting:
     def __init__(self, component: str, first: Quote, proof: Progress) -> None:
         self.component, self._first, self._writer = component, first, proof.writer
+        is_cloud = _CLOUD_MANAGER in (proof.writer.origin.container or "")
+        self._name = _CLOUD_MANAGER if is_cloud else component
         self.reached: dict[M, int] = {}
         self.interruption: str | None = None
         self._last_ns = self._last_trouble_ns = first.time_ns
@@ -53,7 +56,7 @@ class _Starting:
             return True
         self._last_ns = max(self._last_ns, time)
         self._warnings.add(line)
-        if line.quote.severity in "EF":
+        if line.quote.severity in "EF" and milestone is not M.STOPPED:
             self._last_trouble_ns = time
         if milestone is M.DIED:
             self._death = line.quote
@@ -61,6 +64,8 @@ class _Starting:
             self.interruption = "the process was stopped"
         elif milestone and self._is_its_own(line):
             self.reached.setdefault(milestone, time)
+            if milestone is M.CANDIDATE and line.subject.endswith(f"/{_CLOUD_MANAGER}"):
+                self._name = _CLOUD_MANAGER
         return bool(self._death or self.interruption or self._plan()[-1][1] in self.reached)
 
     def concluded(self) -> Start:
@@ -89,7 +94,7 @@ class _Starting:
         start = self._first.time_ns
         end = max(end, start)
         return Start(
-            writer=self._writer.as_component(self.component),
+            writer=self._writer.as_component(self._name),
             first=self._first,
             end_ns=end,
             outcome=outcome,
@@ -110,9 +115,8 @@ class _Starting:
         if line.milestone is M.CONTROLLER_STARTED:
             return self.component == CONTROLLER_MANAGER
         if line.milestone in (M.CANDIDATE, M.LEADING):
-            return line.writer.component == self.component or line.subject.endswith(
-                f"/{self.component}"
-            )
+            is_its_lease = line.subject.endswith(f"/{self.component}")
+            return is_its_lease or line.writer.component in (self.component, self._name)
         return True
 
 
@@ -121,9 +125,19 @@ class ComponentStarts:
         self._starting: dict[str, _Starting] = {}
         self._opening: Progress | None = None  # the first line of a start that has no name yet
         self._etcd_opening: Progress | None = None
+        # k3s starts an API server, the controller manager and then its cloud controller manager.
+        self._managers_hosted: int | None = None  # None unless an API server runs in the process
 
     def take(self, line: Progress) -> list[Start]:
         over = []
+        if line.milestone in API_SERVER_PROOFS:
+            self._managers_hosted = 0
+        elif line.milestone in (M.DIED, M.STOPPED):
+            self._managers_hosted = None
+        elif line.milestone is M.MANAGER_BEGAN and self._managers_hosted is not None:
+            self._managers_hosted += 1
+            if self._managers_hosted > 1:
+                return []
         if component := self._component_beginning(line):
             opening = self._etcd_opening if component == ETCD else self._opening
             first = opening if opening and _is_recent(opening, line) else line
@@ -146,6 +160,7 @@ class ComponentStarts:
             starting.interruption = interruption
             starts.append(starting.concluded())
         self._starting, self._opening, self._etcd_opening = {}, None, None
+        self._managers_hosted = None
         return starts
 
     def _component_beginning(self, line: Progress) -> str | None:

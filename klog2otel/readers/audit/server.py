@@ -145,7 +145,8 @@ class AuditedServer:
         for arrival, last_alive, is_overdue in arrivals:
             if operation := self._operation(*arrival):
                 if is_overdue:
-                    operation.end_ns = max(times.from_datetime(last_alive), operation.end_ns)
+                    least_end = operation.start_ns + 1000  # Jaeger warns of a span with no length
+                    operation.end_ns = max(times.from_datetime(last_alive), least_end)
                     operation.damage, operation.inferred = "the audit log has no answer to it", True
                 self._emit(operation)
 

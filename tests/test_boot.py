@@ -140,6 +140,24 @@ def test_all_components_in_one_process(tmp_path):
     ]
 
 
+KUBELET_ERRORS = "".join(
+    line(ms, "no network", "E", "cni.go:1") for ms in range(5000, 600_000, 30_000)
+)
+
+
+@pytest.mark.parametrize("component", ["kube-scheduler", "kube-controller-manager"])
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [(3, (20, "ready not logged")), (4, (30, "standby"))],
+    ids=["no election", "standby"],
+)
+def test_the_other_errors_of_k3s_do_not_prolong_a_start(tmp_path, component, lines, expected):
+    start = "".join(elected(component, 4100).splitlines(True)[:lines])
+    log = boot(offset=1000) + start + KUBELET_ERRORS + line(600_000, "out of memory", "F")
+    (trace,) = traces_of(written(tmp_path, {"k3s": log}), "boot")
+    assert processes(trace)[1:] == [(component, 4100, *expected)]
+
+
 CLOUD_MANAGER = elected("kube-controller-manager", 4110).replace("/kube-", "/cloud-")
 
 

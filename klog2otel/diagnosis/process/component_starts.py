@@ -4,7 +4,7 @@ from klog2otel.common.times import MINUTE
 from klog2otel.diagnosis.process.phases import Plan, phases_of
 from klog2otel.diagnosis.process.startup import BEGAN_AGAIN
 from klog2otel.diagnosis.process.warnings import Warnings
-from klog2otel.records.provenance import CONTROLLER_MANAGER, ETCD, SCHEDULER, Quote
+from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, Quote
 from klog2otel.records.starts import API_SERVER_PROOFS, Outcome, Progress, Start
 from klog2otel.records.starts import Milestone as M
 
@@ -30,11 +30,13 @@ _CLOUD_MANAGER = "cloud-controller-manager"  # it begins with the same line as t
 _OPENINGS = (M.PREAMBLE, M.FLAG, M.SETUP, M.VERSION)
 _OPENING_GAP = MINUTE  # a component may wait this long for the API server before it names itself
 # A lease expires 15 s after its holder has gone. A process that waits much longer, and logs no
-# error, is a standby.
-_STANDBY_AFTER = MINUTE
+# error, is a standby. If it has not asked for the lease by then, it holds no election.
+_SETTLED_AFTER = MINUTE
 
 
 class _Starting:
+    """One start of one component, while its lines are still coming."""
+
     def __init__(self, component: str, first: Quote, proof: Progress) -> None:
         self.component, self._first, self._writer = component, first, proof.writer
         is_cloud = _CLOUD_MANAGER in (proof.writer.origin.container or "")
@@ -42,21 +44,20 @@ class _Starting:
         self.reached: dict[M, int] = {}
         self.interruption: str | None = None
         self._last_ns = self._last_trouble_ns = first.time_ns
+        self._has_settled = False
         self._death: Quote | None = None
         self._warnings = Warnings()
-
-    def stands_by(self, now_ns: int) -> bool:
-        asked = self.reached.get(M.CANDIDATE)
-        return asked is not None and now_ns - max(asked, self._last_trouble_ns) > _STANDBY_AFTER
 
     def take(self, line: Progress) -> bool:
         """Whether the start is over."""
         time, milestone = line.quote.time_ns, line.milestone
-        if self.stands_by(time):
+        waits_since = self.reached.get(M.CANDIDATE) or self.reached.get(M.SERVING)
+        if waits_since and time - max(waits_since, self._last_trouble_ns) > _SETTLED_AFTER:
+            self._has_settled = True
             return True
         self._last_ns = max(self._last_ns, time)
         self._warnings.add(line)
-        if line.quote.severity in "EF" and milestone is not M.STOPPED:
+        if self._is_its_trouble(line):
             self._last_trouble_ns = time
         if milestone is M.DIED:
             self._death = line.quote
@@ -69,7 +70,7 @@ class _Starting:
         return bool(self._death or self.interruption or self._plan()[-1][1] in self.reached)
 
     def concluded(self) -> Start:
-        plan, reached, start = self._plan(), self.reached, self._first.time_ns
+        plan, reached = self._plan(), self.reached
         outcome: Outcome = "unfinished"
         end, error = self._last_ns, None
         if plan[-1][1] in reached:
@@ -78,11 +79,8 @@ class _Starting:
             outcome, error = "failed", self._death.text
         elif M.CANDIDATE in reached:
             outcome, end, plan = "standby", reached[M.CANDIDATE], _STANDBY_PHASES
-        elif (
-            self.component == SCHEDULER and M.SERVING in reached and self._last_trouble_ns == start
-        ):
-            outcome, plan = "ready not logged", _ELECTED_PHASES[:1]  # it holds no election
-            end = reached[M.SERVING]
+        elif self._holds_no_election():
+            outcome, end, plan = "ready not logged", reached[M.SERVING], _ELECTED_PHASES[:1]
         elif self.interruption:
             outcome, error = "failed", f"{self.interruption} before it was ready"
         concluded = self._start(plan, outcome, end, error)
@@ -111,6 +109,18 @@ class _Starting:
         unelected = M.CONTROLLER_STARTED in self.reached and M.CANDIDATE not in self.reached
         return _UNELECTED_PHASES if unelected else _ELECTED_PHASES
 
+    def _holds_no_election(self) -> bool:
+        """Such a scheduler logs nothing after it has begun to serve."""
+        is_untroubled = self._last_trouble_ns == self._first.time_ns
+        is_up = self._has_settled or (self.component == SCHEDULER and is_untroubled)
+        return is_up and M.SERVING in self.reached
+
+    def _is_its_trouble(self, line: Progress) -> bool:
+        """In a process that it shares, most errors are another component's."""
+        if line.quote.severity not in "EF" or line.milestone is M.STOPPED:
+            return False
+        return self._writer.component != API_SERVER or "leaderelection.go" in line.caller
+
     def _is_its_own(self, line: Progress) -> bool:
         if line.milestone is M.CONTROLLER_STARTED:
             return self.component == CONTROLLER_MANAGER
@@ -121,6 +131,8 @@ class _Starting:
 
 
 class ComponentStarts:
+    """Takes the lines of one process, and gives each start once it is over."""
+
     def __init__(self) -> None:
         self._starting: dict[str, _Starting] = {}
         self._opening: Progress | None = None  # the first line of a start that has no name yet

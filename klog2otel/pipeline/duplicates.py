@@ -17,7 +17,7 @@ class Duplicates:
         self._wholes: Recent[Hashable, tuple[int, str]] = Recent()  # a block's length and log
         self._passed: Recent[Hashable, bool] = Recent()
         self._notes: set[Notice] = set()
-        # Cut ones wait, since a whole copy may follow.
+        # Cut blocks and unfinished starts wait here, since a whole copy may follow.
         self._cut: dict[Hashable, Operation | Start] = {}
         self._cut_bytes = 0
         self._max_cut = 0 if live else DUPLICATE_WINDOW // 5
@@ -50,7 +50,7 @@ class Duplicates:
         return None if seen[1] == log or block.damage else True
 
     def first_copies(self, records: list[Diagnosed]) -> list[Diagnosed]:
-        """After diagnosis."""
+        """After diagnosis: those that have not been passed on before. Cut ones come later."""
         passed: list[Diagnosed] = []
         for record in records:
             if isinstance(record, Operation) and record.damage is None:

@@ -21,6 +21,8 @@ from klog2otel.records.provenance import ControlPlane
 from klog2otel.records.starts import Start
 from klog2otel.records.traffic import Traffic
 
+_ALIKE_BY_CHANCE = 5  # two servers may finish so few requests with the very same lengths
+
 
 class Joining:
     def __init__(self, kinds: frozenset[Kind], servers: Servers) -> None:
@@ -53,7 +55,7 @@ class Joining:
             self._timeline.add(structs.replace(record, requests=[]))
             return record if record.is_api_server else None
         if isinstance(record, Traffic) or (self._finds_incidents and isinstance(record, Fact)):
-            # These leave in order of time, and once.
+            # These wait for the end, where they are sorted and their copies are dropped.
             self._timeline.add(record)
             return None
         if self._finds_incidents and isinstance(record, Timed):
@@ -97,7 +99,7 @@ class Joining:
         identity: Hashable
         if isinstance(record, Fact):
             identity = record.time_ns, record.kind, hash(record.quote.text)
-        elif isinstance(record, Traffic) and sum(len(n.lengths_ms) for n in record.loads) > 5:
+        elif isinstance(record, Traffic) and _request_count(record) > _ALIKE_BY_CHANCE:
             identity = record.start_ns, hash(tuple(tuple(n.lengths_ms) for n in record.loads))
         elif isinstance(record, Operation) and record.is_store_operation:
             identity = record.start_ns, record.end_ns, record.number, record.subject.name
@@ -109,6 +111,10 @@ class Joining:
         log = self._seen.get(identity)
         self._seen.put(identity, log or record.writer.log)
         return log not in (None, record.writer.log)
+
+
+def _request_count(traffic: Traffic) -> int:
+    return sum(len(load.lengths_ms) for load in traffic.loads)
 
 
 def _control_plane(record: Timed) -> ControlPlane:

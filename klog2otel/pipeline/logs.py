@@ -156,9 +156,7 @@ class Logs:
         if faults:
             self.on_fault(source.name, f"cannot be read to its end: {faults[0]}")
         elif reader.saw_log or opening.shows_klog or opening.shows_companion:
-            self._ready.append(
-                FileRead(source.name, True, reader.saw_trace_line, reader.saw_audit_event)
-            )
+            self._ready.append(FileRead(source.name, True, reader.saw_trace_line))
         else:
             self._pass_over(source, _NO_LOG)
 

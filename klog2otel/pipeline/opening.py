@@ -79,7 +79,7 @@ class Opening:
 
 
 def opened(chunks: Iterator[bytes | Tick], first: bytes = b"") -> Opening:
-    """Read ahead, after `first`. A live source's ticks end that early."""
+    """Read the head of a source, which begins with `first`. A live one is not waited for long."""
     parts, size, ticks = [first], len(first), 0
     try:
         for chunk in chunks:

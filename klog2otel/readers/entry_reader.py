@@ -132,7 +132,8 @@ class EntryReader:
             self._store.advance(entry.time_ns)
 
     def _is_on_own_clock(self, entry: Entry, process: KnownProcess) -> bool:
-        """Another logger in the process may know a zone that klog's lines do not show."""
+        """False for a line of another logger in a klog process, if its time is off by a whole zone.
+        That logger prints its zone, while klog's lines may have been read in a wrong one."""
         if entry.pid or not process.pid or entry.time_ns is None:
             return True
         return not _looks_like_zone(abs(entry.time_ns - self._now_ns))

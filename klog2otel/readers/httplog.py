@@ -44,7 +44,6 @@ def request_in(entry: Entry, writer: Callable[[], Writer]) -> Operation | None:
         access_control=length_ns(value("fl_authentication")) + length_ns(value("fl_authorization")),
     )
     answer = Answer(
-        start,
         status,
         latencies=latencies if latencies.queue or latencies.access_control else None,
         priority_level=clipped(value("apf_pl")),

@@ -41,7 +41,8 @@ class Lifecycle:
         return bool(self._starting)
 
     def follows(self, entry: Entry) -> bool:
-        """Whether even an ordinary line of this process is reported. Ask it for every entry."""
+        """Whether this entry's process is starting, so that even its ordinary lines are reported.
+        It must be called for every entry, since it also gives up on starts that take too long."""
         if not self._starting:
             return False
         for process in list(self._starting.values()) if entry.pid else ():

@@ -47,15 +47,11 @@ class LogReader:
 
     @property
     def saw_log(self) -> bool:
-        return self._scanner.saw_log or self._entries.found_evidence or self.saw_audit_event
+        return self._scanner.saw_log or self._entries.found_evidence or self._audit.saw_event
 
     @property
     def saw_trace_line(self) -> bool:
         return self._scanner.saw_trace_line
-
-    @property
-    def saw_audit_event(self) -> bool:
-        return self._audit.saw_event
 
     def continues_in(self, shape: Shape) -> bool:
         """Whether a file begins with the rest of a block that this log left open."""

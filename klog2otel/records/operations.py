@@ -105,7 +105,7 @@ class Request(Struct, frozen=True, gc=False):
 
     @property
     def is_built_in(self) -> bool:
-        """Whether its group may be stored with no group in the key, as Kubernetes' own are."""
+        """Whether its storage keys may lack the group, as those of Kubernetes' own kinds do."""
         group = self.group
         is_own = "." not in group or group.endswith((".k8s.io", ".openshift.io"))
         return is_own and not group.endswith("metrics.k8s.io")
@@ -180,7 +180,7 @@ class TimeSplit(Struct, gc=False):
 
 
 class Latencies(Struct, frozen=True, gc=False):
-    """Lengths with no position in time, from an audit event or an `HTTP` line. In nanoseconds."""
+    """How long parts of a request took, in nanoseconds. The log does not say when they ran."""
 
     storage: int = 0  # on 1.31 to 1.33 this leaves out writes
     mutating_webhooks: int = 0
@@ -193,7 +193,6 @@ class Latencies(Struct, frozen=True, gc=False):
 class Answer(Struct, frozen=True, gc=False):
     """What an audit event or an `HTTP` line knows about a request."""
 
-    received_ns: int
     status: int | None = None
     user: str = ""
     latencies: Latencies | None = None  # None where the release writes none
@@ -236,9 +235,9 @@ class Operation(Step, kw_only=True):
     split: TimeSplit | None = None
     calls: tuple["Operation", ...] = ()  # blocks of their own that this request made
     store_operations: tuple["Operation", ...] = ()  # etcd's or kine's work for this request
-    awaits_join: bool = False  # it is passed on only after those have been found
+    awaits_join: bool = False  # it is passed on only after its store operations have been found
     is_joined: bool = False  # it is etcd's or kine's, and lies in the trace of its request
-    skew_ns: int = 0  # how far its clock is ahead of that request's
+    skew_ns: int = 0  # how far its clock is ahead of its request's
 
     @property
     def is_request(self) -> bool:
@@ -254,7 +253,7 @@ class Operation(Step, kw_only=True):
 
     @property
     def gets_trace(self) -> bool:
-        """Audit events that were quick or are streams serve only as evidence."""
+        """A request with no block gets none if it was quick or a stream, and is only evidence."""
         if self.evidence not in ("audit", "httplog"):
             return True
         return (self.duration_ns >= SLOW_NS or self.damage is not None) and not self.is_stream

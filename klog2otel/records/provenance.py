@@ -97,7 +97,6 @@ class FileRead(Struct, frozen=True):
     file: str
     is_log: bool
     has_trace_lines: bool = False  # so its verbosity is high enough for blocks
-    has_audit_events: bool = False
 
 
 class LogRead(Struct, frozen=True):

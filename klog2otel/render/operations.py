@@ -98,7 +98,7 @@ def _show_failure(span: Span, step: Step, status: int | None) -> None:
 
 
 def _attributes(subject: Subject) -> Attributes:
-    # Log text must not pass for something that was worked out.
+    # Printed keys that begin with `klog.` are dropped, so that a log cannot fake an attribute.
     attributes: Attributes = {**subject.fields}
     if "" in attributes or "klog." in "".join(attributes):
         attributes = {k or "klog.text": v for k, v in attributes.items() if k[:5] != "klog."}

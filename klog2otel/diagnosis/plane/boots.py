@@ -16,7 +16,7 @@ _MAX_STARTS = 100
 
 def judged_by_other_logs(start: Start, servers: Servers) -> Start:
     """A start that its log leaves unfinished had failed, if its server soon began another log.
-    One that ends in an error is a standby only if the logs go on without another."""
+    A start whose last line is an error is a standby only if some log goes on after that."""
     if (cut := start.if_cut_short) and servers.last_line_ns(start.writer) < cut.end_ns + _RETRY:
         return cut
     if start.outcome == "unfinished":
@@ -54,5 +54,5 @@ class Boots:
         if all(start.is_api_server for start in starts):
             around = boot.start_ns - _GAP, boot.end_ns + _GAP
             if not self._servers.has_neighbour(boot.writer, *around):
-                return []  # its startup says it all
+                return []  # the boot would only repeat its startup
         return [boot]

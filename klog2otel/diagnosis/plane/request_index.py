@@ -84,7 +84,7 @@ class RequestIndex:
                         block.audited_by = pickle.loads(stored).writer
 
     def without_block(self) -> Iterator[Operation]:
-        """Each once: an audit event stands for its `HTTP` line."""
+        """A request with both an audit event and an `HTTP` line comes once, as the event."""
         for (stored,) in self._database.select(_WITHOUT_BLOCK):
             yield diagnosed(pickle.loads(stored))
 

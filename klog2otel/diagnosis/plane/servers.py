@@ -195,7 +195,7 @@ class _Names:
         return found.popitem()[1] if len(found) == 1 else None
 
     def _filled_in(self, writer: Writer) -> Writer:
-        """A line from before a process has named itself is that process's all the same."""
+        """The writer of an early line, with the component and address that later lines showed."""
         seen = self._places.get(_place_of(writer))
         others = [w for w in seen.writers.values() if not w.is_unknown] if seen else []
         if writer.is_unknown:

@@ -99,21 +99,8 @@ class StoreJoin:
         self, operation: Operation, access: StorageAccess
     ) -> tuple[Operation, int] | None:
         """The one request that fits, and how far the store's clock is ahead of that request's."""
-        parts = access.key.strip("/").split("/")
-        keys = {(resource, name) for resource in parts[:4] for name in (parts[-1], "")}
-        running = [r for key in sorted(keys) for r in self._running(key, operation.start_ns)]
-        if len(running) > _MAX_RIVALS:
-            return None
-        possible = [
-            request
-            for request in running
-            if _lies_within(operation, request, 0, MAX_CLOCK_SKEW_NS)
-            and _could_have_made(request, operation, access, parts)
-        ]
-        tight = [r for r in possible if r.duration_ns - operation.duration_ns <= _TIGHT]
-        if len(tight) == 1:
-            samples = self._skews.setdefault(_clocks(operation, tight[0]), deque(maxlen=5))
-            samples.append(_skew_between(operation, tight[0]))
+        possible = self._possible_requests(operation, access)
+        self._learn_skew(operation, possible)
         fitting = []
         for request in possible:
             samples_ns = self._skews.get(_clocks(operation, request))
@@ -125,6 +112,27 @@ class StoreJoin:
         if len(fitting) == 1 and _shows_call(fitting[0][0], operation):
             return fitting[0]
         return None
+
+    def _possible_requests(self, operation: Operation, access: StorageAccess) -> list[Operation]:
+        """Those that fit under the largest skew that is allowed."""
+        parts = access.key.strip("/").split("/")
+        keys = {(resource, name) for resource in parts[:4] for name in (parts[-1], "")}
+        running = [r for key in sorted(keys) for r in self._running(key, operation.start_ns)]
+        if len(running) > _MAX_RIVALS:
+            return []
+        return [
+            request
+            for request in running
+            if _lies_within(operation, request, 0, MAX_CLOCK_SKEW_NS)
+            and _could_have_made(request, operation, access, parts)
+        ]
+
+    def _learn_skew(self, operation: Operation, possible: list[Operation]) -> None:
+        """A request that did little else than this operation shows how the two clocks differ."""
+        tight = [r for r in possible if r.duration_ns - operation.duration_ns <= _TIGHT]
+        if len(tight) == 1:
+            samples = self._skews.setdefault(_clocks(operation, tight[0]), deque(maxlen=5))
+            samples.append(_skew_between(operation, tight[0]))
 
 
 def _index_key(operation: Operation) -> tuple[str, str] | None:
@@ -142,7 +150,7 @@ def _lies_within(inner: Operation, outer: Operation, skew_ns: int, slack_ns: int
 
 
 def _skew_between(inner: Operation, outer: Operation) -> int:
-    """0 if one clock explains them, else what centres the one in the other."""
+    """0 if `inner` lies within `outer` as it is, else how far it lies after the middle of it."""
     if _lies_within(inner, outer, 0, _CUT):
         return 0
     return (inner.start_ns + inner.end_ns - outer.start_ns - outer.end_ns) // 2

@@ -39,7 +39,8 @@ class Calls:
 
 
 def _fit(call: Operation, request: Operation) -> int:
-    """0 if the request cannot have made the call; else how many of its ends meet a printed one."""
+    """0 if the request cannot have made the call, and 3 if they share an audit id. Otherwise one
+    point each if the call begins, and ends, where the request or one of its steps does."""
     if call.start_ns < request.start_ns - _SLACK or call.end_ns > request.end_ns + _SLACK:
         return 0
     # From 1.26 on a call with no audit id is the server's own, such as a cache's first list.

@@ -6,7 +6,7 @@ from klog2otel.records.starts import Milestone, Phase
 
 Plan = Sequence[tuple[str, Milestone]]  # each phase, and the milestone that ends it
 
-# Older releases log no added API, and the second of these is short.
+# Older releases log no line between these two phases. The second is short, so it goes unnamed.
 _ONE_NAME = {"install APIs and prepare to serve": "install APIs"}
 
 

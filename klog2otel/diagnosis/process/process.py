@@ -20,7 +20,7 @@ from klog2otel.records.starts import Milestone, Progress
 
 AddAnswer = Callable[[Operation], None]  # adds what the audit log knows of a request
 
-_HOLD = SECOND
+_HOLD = SECOND  # of log time, in which a line may still tell that a block has failed
 _HOLD_TICKS = 2
 _QUIET_TICKS = 140  # 35 s, longer than any wait for a webhook
 _FACT_BYTES = 1500
@@ -100,7 +100,7 @@ class Process:
             self._results += self._stalls.closed(None)
 
     def shrink(self) -> None:
-        """Free all that it can, though later lines might have added to it."""
+        """Free memory by passing on all that is held, though later lines might have added to it."""
         self.settle()
         self._timeouts, self._webhooks, self._calls = Timeouts(), WebhookFailures(), Calls()
         if self._finder.current and self._finder.current.over:

@@ -18,7 +18,7 @@ class Processes:
     def __init__(self, add_answer: AddAnswer, find_stalls: bool) -> None:
         self._add_answer, self._find_stalls = add_answer, find_stalls
         self._results: list[Diagnosed] = []
-        self._open: dict[tuple[Origin, str | None], Process] = {}  # the last to have logged, last
+        self._open: dict[tuple[Origin, str | None], Process] = {}  # in order of their last line
         self._last: tuple[Writer, Process] | None = None
         self._unweighed = 0
 
@@ -81,7 +81,8 @@ class Processes:
 
 
 def _may_replace(new: Origin, old: Origin) -> bool:
-    """Two log streams that tell nothing else about themselves may be two machines'."""
+    """Whether a new process may be a restart of the old one. Origins that differ, and name no
+    host or container, may be two machines."""
     if new == old:
         return True
     same_place = new._replace(instance=None) == old._replace(instance=None)

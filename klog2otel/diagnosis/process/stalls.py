@@ -48,7 +48,7 @@ class Stalls:
             if role is Role.STORAGE_LIST:
                 if step.end_ns - step.start_ns >= _LONG_LIST:
                     self._lists.append(_Wait(step.start_ns, step.end_ns, tracked))
-            elif role is Role.STORAGE_CALL or (role is Role.IMPLIED_READ and not _streams(block)):
+            elif role is Role.STORAGE_CALL or (role is Role.IMPLIED_READ and not block.is_stream):
                 if step.end_ns - step.start_ns >= _LONG_CALL:
                     self._waits.append(_Wait(step.start_ns, step.end_ns, tracked))
         if _is_bare_get(block, split):
@@ -101,10 +101,6 @@ class Stalls:
         )
 
 
-def _streams(block: Operation) -> bool:
-    return block.subject.request is not None and block.subject.request.is_stream
-
-
 def _is_bare_get(block: Operation, split: TimeSplit) -> bool:
     """A Get that failed prints no step, so all of it counts as waiting."""
     if split.storage_inferred or split.storage or split.serialization or block.damage:
@@ -129,7 +125,8 @@ def _overlapping(waits: list[_Wait]) -> Iterator[tuple[list[_Wait], int]]:
 
 
 def _release(run: list[_Wait], lists: list[_Wait]) -> list[_Wait]:
-    """The latest waits that end together, earliest first. Two requests must have overlapped."""
+    """The last group of waits that end together, in order of their end. It must hold waits of two
+    requests that overlapped, and one wait that is no list."""
     by_end = sorted([*run, *lists], key=lambda wait: -wait.end_ns)
     sure = set(run)
     for index, (later, earlier) in enumerate(pairwise(by_end)):

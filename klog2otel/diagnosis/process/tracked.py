@@ -20,7 +20,8 @@ def shows_success(block: Operation) -> bool:
 
 
 def distinct(blocks: Iterable[Tracked]) -> list[Operation]:
-    """Each request once, in order of start. A call stands for its request, a cut copy for none."""
+    """Each request once, in order of start. A call is replaced by the request that made it, and
+    a cut copy by a whole one."""
     chosen = {}
     for block in ((tracked.owner or tracked).block for tracked in blocks):
         identity = block.identity

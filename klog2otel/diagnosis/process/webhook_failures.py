@@ -63,7 +63,7 @@ class WebhookFailures:
 
 
 def fail_with_closed_webhooks(request: Operation, calls: Iterable[Operation]) -> None:
-    """A call that is a block of its own takes its request with it, if it failed closed."""
+    """If a call that is a block of its own failed closed, its request has failed too."""
     for call in calls:
         if request.failure is None and call.failure and call.failure.failed_closed:
             request.failure, request.quotes = call.failure, call.quotes

@@ -1,4 +1,4 @@
-"""Requests that the audit log saw arrive. One that is never answered died with its server."""
+"""Requests that the audit log saw arrive, and whose answer has not come yet."""
 
 from collections import deque
 from datetime import datetime, timedelta
@@ -11,6 +11,7 @@ from klog2otel.records.provenance import Place
 _LONGEST_REQUEST = timedelta(seconds=65)  # the server gives up after 60 s, unless told otherwise
 _PATIENCE = timedelta(minutes=30)
 _SLOW = timedelta(microseconds=SLOW_NS // 1000)
+_RESTART = timedelta(seconds=2)  # a shorter silence is too short for a server to come back
 _MAX_WAITING = 10_000  # a server admits 600 requests at once by default, and queues some more
 _MAX_SILENCES = 4000
 
@@ -21,6 +22,12 @@ class Arrival(NamedTuple):
     place: Place
 
 
+class Unanswered(NamedTuple):
+    arrival: Arrival
+    last_alive: datetime  # when its server is last known to have run
+    is_overdue: bool  # else the log only ended too soon after it
+
+
 class Arrivals:
     def __init__(self) -> None:
         self.waiting: dict[str, Arrival] = {}  # by audit id, oldest first
@@ -29,9 +36,8 @@ class Arrivals:
     def note_silence(self, start: datetime, end: datetime) -> None:
         self._silences.append((start, end))
 
-    def unanswered(self, now: datetime, log_ended: bool) -> list[tuple[Arrival, datetime, bool]]:
-        """Those that have waited long enough. Each comes with the last time at which its server
-        was alive, and with whether its answer is overdue or the log only ended too soon."""
+    def unanswered(self, now: datetime, log_ended: bool) -> list[Unanswered]:
+        """Takes out those whose answer is not expected any more."""
         found = []
         while self.waiting:
             audit_id = next(iter(self.waiting))
@@ -39,7 +45,8 @@ class Arrivals:
             if not (log_ended or now - received > _PATIENCE or len(self.waiting) > _MAX_WAITING):
                 break
             arrival = self.waiting.pop(audit_id)
-            found.append((arrival, self._last_alive(received, now), now - received >= _SLOW))
+            last_alive = self._last_alive(received, now)
+            found.append(Unanswered(arrival, last_alive, now - received >= _SLOW))
         return found
 
     def _last_alive(self, received: datetime, now: datetime) -> datetime:
@@ -48,6 +55,6 @@ class Arrivals:
         during = [
             (end - start, start) for start, end in self._silences if received <= start <= deadline
         ]
-        if now <= deadline and not any(length > 4 * _SLOW for length, _ in during):
+        if now <= deadline and not any(length > _RESTART for length, _ in during):
             return now  # the log ends with the request still open
         return max(during)[1] if during else received

@@ -34,7 +34,7 @@ class Target(Struct, gc=False):
 
 
 class Event(Struct, gc=False):
-    """Enough to count it."""
+    """The fields that are read from every event, which are enough to count it."""
 
     audit_id: str = field(name="auditID")
     received: Moment = field(name="requestReceivedTimestamp")
@@ -50,17 +50,19 @@ class _User(Struct):
     username: str = ""
 
 
-class _Told(Struct):
+class _NameOrMessage(Struct):
     name: str = ""
     message: str = ""
 
 
 class Details(Struct, rename="camel"):
+    """The further fields that a span needs."""
+
     uri: str = field(name="requestURI", default="")
     user: _User | None = None
     addresses: list[str] | None = field(name="sourceIPs", default=None)
-    object_ref: _Told | None = None
-    response_status: _Told | None = None
+    object_ref: _NameOrMessage | None = None
+    response_status: _NameOrMessage | None = None
     annotations: dict[str, object] | None = None
 
 
@@ -93,7 +95,7 @@ def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Oper
         writer=writer,
         place=place,
         size=answered.SIZE,
-        answer=Answer(start, status, user, _latencies(annotations), _mutators(annotations)),
+        answer=Answer(status, user, _latencies(annotations), _mutators(annotations)),
     )
 
 

@@ -9,7 +9,7 @@ import msgspec
 from klog2otel.common import times
 from klog2otel.common.recent import Recent
 from klog2otel.readers.answered import NOTABLE_NS, clipped
-from klog2otel.readers.audit.arrivals import Arrival, Arrivals
+from klog2otel.readers.audit.arrivals import Arrival, Arrivals, Unanswered
 from klog2otel.readers.audit.events import Event, Rest, damage_notice, operation_of
 from klog2otel.records.kinds import Record
 from klog2otel.records.operations import STREAM_SUBRESOURCES, Operation, client_of
@@ -141,7 +141,7 @@ class AuditedServer:
         if operation := self._operation(event, rest, place):
             self._emit(operation)
 
-    def _pass_on_unanswered(self, arrivals: list[tuple[Arrival, datetime, bool]]) -> None:
+    def _pass_on_unanswered(self, arrivals: list[Unanswered]) -> None:
         for arrival, last_alive, is_overdue in arrivals:
             if operation := self._operation(*arrival):
                 if is_overdue:
@@ -176,7 +176,7 @@ class AuditedServer:
 
 
 def _may_have_block(stream: Event, rest: Rest) -> bool:
-    """A stream gets no trace of its own, but its event adds to its block. Of watches, only one
-    that begins by sending a list prints a block."""
+    """A stream's event is kept only if it may add to a block. A watch prints a block only if it
+    begins by sending a list."""
     text = rest if isinstance(rest, bytes) else rest.uri.encode(errors="replace")
     return stream.verb != "watch" or b"sendInitialEvents" in text

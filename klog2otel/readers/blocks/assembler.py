@@ -21,7 +21,7 @@ from klog2otel.records.origin import Origin
 from klog2otel.records.provenance import LogName
 from klog2otel.report import Notice
 
-_OLD_BLOCK_GAP = 200  # lines; these blocks need no END, so only silence ends them
+_OLD_BLOCK_GAP = 200  # lines; an old block may have no END, so it is over after such a gap
 _SHUFFLE_GAP = 200  # lines; how far a store moves the lines of one millisecond
 _MAX_WAITING = 5 * MAX_BLOCK_GAP
 _MAX_ALIKE = 16  # open blocks with one number that are told apart

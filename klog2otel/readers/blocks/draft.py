@@ -91,6 +91,6 @@ class Draft:
 
 @lru_cache(maxsize=64)
 def may_print_zero_seconds(caller: str) -> bool:
-    """1.19 to 1.21 log from trace.go:205 or above it; the fault was mended before :219."""
+    """1.19 to 1.21 log from line 205 of trace.go or an earlier one; later releases do not."""
     file, _, line = caller.rpartition(":")
     return not (file.endswith("trace.go") and line.isdecimal() and int(line[:9]) > 205)

@@ -58,7 +58,7 @@ def plain_block(
     if length // MS != total_ms:
         return None
     of_day = time_of_day_ns(time) + _MILLI_NS[milli]
-    # Whatever follows, the assembler would tell the clock just this.
+    # The assembler would tell the clock the same, so no harm is done if the short cut gives up.
     local, stamp = midnight + of_day, bulk.stamps[first] if bulk.stamps else None
     clock.saw_date(local)
     start = local - clock.offset_at(local, stamp or None, total_ms * MS)

@@ -28,6 +28,8 @@ class Source(Enum):
 
 
 class Sighting(NamedTuple):
+    """An operation, as one line tells of it."""
+
     source: Source
     operation: Operation
 
@@ -38,6 +40,8 @@ class Unreadable(NamedTuple):
 
 
 class StoreOperations:
+    """Holds sightings until the log pauses, and then merges those of one operation."""
+
     def __init__(self, emit: Callable[[Operation | Notice], None]) -> None:
         self._emit = emit
         self._waiting: list[Sighting] = []
@@ -109,7 +113,8 @@ def _may_be_the_same(line: Operation, trace: Operation) -> bool:
 
 
 def _add_to(trace: Operation, line: Operation, is_sure: bool) -> None:
-    """A transaction's trace names no key, and only a slow apply tells of an error."""
+    """Give a trace the key and the error that only the other lines tell. A trace with no key of
+    its own takes them only from a line that surely is about it."""
     if is_sure or _key_of(trace):
         own = trace.subject
         fields = {

@@ -231,3 +231,12 @@ def test_an_http_line_with_a_stack(stack):
         (900, True),
         (600, False),
     ]
+
+
+def test_a_webhook_gets_no_more_time_than_its_request_had():
+    annotations = {
+        "apiserver.latency.k8s.io/mutating-webhook": "900ms",
+        "mutation.webhook.admission.k8s.io/round_0_index_0": '{"webhook":"a.example.com"}',
+    }
+    (trace,) = requests(event("a", 0, 600, annotations=annotations))
+    assert trace.root.attributes["klog.time.by_webhook"] == "a.example.com=600"

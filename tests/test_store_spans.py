@@ -216,3 +216,20 @@ def test_old_text_tells_that_an_operation_failed():
     told = f'read-only range request "key:\\"{CART_KEY}\\" " with result "error:context canceled"'
     (trace,) = operations(f"{at(900)} W | etcdserver: {told} took too long (900ms) to execute\n")
     assert trace.root.error == "context canceled"
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"code": 401, "stage": "ResponseStarted"},
+        {"code": 403},
+        {"code": 429},
+        {"latencies": {"apf-queue-wait": "6s"}},
+        {"uri": f"{CART}?dryRun=All"},
+        {"uri": f"{CART}/token", "verb": "create"},
+    ],
+    ids=str,
+)
+def test_a_request_that_cannot_have_written_then_is_no_parent(tmp_path, request_):
+    audit = event("a", 0, 7000, **{"verb": "update", **request_})
+    assert parents(written(tmp_path, {"audit": audit, "etcd": request_stats(200, 900)})) == [None]

@@ -164,17 +164,37 @@ def _could_have_made(
     request: Operation, operation: Operation, access: StorageAccess, key: list[str]
 ) -> bool:
     asked = request.subject.request
-    if asked is None or (access.writes and asked.verb not in _WRITING_VERBS):
+    if asked is None or (access.writes and not _may_write(asked)):
+        return False
+    if request.evidence != "block" and not _answer_allows(request, asked, operation, access):
         return False
     # A request makes its calls one after the other.
     for known in request.store_operations:
         if min(known.end_ns, operation.end_ns) - max(known.start_ns, operation.start_ns) > _CUT:
             return False
-    lengths = request.answer and request.answer.latencies
-    if request.evidence == "audit" and lengths and not access.writes:
-        if lengths.storage < operation.duration_ns - _CUT:
-            return False
     return _is_its_key(asked, access, key)
+
+
+def _may_write(request: Request) -> bool:
+    stores_nothing = request.subresource == "token" or "dryRun=All" in request.query
+    return request.verb in _WRITING_VERBS and not stores_nothing
+
+
+def _answer_allows(
+    request: Operation, asked: Request, operation: Operation, access: StorageAccess
+) -> bool:
+    """Whether its status and its latencies leave room for the operation."""
+    status = request.answer and request.answer.status
+    # Only an eviction gets a 429 after it has reached storage.
+    was_turned_away = status == 401 or (status == 429 and asked.subresource != "eviction")
+    if was_turned_away or (status == 403 and access.writes):
+        return False
+    if not (lengths := request.answer and request.answer.latencies):
+        return True
+    if operation.start_ns < request.start_ns + lengths.queue - MAX_CLOCK_SKEW_NS:
+        return False
+    sums_it = request.evidence == "audit" and not access.writes
+    return not sums_it or lengths.storage >= operation.duration_ns - _CUT
 
 
 def _is_its_key(request: Request, access: StorageAccess, key: list[str]) -> bool:

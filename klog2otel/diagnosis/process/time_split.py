@@ -62,6 +62,7 @@ def split_of_answer(request: Operation, answer: Answer) -> TimeSplit:
             shares[answer.mutating_webhooks[0]] = lengths.mutating_webhooks
         if (failed := request.failure and request.failure.webhook) and lengths.validating_webhooks:
             shares.setdefault(failed, lengths.validating_webhooks)
+        shares = {name: min(ns, split.webhook * MS) for name, ns in shares.items()}
         split.by_webhook = _longest_first({name: ns for name, ns in shares.items() if ns >= MS})
     return split
 

@@ -13,9 +13,9 @@ import msgspec
 
 from klog2otel.viewer.data import Details, Item
 
-MAX_BLOCKS = 100_000
+MAX_OPERATIONS = 100_000
 MAX_EVENTS = 10_000
-MAX_BLOCK_BYTES = 400_000_000  # as JSON, which the page holds at about a tenth of that size
+MAX_OPERATION_BYTES = 400_000_000  # as JSON, which the page holds at about a tenth of that size
 MAX_EVENT_BYTES = 100_000_000
 CHUNK_SIZE = 250  # the items that a selection unpacks together
 
@@ -55,23 +55,27 @@ class _Worst:
 
 
 class Contents:
-    """Operations and events have separate limits, so that neither crowds out the other."""
+    """Operations, marks and other events have separate limits, so that none crowds out another."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._operations = _Worst(MAX_BLOCKS, MAX_BLOCK_BYTES)
+        self._operations = _Worst(MAX_OPERATIONS, MAX_OPERATION_BYTES)
+        self._marks = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
         self._events = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
+        self._all = self._operations, self._marks, self._events
 
     @property
     def left_out(self) -> int:
-        return self._operations.left_out + self._events.left_out
+        return sum(worst.left_out for worst in self._all)
 
     def extend(self, items: Iterable[tuple[Item, Details | None]]) -> None:
         for item, details in items:
             self._add(item, details)
 
     def _add(self, item: Item, details: Details | None) -> None:
-        worst = self._operations if item.kind in ("request", "datastore") else self._events
+        is_operation = item.kind in ("request", "datastore")
+        events = self._marks if item.kind == "mark" else self._events
+        worst = self._operations if is_operation else events
         if worst.would_drop(item):
             worst.left_out += 1
             return
@@ -82,7 +86,7 @@ class Contents:
 
     def chunks(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Each part of each chunk, by name: a JSON list, gzipped and written in base64."""
-        kept = [*self._operations.heap, *self._events.heap]
+        kept = [each for worst in self._all for each in worst.heap]
         kept.sort(key=lambda each: each.start)
         for number, (part, size) in enumerate(_CHUNK_SIZES.items()):
             for first in range(0, len(kept), size):

@@ -1,4 +1,4 @@
-from support.logs import ROOT, block, many
+from support.logs import ROOT, block, line, many
 
 import klog2otel
 from browser.viewing import expect
@@ -33,14 +33,14 @@ def test_the_policy_forbids_requests_and_other_scripts(show, receiver):
 
 def test_a_full_page_keeps_the_failed_and_the_slowest(show, monkeypatch):
     log = block(90, 0, 500, "Patch", "err:boom") + many(5) + block(91, 0, 900, "Create")
-    monkeypatch.setattr(contents, "MAX_BLOCKS", 2)
+    monkeypatch.setattr(contents, "MAX_OPERATIONS", 2)
     page = show(log)
     expect(page.rows.locator("td:nth-child(2)")).to_have_text(["Create", "Patch"])
     expect(page.locator("#notes")).to_contain_text("5 others are left out")
 
 
 def test_a_page_is_bounded_in_bytes_too(show, monkeypatch):
-    monkeypatch.setattr(contents, "MAX_BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(contents, "MAX_OPERATION_BYTES", 30_000)
     page = show("".join(block(n, 0, 600 + n, fields="note:" + "x" * 3000) for n in range(10)))
     assert 0 < page.rows.count() < 4
     expect(page.rows.first).to_contain_text("609 ms")
@@ -57,3 +57,10 @@ def test_longer_bins_keep_every_request(show, monkeypatch):
     assert step > 5000 and len(bins) <= 30
     assert sum(requests for _, requests, _ in bins) == server["count"]
     assert sum(errors for _, _, errors in bins) == 24
+
+
+def test_marks_do_not_crowd_out_the_incident(show, monkeypatch):
+    monkeypatch.setattr(contents, "MAX_EVENTS", 1)
+    failed = 'Failed calling webhook, failing open a.example.com: failed calling webhook "a.example.com": EOF'
+    page = show("".join(line(n * 8000, failed, "W", "dispatcher.go:210") for n in range(4)))
+    assert [event["kind"] for event in page.drawn(role="event")] == ["incident", "mark"]

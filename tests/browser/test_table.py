@@ -1,4 +1,4 @@
-from support.logs import EXAMPLE, block, many, step
+from support.logs import EXAMPLE, ROOT, block, many, step
 
 from browser.viewing import expect
 
@@ -76,3 +76,9 @@ def test_the_arrow_keys_walk_the_rows(show):
     page.rows.first.press("ArrowDown")
     expect(page.title_of_details).to_have_text("List configmaps")
     expect(page.rows.nth(1)).to_be_focused()
+
+
+def test_a_status_code_is_not_found_inside_other_numbers(show):
+    page = show(ROOT / "demo" / "slow-disk")
+    page.fill("#text", "500")
+    expect(page.rows.locator("td:last-child")).to_have_text(["✕ 500"] * 6)

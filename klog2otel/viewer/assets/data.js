@@ -92,6 +92,8 @@ export const overlaps = (item, range) => item.start <= range[1] && endOf(item) >
 /** What the table can list: the operations that are traces of their own. */
 export const requests = items.filter((item) => isOperation(item) && !item.partOf);
 
+export const incidents = items.filter((item) => item.kind === "incident");
+
 /** @type {Promise<string[]> | undefined} */
 let words;
 

@@ -1,6 +1,15 @@
 // The selected item: who and where, what held it, its waterfall, its log lines and its attributes.
 
-import { detailsOf, endOf, itemWithId, items, overlaps, page, serverOf } from "page/data.js";
+import {
+  detailsOf,
+  endOf,
+  incidents,
+  itemWithId,
+  items,
+  overlaps,
+  page,
+  serverOf,
+} from "page/data.js";
 import { button, byId, element, fill } from "page/dom.js";
 import { clockText, joined, lengthText, stamp, statusText } from "page/format.js";
 import { logLines } from "page/lines.js";
@@ -78,9 +87,6 @@ async function showDetail() {
   const spanPart = element("div", "");
   /** @param {Span} span */
   const inspect = (span) => fill(spanPart, ...spanDetails(span));
-  const server = serverOf(item);
-  const facts = [...details.facts, ...(server ? [["server", server.name]] : [])];
-  const holders = items.filter((other) => other.holds?.includes(item.id));
   const hasSpans = details.spans.length > 0;
   fill(
     pane,
@@ -90,20 +96,10 @@ async function showDetail() {
       "muted",
       joined(stamp(item.start), item.length > 0 && lengthText(item.length), details.citation),
     ),
-    element(
-      "dl",
-      "chips",
-      ...facts.map(([label, value]) =>
-        element("div", "", element("dt", "", label), element("dd", "", value)),
-      ),
-    ),
+    chips(item, details),
     details.error && element("p", "error", `✕ ${details.error}`),
     details.incomplete && element("p", "error", "The log holds only a part of this trace."),
-    links(holders, "Held by"),
-    links(
-      incidentsAround(item).filter((other) => !holders.includes(other)),
-      "During",
-    ),
+    ...linksToCauses(item),
     hasSpans && waterfall(details.spans, { inspect, open }),
     details.lines.length > 0 &&
       element("div", "", element("h3", "", "Log text"), logLines(details.lines)),
@@ -113,16 +109,29 @@ async function showDetail() {
 }
 
 /**
- * An incident names only its worst requests, so others are linked to it by their time alone.
+ * @param {Item} item
+ * @param {Details} details
+ */
+function chips(item, details) {
+  const server = serverOf(item);
+  const facts = [...details.facts, ...(server ? [["server", server.name]] : [])];
+  const rows = facts.map(([label, value]) =>
+    element("div", "", element("dt", "", label), element("dd", "", value)),
+  );
+  return element("dl", "chips", ...rows);
+}
+
+/**
+ * An incident names only its worst requests, so other items are linked to it by their time alone.
  * @param {Item} item
  */
-function incidentsAround(item) {
-  return items.filter(
-    (other) =>
-      other.kind === "incident" &&
-      item.kind !== "incident" &&
-      overlaps(other, [item.start, endOf(item)]),
+function linksToCauses(item) {
+  if (item.kind === "incident") return [];
+  const holders = items.filter((other) => other.holds?.includes(item.id));
+  const during = incidents.filter(
+    (it) => overlaps(it, [item.start, endOf(item)]) && !holders.includes(it),
   );
+  return [links(holders, "Held by"), links(during, "During")];
 }
 
 /**

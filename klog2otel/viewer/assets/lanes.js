@@ -1,8 +1,8 @@
 // Where things go on the timeline. Each server has a group: strips for its starts, stalls and
 // marks, and beneath them lanes for its operations. A folded group has all its bars in one lane.
 
-import { endOf, isOperation, items, overlaps, page } from "page/data.js";
-import { compareNames, joined } from "page/format.js";
+import { endOf, items, overlaps } from "page/data.js";
+import { groupOf, groups } from "page/groups.js";
 import { selectedItem, state } from "page/state.js";
 
 export const AXIS_HEIGHT = 24;
@@ -10,23 +10,17 @@ export const STRIP_HEIGHT = 20;
 export const TRAFFIC_HEIGHT = 40;
 const PADDING = 4;
 const LABEL_HEIGHT = 24;
+const LINE_HEIGHT = 15; // of a group's label in page.css
+const SIGN_WIDTH = 14; // of a cross or a diamond
 const LABELLED_PITCH = 17;
 const FOLDED_PITCH = 12;
 const MAX_STRIPS = 4;
 const MAX_LANES = 96;
-const MAX_GROUPS = 60;
 const ROOM_FOR_BARS = 420;
 const QUIET_SHARE = 0.1; // of the busiest group's slow time
 const FEW_BARS = 500; // up to here, bars keep a gap between them
 
-/**
- * @typedef {object} Group
- * @property {string} key
- * @property {string} title
- * @property {string} subtitle
- * @property {Item[]} events Its starts, stalls, incidents and marks.
- * @property {Rates[]} rates
- */
+/** @import { Group } from "page/groups.js" */
 /**
  * @typedef {object} Geometry
  * @property {Item[]} bars
@@ -44,43 +38,6 @@ const FEW_BARS = 500; // up to here, bars keep a gap between them
 
 /** The strip or the lane of each item, by its place. */
 export const laneOf = new Uint8Array(items.length);
-
-/** @type {Group} */
-const controlPlane = { key: "", title: "control plane", subtitle: "", events: [], rates: [] };
-const groupOfServer = groupsOfServers();
-const groups = [...new Set(groupOfServer)].sort((a, b) => compareNames(a.key, b.key));
-
-/** @param {{server: number | null}} owner */
-const groupOf = ({ server }) => (server === null ? controlPlane : groupOfServer[server]);
-
-for (const item of items) if (!isOperation(item)) groupOf(item).events.push(item);
-for (const rates of page.rates) groupOf(rates).rates.push(rates);
-if (controlPlane.events.length) groups.unshift(controlPlane);
-
-/** The group of each of `page.servers`. Past the limit, those with the fewest items share one. */
-function groupsOfServers() {
-  const keys = page.servers.map(({ service, name }) => joined(service, name));
-  const counts = new Map(keys.map((key) => [key, 0]));
-  for (const { server } of items) {
-    if (server !== null) counts.set(keys[server], (counts.get(keys[server]) ?? 0) + 1);
-  }
-  const busiest = [...counts].sort((a, b) => b[1] - a[1]).slice(0, MAX_GROUPS);
-  /** @type {(key: string, server: Server) => Group} */
-  const newGroup = (key, { service, name }) => {
-    const label = name.startsWith(service)
-      ? { title: name, subtitle: "" }
-      : { title: service, subtitle: name };
-    return { key, ...label, events: [], rates: [] };
-  };
-  const own = new Map(
-    busiest.map(([key]) => [key, newGroup(key, page.servers[keys.indexOf(key)])]),
-  );
-  const rest = newGroup("the rest", {
-    service: `${counts.size - MAX_GROUPS} more servers`,
-    name: "",
-  });
-  return keys.map((key) => own.get(key) ?? rest);
-}
 
 /**
  * @param {Item[]} operations
@@ -104,7 +61,10 @@ export function layOut(operations, range, width, labelsAbove) {
     const trafficRoom = group.rates.length ? TRAFFIC_HEIGHT - 2 * PADDING : 0;
     const bottom = group.barsTop + group.lanes * group.pitch + trafficRoom + PADDING;
     const labelRows = labelsAbove ? 1 : 1 + Number(group.subtitle !== "") + Number(group.lanes > 0);
-    top = group.bottom = Math.max(bottom, top + labelRows * 15 + 13);
+    top = group.bottom = Math.max(
+      bottom,
+      top + LABEL_HEIGHT + PADDING + (labelRows - 1) * LINE_HEIGHT,
+    );
   }
   return { groups: placed, height: top };
 }
@@ -123,10 +83,14 @@ const pitchFor = (lanes) => Math.min(Math.floor(ROOM_FOR_BARS / lanes), LABELLED
 function stacked(group, bars, range, pixel) {
   const barsInRange = bars.filter((item) => overlaps(item, range));
   const gap = barsInRange.length <= FEW_BARS ? pixel : 0;
-  stack(bars, MAX_LANES, (last, next) => endOf(last) + gap * (last.failed ? 14 : 1) <= next.start);
+  stack(
+    bars,
+    MAX_LANES,
+    (last, next) => endOf(last) + gap * (last.failed ? SIGN_WIDTH : 1) <= next.start,
+  );
   // Events of one name may touch, as they read as one run. Others need room to be told apart.
   stack(group.events, MAX_STRIPS, (last, next) => {
-    return endOf(last) + (last.name === next.name ? 0 : 14 * pixel) <= next.start;
+    return endOf(last) + (last.name === next.name ? 0 : SIGN_WIDTH * pixel) <= next.start;
   });
   const strips = lanesIn(group.events.filter((item) => overlaps(item, range)));
   const unplaced = { open: false, pitch: 0, top: 0, stripsTop: 0, barsTop: 0, bottom: 0 };

@@ -1,6 +1,6 @@
 // Starts each part of the page.
 
-import { items, overlaps, page, requests, wholeRange } from "page/data.js";
+import { incidents, items, overlaps, page, requests, wholeRange } from "page/data.js";
 import { startDetail } from "page/detail.js";
 import { byId, element, fill } from "page/dom.js";
 import { showErrors } from "page/errors.js";
@@ -34,7 +34,7 @@ function zoomToWorstIncident() {
   if (!worst?.end || location.hash) return;
   const range = around(worst.start, worst.end);
   const isSliver = worst.end - worst.start < (wholeRange[1] - wholeRange[0]) * LEGIBLE_SHARE;
-  const telling = [...requests, ...items.filter((item) => item.kind === "incident")];
+  const telling = [...requests, ...incidents];
   if (!isSliver && !telling.every((item) => overlaps(item, range))) return;
   moveRange(range);
   settle();

@@ -1,14 +1,13 @@
 // The strip under the timeline: slow time over the whole of the logs, and the range in view.
 
 import { TimeCanvas } from "page/canvas.js";
-import { items, wholeRange } from "page/data.js";
+import { incidents, wholeRange } from "page/data.js";
 import { byId } from "page/dom.js";
 import { passing } from "page/filters.js";
 import { boxOf } from "page/shapes.js";
 import { isZoomed, shownRange } from "page/state.js";
 
 const BIN_WIDTH = 4;
-const incidents = items.filter((item) => item.kind === "incident");
 
 let binned = { of: passing, totals: new Float64Array() };
 

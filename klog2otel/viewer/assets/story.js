@@ -27,6 +27,7 @@ export function startStory() {
   );
   byId("findings").hidden = !page.findings.length;
   byId("story").hidden = !hasLead;
+  if (!hasLead) return;
   onChange(["incident", "lines"], () => keepingFocus(byId("story"), showStory));
   showStory();
 }
@@ -155,8 +156,8 @@ function heldRow(request) {
  */
 function incidentRow(incident, isShown) {
   const { id, start, end, headline } = incident;
-  const show = () =>
-    navigate({ ...NO_FILTERS, ...rangeChanges(around(start, end)), incident: id, trace: id });
+  const onTimeline = end ? { ...NO_FILTERS, ...rangeChanges(around(start, end)), trace: id } : {};
+  const show = () => navigate({ ...onTimeline, incident: id });
   const row = button(
     "",
     show,

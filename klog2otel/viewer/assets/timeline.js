@@ -3,7 +3,7 @@
 
 import { drawAxis } from "page/axis.js";
 import { TimeCanvas } from "page/canvas.js";
-import { items, overlaps, page } from "page/data.js";
+import { incidents, overlaps, page } from "page/data.js";
 import { button, byId, element, fill, keepingFocus } from "page/dom.js";
 import { onFiltered, passing } from "page/filters.js";
 import { numberText, rangeText } from "page/format.js";
@@ -18,7 +18,6 @@ import { drawTraffic } from "page/traffic.js";
 /** @import { Changes } from "page/state.js" */
 
 const narrow = matchMedia("(max-width: 700px)"); // as in page.css
-const incidents = items.filter((item) => item.kind === "incident");
 
 /** @type {PlacedGroup[]} */
 export let groups = [];

@@ -21,50 +21,16 @@ function unpack(chunk) {
 /** @param {"items" | "words"} part */
 const unpackAll = async (part) => (await Promise.all(chunksOf(part).map(unpack))).flat();
 
-/** @type {Item[]} In the order of their starts. */
-export const items = (await unpackAll("items")).map(withEveryField);
+// Loops are quicker over objects that all have the same fields.
+const OPTIONAL = ["partOf", "client", "path", "status", "split", "holds", "count"];
+const blank = Object.fromEntries(OPTIONAL.map((field) => [field, undefined]));
 
-/**
- * Loops over objects that all have the same fields are several times as quick.
- * @param {Item} item
- * @param {number} place
- * @returns {Item}
- */
-function withEveryField(item, place) {
-  const {
-    id,
-    kind,
-    name,
-    server,
-    start,
-    length,
-    failed,
-    partOf,
-    client,
-    path,
-    status,
-    split,
-    holds,
-    count,
-  } = item;
-  return {
-    id,
-    kind,
-    name,
-    server,
-    start,
-    length,
-    failed,
-    partOf,
-    client,
-    path,
-    status,
-    split,
-    holds,
-    count,
-    place,
-  };
-}
+/** @type {Item[]} In the order of their starts. */
+export const items = (await unpackAll("items")).map((item, place) => ({
+  ...blank,
+  ...item,
+  place,
+}));
 
 export const itemWithId = new Map(items.map((item) => [item.id, item]));
 

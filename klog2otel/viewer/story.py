@@ -103,8 +103,8 @@ def findings_of(summary: SummaryData) -> list[Finding]:
 
 def errors_of(summary: SummaryData) -> list[RepeatedError]:
     """First those that the summary's screen shows, and then the others that repeat."""
-    notable = notable_errors(summary)
-    others = [row for row in summary.repeated_errors if row["count"] > 1 and row not in notable]
+    repeated = [row for row in summary.repeated_errors if row["count"] > 1]
+    rows = {row["citation"]: row for row in (*notable_errors(summary), *repeated)}
     return [
         RepeatedError(
             server=row["server"],
@@ -114,7 +114,7 @@ def errors_of(summary: SummaryData) -> list[RepeatedError]:
             text=row["text"],
             citation=row["citation"],
         )
-        for row in [*notable, *others][:_MAX_ERRORS]
+        for row in [*rows.values()][:_MAX_ERRORS]
     ]
 
 

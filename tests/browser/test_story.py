@@ -159,3 +159,10 @@ def test_redacting_and_shifting_reach_every_part(show):
         return all.map((time) => Date.now() - time);
     }""")
     assert max(times) - min(times) < 70_000 and min(times) > 0
+
+
+def test_a_crash_loop_marks_each_restart_and_lists_each_error_once(show, shared):
+    page = show(recording(shared, "crash-loop"))
+    assert len(page.drawn(role="event", name="restart", server="kube-apiserver-cp-1")) == 3
+    citations = page.locator("#errors small").all_inner_texts()
+    assert len(citations) == len(set(citations)) > 3

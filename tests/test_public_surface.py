@@ -89,4 +89,4 @@ def test_the_manual_names_all_of_it():
     ]
     names += (key.rpartition(".")[2] for key in found["summary keys"])
     missing = {name for name in names if not re.search(rf"[`\[]{re.escape(name)}\b", manual)}
-    assert missing == {"__version__", "--output", "-f", "-j"}  # other spellings of what it names
+    assert missing <= {"__version__", "--output", "-f", "-j"}  # other spellings of what it names

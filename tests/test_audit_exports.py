@@ -204,6 +204,12 @@ def test_gke_gives_no_length_that_it_does_not_keep():
     assert traces == [] and note.level == "note" and "no length" in note.message
 
 
+def test_a_summary_of_gkes_entries_does_not_claim_to_know_the_traffic():
+    summary = klog2otel.summarize(io.StringIO(gke_entry("io.k8s.get", "readyz")))
+    assert summary.api_requests == 1 and not summary.traffic_by_server
+    assert summary.caveat.startswith("Only slow requests")
+
+
 def test_entries_of_googles_other_services_are_passed_over():
     other = {"protoPayload": {"methodName": "SetIamPolicy", "request": BODY}, "insertId": "1"}
     traces, report = requests(compact(other) + "\n" + gke_entry("io.k8s.get", "readyz"))

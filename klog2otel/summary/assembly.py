@@ -33,6 +33,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
     all_clear = verdict(context, findings, _scope(filters, report))
     other_starts = totals.other_starts.records()
     around = Surroundings(coverage, [*context.startups, *other_starts], context.lost_leases)
+    traffic_by_server = _traffic_by_server(totals.traffic_by_writer, shown)
     return Summary(
         services=_services(totals, shown),
         start=shown.iso(coverage.period.start_ns) if coverage.period else None,
@@ -60,7 +61,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
             rows.group_row(*named, shown)
             for named in _named(slow.by_client, _by_count, presenter.client)
         ],
-        caveat=caveat(coverage),
+        caveat=caveat(has_traffic=bool(traffic_by_server)),
         verdict=all_clear,
         incidents=[incident_row(each, around, shown) for each in context.incidents],
         incident_count=totals.incidents.count,
@@ -77,7 +78,7 @@ def summary_of(totals: Totals, presenter: Presenter, report: Report) -> Summary:
             rows.group_row(*named, shown)
             for named in _named(totals.store.by_name, _by_time, presenter.text)
         ],
-        traffic_by_server=_traffic_by_server(totals.traffic_by_writer, shown),
+        traffic_by_server=traffic_by_server,
         traffic_by_client=[
             rows.traffic_row(*named, shown)
             for named in _named(totals.traffic_by_client, _by_time, presenter.client)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from klog2otel.pipeline.coverage import AUDIT_LOG, Coverage
+from klog2otel.pipeline.coverage import AUDIT_LOG
 from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, KINE, SCHEDULER
 from klog2otel.summary.tallies.totals import Totals
 from klog2otel.summary.wording import listed
@@ -20,8 +20,9 @@ _BEYOND_ANY_LOG = (
 )
 
 
-def caveat(coverage: Coverage) -> str:
-    return _AUDITED if coverage.has_any(AUDIT_LOG) else _ONLY_SLOW
+def caveat(has_traffic: bool) -> str:
+    """An audit log need not give traffic: GKE's keeps no request's length."""
+    return _AUDITED if has_traffic else _ONLY_SLOW
 
 
 def blind_spots(totals: Totals, advice: list[str], found_nothing: bool) -> list[str]:

@@ -104,7 +104,7 @@ def findings_of(summary: SummaryData) -> list[Finding]:
 def errors_of(summary: SummaryData) -> list[RepeatedError]:
     """First those that the summary's screen shows, and then the others that repeat."""
     repeated = [row for row in summary.repeated_errors if row["count"] > 1]
-    rows = {row["citation"]: row for row in (*notable_errors(summary), *repeated)}
+    rows = {(row["citation"], row["text"]): row for row in (*notable_errors(summary), *repeated)}
     return [
         RepeatedError(
             server=row["server"],

@@ -15,8 +15,8 @@ def test_results_are_the_same_from_disk(monkeypatch):
     paths = sorted(EXAMPLES.glob("*.log"))
     in_memory = list(klog2otel.read(paths, only="all"))
     writes = []
-    write = scratch._Pages.write
-    monkeypatch.setattr(scratch._Pages, "write", lambda *a: writes.append(1) or write(*a))
+    write = scratch.Pages.write
+    monkeypatch.setattr(scratch.Pages, "write", lambda *a: writes.append(1) or write(*a))
     monkeypatch.setattr(scratch, "_MEMORY_BYTES", 20_000)
     monkeypatch.setattr(scratch, "_PAGE_BYTES", 5000)
     assert list(klog2otel.read(paths, only="all")) == in_memory and len(writes) > 20

@@ -17,6 +17,10 @@ _FLAGS_OF_LINK = b"\x35" + SPAN_FLAGS.to_bytes(4, "little")
 def _varint(number: int) -> bytes:
     if 0 <= number < 0x80:
         return _ONE_BYTE[number]
+    if 0 < number < 1 << 14:
+        return bytes((number & 0x7F | 0x80, number >> 7))
+    if 0 < number < 1 << 21:
+        return bytes((number & 0x7F | 0x80, number >> 7 & 0x7F | 0x80, number >> 14))
     number &= 0xFFFF_FFFF_FFFF_FFFF
     encoded = []
     while number > 0x7F:

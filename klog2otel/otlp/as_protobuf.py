@@ -96,11 +96,14 @@ def resource(attributes: Mapping[str, str]) -> bytes:
 
 
 def request(by_resource: Mapping[bytes, list[bytes]]) -> bytes:
+    """The lengths are added up first, so that the spans' bytes are copied only once."""
     scope = _field(b"\x0a", _field(b"\x0a", SCOPE.encode()))
-    return b"".join(
-        _field(b"\x0a", attributes + _field(b"\x12", scope + b"".join(encoded)))
-        for attributes, encoded in by_resource.items()
-    )
+    parts = []
+    for attributes, encoded in by_resource.items():
+        length = sum(map(len, encoded))
+        opening = attributes + b"\x12" + _varint(len(scope) + length) + scope
+        parts += (b"\x0a", _varint(len(opening) + length), opening, *encoded)
+    return b"".join(parts)
 
 
 def _rare_parts(span: Span) -> bytes:

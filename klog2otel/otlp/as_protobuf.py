@@ -98,7 +98,7 @@ def resource(attributes: Mapping[str, str]) -> bytes:
 def request(by_resource: Mapping[bytes, list[bytes]]) -> bytes:
     """The lengths are added up first, so that the spans' bytes are copied only once."""
     scope = _field(b"\x0a", _field(b"\x0a", SCOPE.encode()))
-    parts = []
+    parts: list[bytes] = []
     for attributes, encoded in by_resource.items():
         length = sum(map(len, encoded))
         opening = attributes + b"\x12" + _varint(len(scope) + length) + scope

@@ -10,24 +10,18 @@ from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _TIME = Struct("<BQ").pack
 _ONE_BYTE = [bytes([number]) for number in range(0x80)]
+_CONTINUED = [bytes([number | 0x80]) for number in range(0x80)]
 _FLAGS_OF_SPAN = b"\x85\x01" + SPAN_FLAGS.to_bytes(4, "little")
 _FLAGS_OF_LINK = b"\x35" + SPAN_FLAGS.to_bytes(4, "little")
 
 
 def _varint(number: int) -> bytes:
-    if 0 <= number < 0x80:
-        return _ONE_BYTE[number]
-    if 0 < number < 1 << 14:
-        return bytes((number & 0x7F | 0x80, number >> 7))
-    if 0 < number < 1 << 21:
-        return bytes((number & 0x7F | 0x80, number >> 7 & 0x7F | 0x80, number >> 14))
     number &= 0xFFFF_FFFF_FFFF_FFFF
-    encoded = []
+    encoded = b""
     while number > 0x7F:
-        encoded.append(number & 0x7F | 0x80)
+        encoded += _CONTINUED[number & 0x7F]
         number >>= 7
-    encoded.append(number)
-    return bytes(encoded)
+    return encoded + _ONE_BYTE[number]
 
 
 _span_opening: Memo[int] = Memo(lambda length: b"\x12" + _varint(length))

@@ -1,7 +1,6 @@
 """Remembers encoded pieces, since most names and attributes repeat from span to span."""
 
 from collections.abc import Callable, Mapping
-from operator import getitem
 from typing import TypeVar
 
 from klog2otel.model import Value
@@ -12,6 +11,7 @@ ValueEncoder = Callable[[Value], bytes]
 _MAX_BYTES = 1 << 20  # roughly, of one memo
 _ENTRY_BYTES = 100  # what a dictionary spends on one entry
 _KEY_BYTES = 2000  # what the encoder of one key takes
+_look_up = dict.__getitem__  # for a subclass, quicker than `operator.getitem`
 
 
 class Memo(dict[K, bytes]):
@@ -44,7 +44,7 @@ class AttributeEncoder:
         memos = self._by_keys.get(keys) or self._memos_for(keys)
         if self._held[0] > 2 * _MAX_BYTES:
             self._forget()
-        return b"".join(map(getitem, memos, attributes.values()))
+        return b"".join(map(_look_up, memos, attributes.values()))
 
     def _memos_for(self, keys: tuple[str, ...]) -> list["_ValueMemo"]:
         by_key, held = self._by_key, self._held

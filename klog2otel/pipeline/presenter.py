@@ -39,7 +39,7 @@ class Presenter:
         if self._redactor:
             trace = self._redactor.trace(trace)
         trace.server = self.server(record.writer)
-        if isinstance(record, Stall | Incident):
+        if isinstance(record, (Stall, Incident)):
             trace.harm = record.harm
         return trace
 
@@ -50,7 +50,8 @@ class Presenter:
         return time_ns + self.settings.shift_ns
 
     def server(self, writer: Writer) -> str:
-        return self.server_name(self.servers.of(writer))
+        server = self.servers.of(writer)
+        return self.server_name(server) if self._redactor else server.name
 
     def server_name(self, server: Server) -> str:
         return self.name(server.name)

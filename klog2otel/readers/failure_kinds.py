@@ -1,6 +1,7 @@
 """The few kinds into which error messages fall."""
 
 import re
+from functools import lru_cache
 
 from klog2otel.records.operations import FailureKind
 
@@ -12,7 +13,15 @@ _WORDS: dict[FailureKind, str] = {
     "conflict": r"already exists|has been modified",
     "not_found": r"not found",
 }
+_LONGEST_REMEMBERED = 2000
 
 
 def failure_kind(message: str) -> FailureKind:
+    return (_remembered_kind if len(message) <= _LONGEST_REMEMBERED else _kind)(message)
+
+
+def _kind(message: str) -> FailureKind:
     return next((kind for kind, words in _WORDS.items() if re.search(words, message)), "other")
+
+
+_remembered_kind = lru_cache(maxsize=256)(_kind)

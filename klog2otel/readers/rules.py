@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import AhoCorasick, Implementation
 
 from klog2otel.readers.entries import Entry
 from klog2otel.records.provenance import Writer
@@ -43,6 +43,8 @@ class Rules(Generic[T]):
 
     def marked_in(self, text: str) -> list[Rule[T]]:
         found = self._markers.find_matches_as_indexes(text, overlapping=True)
+        if len(found) < 2:  # the usual case needs no sorting
+            return [self._rules[found[0][0]]] if found else []
         return [self._rules[index] for index in sorted({index for index, _, _ in found})]
 
     def first_reading(self, entry: Entry, writer: Writer, text: str = "") -> T | None:
@@ -56,4 +58,4 @@ class Rules(Generic[T]):
 
     @cached_property
     def _markers(self) -> AhoCorasick:
-        return AhoCorasick([rule.marker for rule in self._rules])
+        return AhoCorasick([rule.marker for rule in self._rules], implementation=Implementation.DFA)

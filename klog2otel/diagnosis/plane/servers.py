@@ -55,8 +55,9 @@ class Servers:
             seen.same_as, self._names = server, None
 
     def of(self, writer: Writer) -> Server:
-        if self._names is None or writer not in self._names.servers:
-            self._seen(writer)
+        if self._names and (known := self._names.servers.get(writer)):
+            return known
+        self._seen(writer)
         return self._current().server_of(writer)
 
     def every(self) -> list[Server]:

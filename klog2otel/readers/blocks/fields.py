@@ -2,7 +2,7 @@
 
 import re
 
-_NAME = r"[A-Za-z_][\w.-]{0,63}"
+_NAME = r"[A-Za-z_][\w.-]{0,63}+"
 _NEXT_KEY = re.compile(rf",(?={_NAME}:(?!//))", re.ASCII)
 _KEY = re.compile(rf",({_NAME}):(?!//)", re.ASCII)
 
@@ -46,13 +46,13 @@ def parse_fields(text: str) -> dict[str, str]:
 
 def _usual_fields(text: str) -> dict[str, str] | None:
     """The short cut for text in which every key begins a field. None if that is not so."""
-    before, *parts = _KEY.split("," + text)
-    keys = parts[::2]
-    fields = dict(zip(keys, parts[1::2], strict=True))
-    if before or len(fields) < len(keys):
+    parts = _KEY.split("," + text)
+    keys = parts[1::2]
+    fields = dict(zip(keys, parts[2::2], strict=True))
+    if parts[0] or len(fields) < len(keys):
         return None
-    for key in _FREE_TEXT.keys() & fields:
-        if key != keys[-1] and keys[keys.index(key) + 1] not in _FREE_TEXT[key]:
+    for key, enders in _FREE_TEXT.items():
+        if key in fields and key != keys[-1] and keys[keys.index(key) + 1] not in enders:
             return None
     return fields
 

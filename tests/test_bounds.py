@@ -33,6 +33,23 @@ def test_a_sorted_spool_is_stable(monkeypatch):
     assert list(spool.drain()) == sorted(values)
 
 
+def test_a_sorted_spool_holds_few_pages_however_many_logs_cover_the_same_time(monkeypatch):
+    monkeypatch.setattr(scratch, "_MEMORY_BYTES", 49)
+    monkeypatch.setattr(scratch, "_PAGE_BYTES", 5)
+    monkeypatch.setattr(scratch, "_MAX_OPEN_RUNS", 4)
+    values = [(second, server) for server in range(100) for second in range(50)]
+    spool = scratch.SortedSpool(lambda value: value[0], lambda _: 1)
+    for value in values:
+        spool.add(value)
+    in_order, pages_read = spool.drain(), []
+    read_page = scratch.Pages.read
+    monkeypatch.setattr(scratch.Pages, "read", lambda *a: pages_read.append(1) or read_page(*a))
+    for count, expected in enumerate(sorted(values), 1):
+        assert next(in_order) == expected
+        assert 0 <= 5 * len(pages_read) - count <= 4 * 5
+    assert next(in_order, None) is None
+
+
 @pytest.mark.parametrize("pids", [1, 20])
 def test_large_blocks_within_one_second_are_not_all_held(monkeypatch, pids):
     monkeypatch.setattr(processes, "MAX_WINDOW_BYTES", 1 << 20)

@@ -4,9 +4,11 @@ import heapq
 import os
 import pickle
 import tempfile
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
+from itertools import chain, islice
+from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from klog2otel.errors import InputError, cause_of
 
@@ -18,6 +20,7 @@ Parameters = Sequence[object] | Mapping[str, object]
 
 _MEMORY_BYTES = 8 << 20
 _PAGE_BYTES = 256 << 10
+_MAX_OPEN_RUNS = 24
 
 
 @contextmanager
@@ -79,52 +82,88 @@ class Spool(Generic[T]):
         self._pages.close()
 
 
-class SortedSpool(Generic[T]):
-    """Values that come back in order of their key.
+class _Run(NamedTuple):
+    """Sorted values in a temporary file."""
 
-    Logs are nearly in order already, so few of the sorted runs overlap and are open at once.
+    first_key: Any
+    last_key: Any
+    places: list[int]
+    page_length: int
+
+
+class SortedSpool(Generic[T]):
+    """Values that come back in order of their key. Those of one key keep their order.
+
+    A log is nearly in order already, so few of its sorted runs overlap and are open at once.
     """
 
     def __init__(self, key: Callable[[T], Any], size_of: Callable[[T], int]) -> None:
         self._key, self._size_of, self._size = key, size_of, 0
         self._pages: Pages[T] = Pages()
-        self._runs: list[tuple[Any, list[int]]] = []  # each one's first key, and its pages
+        self._runs: list[_Run] = []
         self._latest: list[T] = []
 
     def add(self, value: T) -> None:
         self._latest.append(value)
         self._size += self._size_of(value)
         if self._size > _MEMORY_BYTES:
-            values = sorted(self._latest, key=self._key)
-            step = max(len(values) * _PAGE_BYTES // self._size, 1)
-            places = [self._pages.write(values[n : n + step]) for n in range(0, len(values), step)]
-            self._runs.append((self._key(values[0]), places))
-            self._latest, self._size = [], 0
+            self._write_latest()
 
     def drain(self) -> Iterator[T]:
-        self._latest.sort(key=self._key)
-        runs = [(first, self._values(places)) for first, places in self._runs]
+        if not self._runs:
+            latest, self._latest, self._size = self._latest, [], 0
+            return iter(sorted(latest, key=self._key))
         if self._latest:
-            runs.append((self._key(self._latest[0]), iter(self._latest)))
-        self._runs, self._latest, self._size = [], [], 0
+            self._write_latest()
+        runs, self._runs = self._runs, []
+        # The logs of many servers cover the same time, and each open run holds a page.
+        while _most_open_at_once(runs) > _MAX_OPEN_RUNS:
+            runs = [
+                self._written(self._merged(lot), min(run.page_length for run in lot))
+                for lot in _lots(iter(runs), _MAX_OPEN_RUNS)
+            ]
+        return self._merged(runs)
+
+    def close(self) -> None:
+        self._pages.close()
+
+    def _write_latest(self) -> None:
+        self._latest.sort(key=self._key)
+        page_length = max(len(self._latest) * _PAGE_BYTES // max(self._size, 1), 1)
+        self._runs.append(self._written(iter(self._latest), page_length))
+        self._latest, self._size = [], 0
+
+    def _written(self, values: Iterator[T], page_length: int) -> _Run:
+        places: list[int] = []
+        for page in _lots(values, page_length):
+            if not places:
+                first_key = self._key(page[0])
+            places.append(self._pages.write(page))
+        return _Run(first_key, self._key(page[-1]), places, page_length)
+
+    def _merged(self, runs: list[_Run]) -> Iterator[T]:
+        values = [chain.from_iterable(map(self._pages.read, run.places)) for run in runs]
         # A run that has not begun stands in the heap with its first key and no value.
-        heap: list[tuple[Any, int, T | None]] = [(run[0], n, None) for n, run in enumerate(runs)]
+        heap: list[tuple[Any, int, T | None]] = [(r.first_key, n, None) for n, r in enumerate(runs)]
         heapq.heapify(heap)
         while heap:
             _, number, value = heap[0]
             if value is not None:
                 yield value
-            if (following := next(runs[number][1], None)) is None:
+            if (following := next(values[number], None)) is None:
                 heapq.heappop(heap)
             else:
                 heapq.heapreplace(heap, (self._key(following), number, following))
 
-    def close(self) -> None:
-        self._pages.close()
 
-    def _values(self, places: list[int]) -> Iterator[T]:
-        for place in places:
-            yield from self._pages.read(place)
+def _lots(values: Iterator[T], length: int) -> Iterator[list[T]]:
+    while lot := list(islice(values, length)):
+        yield lot
+
+
+def _most_open_at_once(runs: list[_Run]) -> int:
+    starts, ends = sorted(run.first_key for run in runs), sorted(run.last_key for run in runs)
+    return max(begun - bisect_left(ends, key) for begun, key in enumerate(starts, 1))
 
 
 class ScratchDatabase:

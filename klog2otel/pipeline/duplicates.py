@@ -109,4 +109,5 @@ def _identity(record: Diagnosed) -> Hashable:
     if isinstance(record, Start):
         return record.start_ns, record.is_api_server, *record.first.text.split()[:5]
     first = record.requests[0].start_ns
-    return record.start_ns, frozenset(r.identity for r in record.requests if r.start_ns == first)
+    openers = frozenset(r.identity for r in record.requests if r.start_ns == first)
+    return record.start_ns, hash(openers)

@@ -11,10 +11,10 @@ from klog2otel.diagnosis.plane import slow_store
 from klog2otel.diagnosis.plane.clocks import Clocks, Revealed
 from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
 from klog2otel.diagnosis.plane.servers import Servers
-from klog2otel.diagnosis.plane.shared_requests import MAX_WITNESSES, SharedRequests
+from klog2otel.diagnosis.plane.shared_requests import MAX_WITNESSES, SharedRequests, Witness
 from klog2otel.readers.answered import NOTABLE_NS
 from klog2otel.records.facts import Fact, FactKind
-from klog2otel.records.kinds import Record
+from klog2otel.records.kinds import Record, time_of
 from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, Activity, LogRead
 from klog2otel.records.starts import Milestone, Progress
@@ -26,7 +26,7 @@ class Lookups(Struct):
     """What some records add to the index."""
 
     requests: list[RequestRow] = []  # of audit events and `HTTP` lines
-    witnesses: list[Operation | Fact] = []  # the first of each log that name an audit id
+    witnesses: list[Witness] = []  # the first of each log
     slow_store_lines: list[Fact] = []
     times: list[Activity | LogRead | Progress] = []  # when each log ran, and by what clock
     has_store_operations: bool = False
@@ -48,7 +48,7 @@ class Sorter:
                 if record.is_store_operation:
                     lookups.has_store_operations = True
                 elif record.evidence != "audit" and record.audit_id and record.is_request:
-                    self._add_witness(lookups, record)
+                    self._add_witness(lookups, record, record.audit_id)
                 if record.evidence in ("audit", "httplog") and not _is_only_a_rival(record):
                     lookups.requests.append(row_of(record))
                     continue
@@ -56,7 +56,7 @@ class Sorter:
                 if record.kind in slow_store.KINDS:
                     lookups.slow_store_lines.append(record)
                 elif record.kind is FactKind.TIMEOUT_OF_AUDIT_ID:
-                    self._add_witness(lookups, record)
+                    self._add_witness(lookups, record, record.subject)
             elif isinstance(record, Progress):
                 if record.milestone is Milestone.SERVING and record.writer.component == API_SERVER:
                     lookups.times.append(record)
@@ -65,10 +65,11 @@ class Sorter:
             others.append(record)
         return lookups, others
 
-    def _add_witness(self, lookups: Lookups, record: Operation | Fact) -> None:
+    def _add_witness(self, lookups: Lookups, record: Operation | Fact, audit_id: str) -> None:
         if self._witnesses[record.writer.log] < MAX_WITNESSES:
             self._witnesses[record.writer.log] += 1
-            lookups.witnesses.append(record)
+            is_at_end = isinstance(record, Fact)
+            lookups.witnesses.append(Witness(record.writer, audit_id, time_of(record), is_at_end))
 
 
 def _is_only_a_rival(request: Operation) -> bool:

@@ -154,6 +154,35 @@ def test_a_damaged_event_is_named_and_costs_no_other(damaged):
     assert [(n.line, n.message[:25]) for n in report.notices] == [(2, "an audit event is damaged")]
 
 
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        event("x", 0, 2)[:150] + "\n",
+        event("x", 0, 2, stageTimestamp="soon"),
+        event("x", 0, 2, stageTimestamp="9999-01-01T00:00:00Z"),
+    ],
+)
+def test_a_request_whose_answer_is_damaged_is_not_one_that_never_ended(damaged):
+    log = arrival("x", 0) + arrival("lost", 0) + damaged + event("b", 9000, 9800)
+    traces, report = read(log, only="requests")
+    assert sorted(trace.root.attributes["audit-id"] for trace in traces) == ["b", "lost"]
+    assert report.notices[0].line == 3
+
+
+@pytest.mark.parametrize("prefix", ["", "2024-03-25T16:58:58Z stdout F "])
+def test_a_null_field_reads_like_one_that_is_left_out(prefix):
+    null = {
+        "userAgent": None,
+        "user": {"username": None},
+        "objectRef": {"name": None, "subresource": None},
+        "responseStatus": {"code": None, "message": None},
+    }
+    left_out = {"userAgent": "", "user": {}, "objectRef": {}, "responseStatus": {}}
+    traces, report = read(prefix + event("a", 0, 700, **null), only="requests")
+    assert len(traces) == 1 and not report.warnings
+    assert traces == read(prefix + event("a", 0, 700, **left_out), only="requests")[0]
+
+
 def test_reading_in_bulk_agrees_with_reading_one_by_one(monkeypatch):
     log = arrival("lost", 0) + "".join(
         arrival(f"{n}", n * 90)

@@ -18,7 +18,10 @@ from klog2otel.envelopes.field_names import letters_of, names_utc, without_suffi
 from klog2otel.envelopes.line import Line, refined
 from klog2otel.records.provenance import API_SERVER
 
+ID_OF_DAMAGED = "idOfDamaged"  # the only field of an event that cannot be parsed; it may be empty
+
 _BEGINNING = '{"kind":"Event","apiVersion":"audit.'
+_AUDIT_ID = re.compile(r'"auditID[\\"]{1,8}: ?[\\"]{1,8}([^\\"]{1,200})')
 
 _TEXTS = ("auditID", "stage", "requestURI", "verb", "userAgent")
 _TIMES = ("requestReceivedTimestamp", "stageTimestamp")
@@ -67,7 +70,9 @@ def hand_on(record: Mapping[str, Any], line: Line, context: FileContext) -> None
 
 def hand_on_damaged(line: Line, context: FileContext) -> None:
     context.may_hold_bodies = True
-    line.text, line.prefix, line.fields, line.is_audit_event = "", "", None, True
+    audit_id = _AUDIT_ID.search(line.prefix + line.text)
+    line.fields = {ID_OF_DAMAGED: audit_id[1] if audit_id else ""}
+    line.text, line.prefix, line.is_audit_event = "", "", True
 
 
 def salvage(line: Line, context: FileContext) -> None:

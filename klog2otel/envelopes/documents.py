@@ -129,6 +129,7 @@ class _Document:
         if self._may_be_in_body and key != self._damaged_first_key:
             return False
         if _begins_event(text) if first_key else self._is_row_of_event(text):
+            line.text = text
             return self._hand_on_damaged(line, key)
         self._stepped_into_key = key
         return False

@@ -31,7 +31,7 @@ class Line:
     severity: str | None = None  # I, W, E or F, from a structured logger
     caller: str | None = None
     fields: Mapping[str, Any] | None = None  # a structured entry's keys, or an audit event
-    is_audit_event: bool = False  # then it has no text, and no fields either if it is damaged
+    is_audit_event: bool = False  # then it has no text
     local_time: str | None = None  # syslog's stamp, which has no year or zone: `0325 16:58:58`
     prefix: str = ""  # unknown text that was taken off its front
     withheld: bool = False  # it is not passed on: its rest is still to come, or it has no content

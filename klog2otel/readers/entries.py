@@ -32,7 +32,7 @@ class Entry:
 
     @property
     def is_audit_event(self) -> bool:
-        """An event has no message. It has no fields either if it is damaged."""
+        """An event has no message."""
         return not self.message
 
     @property

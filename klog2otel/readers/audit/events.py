@@ -1,6 +1,7 @@
 """One audit event: the few fields that every event is read for, and the rest of a notable one.
 
 Neither form has a field for a request's or a response's body, so no body can reach an output.
+A field that Kubernetes may leave out may also be null, as log stores with a schema export it.
 """
 
 import re
@@ -26,11 +27,11 @@ Moment = Annotated[datetime, Meta(tz=True)]
 
 
 class Code(Struct, gc=False):
-    code: int = 0
+    code: int | None = None
 
 
 class Target(Struct, gc=False):
-    subresource: str = ""
+    subresource: str | None = None
 
 
 class Event(Struct, gc=False):
@@ -41,18 +42,18 @@ class Event(Struct, gc=False):
     logged: Moment | None = field(name="stageTimestamp", default=None)
     stage: str = "ResponseComplete"
     verb: str = ""
-    user_agent: str = field(name="userAgent", default="")
+    user_agent: str | None = field(name="userAgent", default=None)
     status: Code | None = field(name="responseStatus", default=None)
     target: Target | None = field(name="objectRef", default=None)
 
 
 class _User(Struct):
-    username: str = ""
+    username: str | None = None
 
 
 class _NameOrMessage(Struct):
-    name: str = ""
-    message: str = ""
+    name: str | None = None
+    message: str | None = None
 
 
 class Details(Struct, rename="camel"):
@@ -74,17 +75,18 @@ def operation_of(event: Event, rest: Rest, writer: Writer, place: Place) -> Oper
     details = _DETAILS.decode(rest) if isinstance(rest, bytes) else rest
     start = times.from_datetime(event.received)
     end = max(times.from_datetime(event.logged or event.received), start)
-    status = event.status.code if event.status and 100 <= event.status.code < 600 else None
+    code = event.status.code if event.status else None
+    status = code if code and 100 <= code < 600 else None
     annotations = details.annotations or {}
     subject = answered.answered_subject(
         "connect" if status == _SWITCHING_PROTOCOLS else event.verb,
         details.uri,
-        event.user_agent,
+        event.user_agent or "",
         details.addresses[0] if details.addresses else "",
-        details.object_ref.name if details.object_ref else "",
+        (details.object_ref and details.object_ref.name) or "",
     )
-    told = details.response_status.message if details.response_status else ""
-    user = clipped(details.user.username) if details.user else ""
+    told = (details.response_status and details.response_status.message) or ""
+    user = clipped((details.user and details.user.username) or "")
     return Operation(
         subject,
         start,

@@ -6,6 +6,7 @@ import msgspec
 import stringzilla
 
 from klog2otel.common.limits import MAX_PROCESSES
+from klog2otel.envelopes.audit_events import ID_OF_DAMAGED
 from klog2otel.envelopes.bulk import UnreadLines
 from klog2otel.envelopes.gke_audit import IS_PARTIAL_LOG
 from klog2otel.readers.audit.events import Details, Event, damage_notice
@@ -43,20 +44,18 @@ class AuditReader:
 
     def read(self, entry: Entry) -> None:
         self.saw_event = True
-        cause = "it is cut, or not JSON"
-        if entry.fields is not None:
-            try:
-                event = msgspec.convert(entry.fields, Event, strict=False)
-                details = msgspec.convert(entry.fields, Details)
-            except msgspec.ValidationError as error:
-                cause = str(error)
-            else:
-                server = self._server(entry.origin)
-                server.counts_requests = IS_PARTIAL_LOG not in entry.fields
-                if not server.is_late_arrival(event):
-                    server.add([event], lambda _: details, entry.file, entry.line)
-                return
-        self._emit(damage_notice(cause, Place(entry.file, entry.line)))
+        fields = entry.fields or {}
+        if ID_OF_DAMAGED in fields:
+            return self._skip(entry, fields[ID_OF_DAMAGED], "it is cut, or not JSON")
+        try:
+            event = msgspec.convert(fields, Event, strict=False)
+            details = msgspec.convert(fields, Details)
+        except msgspec.ValidationError as error:
+            return self._skip(entry, fields.get("auditID"), str(error))
+        server = self._server(entry.origin)
+        server.counts_requests = IS_PARTIAL_LOG not in fields
+        if not server.is_late_arrival(event):
+            server.add([event], lambda _: details, entry.file, entry.line)
 
     def end_file(self) -> None:
         for server in self._servers.values():
@@ -65,6 +64,11 @@ class AuditReader:
     def finish(self) -> None:
         for server in self._servers.values():
             server.finish(may_go_on=False)
+
+    def _skip(self, entry: Entry, audit_id: object, cause: str) -> None:
+        self._emit(damage_notice(cause, Place(entry.file, entry.line)))
+        if isinstance(audit_id, str) and (server := self._servers.get(entry.origin)):
+            server.forget_arrival(audit_id)
 
     def _server(self, origin: Origin) -> AuditedServer:
         if origin not in self._servers:

@@ -34,8 +34,8 @@ class AuditedServer:
         self._answered: Recent[str, bool] = Recent()
         self._activity: Activity | None = None
         self._last = self._period_start = self._period_end = _NEVER
-        self._lengths: defaultdict[str, list[timedelta]] = defaultdict(list)  # by user agent
-        self._refusals: defaultdict[str, list[int]] = defaultdict(list)
+        self._lengths: defaultdict[str | None, list[timedelta]] = defaultdict(list)  # by user agent
+        self._refusals: defaultdict[str | None, list[int]] = defaultdict(list)
         self._counted = 0
         self.counts_requests = True
 
@@ -45,6 +45,10 @@ class AuditedServer:
             self._answered.put(event.audit_id, True)
             return False
         return bool(self._answered.get(event.audit_id))
+
+    def forget_arrival(self, audit_id: str) -> None:
+        """Its answer is damaged, so it must not count as a request that never ended."""
+        self._arrivals.waiting.pop(audit_id, None)
 
     def add(
         self, events: Sequence[Event], rest_of: Callable[[int], Rest], file: str, first_line: int
@@ -58,6 +62,8 @@ class AuditedServer:
             if not period_start <= logged < period_end:
                 if logged.year not in _YEARS:
                     self._warn(_OUT_OF_RANGE, Place(file, first_line + index))
+                    arrived.pop(event.audit_id, None)
+                    self.forget_arrival(event.audit_id)
                     continue
                 period_start, period_end = self._begin_period(logged)
             if (arrived or waiting) and logged - last > _SILENCE:
@@ -74,7 +80,7 @@ class AuditedServer:
                 continue
             if (arrived or waiting) and arrived.pop(event.audit_id, None) is None:
                 waiting.pop(event.audit_id, None)
-            length, code = logged - event.received, event.status.code if event.status else 0
+            length, code = logged - event.received, (event.status and event.status.code) or 0
             # A stream has this stage before its last one. A failed login has no other.
             if stage == "ResponseStarted" and code != 401:
                 continue
@@ -159,7 +165,7 @@ class AuditedServer:
     def _pass_on_traffic(self) -> None:
         loads: dict[str, ClientLoad] = {}
         for agent, lengths in self._lengths.items():
-            client = clipped(client_of(agent) or "")
+            client = clipped(client_of(agent or "") or "")
             load = loads.get(client) or loads.setdefault(client, ClientLoad(client, []))
             load.lengths_ms += [
                 int(s * 1000) if s > 0 else 0 for s in map(timedelta.total_seconds, lengths)

@@ -102,18 +102,33 @@ def test_a_real_log_is_the_same_with_most_of_it_skipped():
     assert found == conclusions(log, NEVER)[0]
 
 
-@pytest.mark.parametrize("rule", list(entry_reader.RULES), ids=lambda rule: rule.marker)
-def test_a_rules_sample_is_read_and_never_skipped(rule, monkeypatch):
-    assert rule.marker == json.dumps(rule.marker)[1:-1] and not re.search("[<>&]", rule.marker)
-    readings = []
+every_rule = pytest.mark.parametrize("rule", list(entry_reader.RULES), ids=lambda rule: rule.marker)
+
+
+def readings_of(rule, monkeypatch):
+    readings, original = [], rule.read
 
     def read(*arguments):
         readings.append(original(*arguments))
         return readings[-1]
 
-    original = rule.read
     monkeypatch.setitem(vars(rule), "read", read)
+    return readings
+
+
+@every_rule
+def test_a_rules_sample_is_read_and_never_skipped(rule, monkeypatch):
+    assert rule.marker == json.dumps(rule.marker)[1:-1] and not re.search("[<>&]", rule.marker)
+    readings = readings_of(rule, monkeypatch)
     assert conclusions(filler(0, 200) + rule.sample + "\n" + filler(1, 200), 0)[1] > 0
+    assert any(reading is not None for reading in readings)
+
+
+@every_rule
+def test_a_rules_sample_is_read_before_a_stray_line(rule, monkeypatch):
+    readings = readings_of(rule, monkeypatch)
+    long_line = line(0, "x" * 500)  # or lines of one width could pass for a wrapped paste
+    conclusions(long_line + rule.sample + "\n--\n", 0)
     assert any(reading is not None for reading in readings)
 
 

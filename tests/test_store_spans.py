@@ -83,6 +83,33 @@ def test_a_damaged_trace_is_named():
     )
 
 
+@pytest.mark.parametrize("prefix", ["", "2024-03-25T16:58:58Z stderr F "])
+@pytest.mark.parametrize("kept", [20, 120, -30])
+def test_a_cut_line_is_named_and_costs_no_other(prefix, kept):
+    lines = [etcd_trace(n, n * 1000, n * 1000 + 900) for n in range(3)]
+    lines[1] = lines[1][:kept] + "\n"
+    traces, report = read("".join(prefix + line for line in lines), only="etcd")
+    assert [trace.root.end_ns for trace in traces] == [ns(900), ns(2900)]
+    assert [str(notice) for notice in report.notices if notice.level == "warning"] == [
+        "stream:2: a JSON log line is damaged: it is cut, or not JSON"
+    ]
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        '2024-03-05 12:00:10.000000 W | etcdserver: request "key:\\"/a\\"" with result "size:5" took',
+        '2024-03-05 12:00:10.000000 W | etcdserver: read-only range request "key:',
+        'time="2024-03-05T12:00:10Z" level=info msg="Slow SQL (total time: 2.',
+        'time="2024-03-05T12:00:10Z" level=info msg="Slow SQL (started: 2024-03',
+    ],
+)
+def test_a_cut_text_line_is_named(cut):
+    traces, report = read(etcd_trace(1, 0, 900) + cut + "\n", only="etcd")
+    assert len(traces) == 1
+    assert [notice.line for notice in report.notices if notice.level == "warning"] == [2]
+
+
 def test_a_read_hangs_beneath_the_step_of_its_block(tmp_path):
     files = {"server": get(1, 0, 900), "etcd": etcd_trace(1, 1, 899, steps=[("agreement", 890)])}
     (trace,) = traces_of(written(tmp_path, files), "trace", "etcd")

@@ -21,6 +21,7 @@ _MAX_NESTING = 4
 _EMPTY = 1000  # added to the rank of a field with no value
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _DOCKER_PART_BYTES = 16 << 10
+_LOGGER_ENTRY = re.compile(r'\{(?:"level":|"ts":.{0,300}"msg":)')  # etcd's, or klog's
 _ESCAPED_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
 
 
@@ -41,6 +42,10 @@ def peel(line: Line, context: FileContext) -> bool:
     try:
         record = from_json(line.text.rstrip().removesuffix(","))
     except NOT_JSON:
+        if _LOGGER_ENTRY.match(line.text) and not shows_event(line.text):
+            context.warn(line.number, "a JSON log line is damaged: it is cut, or not JSON")
+            if not context.may_hold_bodies:
+                line.severity = "I"  # or it would be read as the rest of the entry before it
         return False
     return unpack(record, line, context, bool(looks_like_log_text(line.text)))
 

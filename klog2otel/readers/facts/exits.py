@@ -112,7 +112,7 @@ STOP_RULES: tuple[Rule[Fact], ...] = (
     plain_rule(
         FactKind.STOPPING,
         "Stopping ",
-        rf"^Stopping (?:Service for snap application )?{_UNIT}(?:\.service)?(?: - .*)?\.\.\.$",
+        rf"^Stopping (?:Service for snap application )?{_UNIT}(?:\.service)?(?: - .*)?\.\.\.(?m:$)",
         _SYSTEMD + "Stopping k3s.service - Lightweight Kubernetes...",
     ),
     Rule(

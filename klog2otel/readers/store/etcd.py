@@ -104,6 +104,10 @@ def _slow_apply(match: re.Match[str], entry: Entry, writer: Writer) -> Sighting 
     return Sighting(Source.APPLY, operation)
 
 
+def _cut_slow_apply(_match: re.Match[str], entry: Entry, _writer: Writer) -> Unreadable:
+    return Unreadable(Place(entry.file, entry.line), "etcd's line about a slow request is cut")
+
+
 def _from_content(
     name: str,
     content: str,
@@ -152,7 +156,7 @@ _SAMPLE_START = '{"level":"info","ts":"2024-03-05T12:00:10.000Z","caller":"trace
 RULES: tuple[Rule[Sighting | Unreadable], ...] = (
     Rule(  # 3.7 moves the number and the name into keys of their own
         "trace",
-        r"^trace(?:\[(?P<number>\d{1,19})\] (?P<name>\S{1,40}))?$",
+        r"^trace(?:\[(?P<number>\d{1,19})\] (?P<name>\S{1,40}))?(?m:$)",
         f'{_SAMPLE_START}"msg":"trace[7] range",{_TRACE_SAMPLE}',
         _trace,
     ),
@@ -176,5 +180,11 @@ RULES: tuple[Rule[Sighting | Unreadable], ...] = (
         '2024-03-05 12:00:10.000000 W | etcdserver: read-only range request "key:\\"/a\\""'
         ' with result "size:5" took too long (297ms) to execute',
         _slow_apply,
+    ),
+    Rule(
+        "etcdserver: re",
+        '^etcdserver: (?:read-only range )?request "(?!.*to execute)',
+        '2024-03-05 12:00:10.000000 W | etcdserver: request "key:\\"/a\\"" with resu',
+        _cut_slow_apply,
     ),
 )

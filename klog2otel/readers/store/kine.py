@@ -53,7 +53,7 @@ RULES: tuple[Rule[Sighting | Unreadable], ...] = (
     Rule(  # newer releases move the start and the length into keys of their own
         "Slow SQL",
         r"Slow SQL(?: \(started: (?P<started>[^)]{1,100})\))?"
-        rf"(?: \(total time: (?P<length>{DURATION})\))?: *",
+        rf"(?: \(total time: (?P<length>{DURATION})\))?(?:: *|(?= \())",  # or it is cut
         'time="2024-03-05T12:00:10Z" level=info msg="Slow SQL (started: 2024-03-05 12:00:07.6 +0000'
         ' UTC m=+7.2) (total time: 2.4s): INSERT INTO kine(name) values(?) : [[/registry/a]]"',
         _slow_sql,

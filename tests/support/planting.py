@@ -69,6 +69,7 @@ class Planter:
 
     def found_in(self, output):
         """Each name that it holds, with the text around it."""
+        output = re.sub(r"x-[0-9a-f]{10}", "x-?", output)  # its random digits may spell a mark
         places = (output.find(mark) for mark in self.marks)
         return [output[max(place - 60, 0) : place + 30] for place in places if place >= 0]
 

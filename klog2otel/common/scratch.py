@@ -7,9 +7,10 @@ import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain
 from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from klog2otel.common.lots import lots_of
 from klog2otel.errors import InputError, cause_of
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class SortedSpool(Generic[T]):
         while _most_open_at_once(runs) > _MAX_OPEN_RUNS:
             runs = [
                 self._written(self._merged(lot), min(run.page_length for run in lot))
-                for lot in _lots(iter(runs), _MAX_OPEN_RUNS)
+                for lot in lots_of(runs, _MAX_OPEN_RUNS)
             ]
         return self._merged(runs)
 
@@ -130,12 +131,12 @@ class SortedSpool(Generic[T]):
     def _write_latest(self) -> None:
         self._latest.sort(key=self._key)
         page_length = max(len(self._latest) * _PAGE_BYTES // max(self._size, 1), 1)
-        self._runs.append(self._written(iter(self._latest), page_length))
+        self._runs.append(self._written(self._latest, page_length))
         self._latest, self._size = [], 0
 
-    def _written(self, values: Iterator[T], page_length: int) -> _Run:
+    def _written(self, values: Iterable[T], page_length: int) -> _Run:
         places: list[int] = []
-        for page in _lots(values, page_length):
+        for page in lots_of(values, page_length):
             if not places:
                 first_key = self._key(page[0])
             places.append(self._pages.write(page))
@@ -154,11 +155,6 @@ class SortedSpool(Generic[T]):
                 heapq.heappop(heap)
             else:
                 heapq.heapreplace(heap, (self._key(following), number, following))
-
-
-def _lots(values: Iterator[T], length: int) -> Iterator[list[T]]:
-    while lot := list(islice(values, length)):
-        yield lot
 
 
 def _most_open_at_once(runs: list[_Run]) -> int:

@@ -68,9 +68,10 @@ def hand_on(record: Mapping[str, Any], line: Line, context: FileContext) -> None
         line.add_stamp(stamp, from_store="auditID" not in record)
 
 
-def hand_on_damaged(line: Line, context: FileContext) -> None:
+def hand_on_damaged(remains: str, line: Line, context: FileContext) -> None:
+    """Make `line` a damaged event. Of what `remains` of it, only its id is kept."""
     context.may_hold_bodies = True
-    audit_id = _AUDIT_ID.search(line.prefix + line.text)
+    audit_id = _AUDIT_ID.search(remains)
     line.fields = {ID_OF_DAMAGED: audit_id[1] if audit_id else ""}
     line.text, line.prefix, line.is_audit_event = "", "", True
 
@@ -83,7 +84,7 @@ def salvage(line: Line, context: FileContext) -> None:
             if is_event(record := from_json(line.text[start:])):
                 context.warn(line.number, "an audit event is damaged: it is cut")
                 return hand_on(record, line, context)
-    return hand_on_damaged(line, context)
+    return hand_on_damaged(line.prefix + line.text, line, context)
 
 
 def _is_nested(record: Mapping[str, Any]) -> bool:

@@ -129,14 +129,13 @@ class _Document:
         if self._may_be_in_body and key != self._damaged_first_key:
             return False
         if _begins_event(text) if first_key else self._is_row_of_event(text):
-            line.text = text
-            return self._hand_on_damaged(line, key)
+            return self._hand_on_damaged(line, key, text)
         self._stepped_into_key = key
         return False
 
-    def _hand_on_damaged(self, line: Line, first_key: str | None) -> bool:
+    def _hand_on_damaged(self, line: Line, first_key: str | None, remains: str = "") -> bool:
         self._may_be_in_body, self._damaged_first_key = True, first_key
-        audit_events.hand_on_damaged(line, self._peeler.context)
+        audit_events.hand_on_damaged(remains, line, self._peeler.context)
         return True
 
     def _loose_text(self, token: re.Match[str]) -> str:

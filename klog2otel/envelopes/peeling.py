@@ -86,7 +86,7 @@ class Peeler:
         elif is_long and line.origin == self._writer_of_split_event:
             return bool(begins_as_log_text(text))  # else it is the middle of that event's body
         elif self.context.may_hold_bodies and not line.severity and has_quoted_log_text(text):
-            audit_events.hand_on_damaged(line, self.context)
+            audit_events.hand_on_damaged(text, line, self.context)
         elif _RSYSLOG_NEWLINE in line.text and looks_like_log_text(line.text):
             line.text = line.text.replace(_RSYSLOG_NEWLINE, "\n").replace(_RSYSLOG_TAB, "\t")
         return True

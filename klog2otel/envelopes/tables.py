@@ -125,8 +125,7 @@ def lines(runs: Iterable[NumberedText | Tick], table: Table, peeler: Peeler) -> 
         if line.number <= table.header_line or not any(cells) or table.is_header(cells):
             continue
         if _is_damaged_event(cells, source.of_row, table, peeler.context.may_hold_bodies):
-            line.text = ",".join(cells)
-            audit_events.hand_on_damaged(line, peeler.context)
+            audit_events.hand_on_damaged(",".join(cells), line, peeler.context)
             source.end_row_at_its_first_line()
             yield line
         elif structured.unpack(_record(cells, table), line, peeler.context) and peeler.peel(line):

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 
+from klog2otel.common.lots import lots_of
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.bulk import UnreadLines
 from klog2otel.envelopes.context import Note
@@ -129,7 +129,7 @@ class LogReader:
         unread.skip_until(wanted)
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:
-        while some := list(islice(items, _ITEMS_AT_ONCE)):
+        for some in lots_of(items, _ITEMS_AT_ONCE):
             self._take(some)
             yield None
 

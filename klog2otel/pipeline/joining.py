@@ -18,6 +18,7 @@ from klog2otel.records.facts import Fact
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Timed, size_of, time_of
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import ControlPlane
+from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Start
 from klog2otel.records.traffic import Traffic
 
@@ -59,7 +60,7 @@ class Joining:
             self._timeline.add(record)
             return None
         if self._finds_incidents and isinstance(record, Timed):
-            self._timeline.add(record)
+            self._timeline.add(record.outline() if isinstance(record, Stall) else record)
         return record
 
     def conclusions(self) -> Iterator[Conclusion]:

@@ -13,6 +13,9 @@ from klog2otel.records.provenance import Writer
 
 T = TypeVar("T")
 
+# How a rule's sample begins, by its severity.
+INFO, WARNING, ERROR = (f"{severity}0305 12:00:10.000000       1 " for severity in "IWE")
+
 
 @dataclass(frozen=True)
 class Rule(Generic[T]):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from klog2otel.records.facts import ErrorGroup, FactKind
 from klog2otel.records.operations import Operation
@@ -85,3 +85,8 @@ class Incident(Struct, kw_only=True):
         """Greater for a worse incident."""
         lost = sum(consequence.kind == "lease_lost" for consequence in self.consequences)
         return lost + self.deaths, self.failed_request_count, self.request_count, self.duration_ns
+
+    def outline(self) -> "Incident":
+        """A copy for keeping. Of its requests it has only the worst one, and those that failed."""
+        kept = self.requests[:1] + [request for request in self.requests[1:] if request.failure]
+        return structs.replace(self, requests=kept)

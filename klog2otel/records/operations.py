@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum, auto
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -277,10 +278,20 @@ class Operation(Step, kw_only=True):
         outline = structs.replace(self, steps=(), lines=(), store_operations=())
         subject = self.subject
         if subject.is_large:
-            fields = {key: subject.fields[key] for key in OUTLINE_FIELDS if key in subject.fields}
-            outline.subject = structs.replace(subject, fields=fields)
-            outline.size = min(self.size, _OUTLINE_BYTES + len(f"{fields}{subject.request}"))
+            outline.subject = subject = _with_few_fields(subject)
+            size = _OUTLINE_BYTES + len(f"{subject.fields}{subject.request}")
+            outline.size = min(self.size, size)
+        elif subject.request and len(subject.fields) > len(OUTLINE_FIELDS):
+            outline.subject = _known_with_few_fields(subject)  # its request tells the same
         return outline
+
+
+def _with_few_fields(subject: Subject) -> Subject:
+    fields = subject.fields
+    return structs.replace(subject, fields={k: fields[k] for k in OUTLINE_FIELDS if k in fields})
+
+
+_known_with_few_fields = lru_cache(maxsize=1024)(_with_few_fields)
 
 
 def client_of(user_agent: str) -> str | None:

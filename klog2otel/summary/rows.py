@@ -90,13 +90,12 @@ def lease_row(lease: str, requests: Requests, shown: Shown) -> LeaseRow:
 
 
 def stall_row(stall: Stall, shown: Shown) -> StallRow:
-    timeouts = [request.subject.request for request in stall.requests if request.timed_out]
     return {
         **place_of(stall, shown),
-        "requests": len(stall.requests),
+        "requests": stall.request_count,
         "clients": stall.clients,
-        "timeouts": len(timeouts),
-        "leader_election_timeouts": sum(bool(r and r.election_lock) for r in timeouts),
+        "timeouts": stall.timeouts,
+        "leader_election_timeouts": stall.election_timeouts,
         "released": stall.released,
         "released_within_ms": stall.released_within_ms,
         "end_inferred": stall.end_inferred,

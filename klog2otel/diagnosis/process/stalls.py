@@ -91,10 +91,16 @@ class Stalls:
             for w in self._timeouts
             if start < w.end_ns <= end + _RELEASE_WINDOW and w.start_ns < end
         )
+        requests = distinct(wait.tracked for wait in waits)
+        timeouts = [request.subject.request for request in requests if request.timed_out]
         return Stall(
             start,
             end,
-            distinct(wait.tracked for wait in waits),
+            requests,
+            request_count=len(requests),
+            clients=len({request.client for request in requests} - {None}),
+            timeouts=len(timeouts),
+            election_timeouts=sum(bool(asked and asked.election_lock) for asked in timeouts),
             released=len({wait.request for wait in released}),
             released_within_ms=-((end - released[-1].end_ns) // MS),
             end_inferred=all(wait.request.block.failure for wait in released),

@@ -5,7 +5,7 @@ import re
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.plain import plain_fact, plain_rule
 from klog2otel.readers.facts.reasons import innermost
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, WARNING, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import API_SERVER, ETCD, Writer
 
@@ -16,8 +16,7 @@ _CLOSED_BY_CLIENT = re.compile(CLOSED_BY_CLIENT).search
 _STORE_ADDRESS = re.compile(r"2379$|:400[12]$|etcd|kine\.sock").search
 # The API server also speaks gRPC to a trace collector, to Konnectivity and to plugins' sockets.
 _OTHER_ADDRESS = re.compile(r":(?:4317|813\d|8090)$|^/|^unix:|\.sock").search
-_KLOG = "E0305 12:00:10.000000       1 "
-_NOT_A_STATUS = _KLOG + "status.go:71] apiserver received an error that is not an metav1.Status: "
+_NOT_A_STATUS = ERROR + "status.go:71] apiserver received an error that is not an metav1.Status: "
 
 
 def _failed_connection(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
@@ -57,7 +56,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "createTransport failed",
         r'createTransport failed to connect to \{\s*(?:\\?"?Addr\\?"?: \\?")?(?:https?://)?'
         r'(?P<subject>[^\s"\\]{1,300}+)(?s:.{0,1000}?)\. Err ?: ?(?P<reason>.*)',
-        "W0305 12:00:10.000000       1 logging.go:55] [core] grpc: addrConn.createTransport failed"
+        WARNING + "logging.go:55] [core] grpc: addrConn.createTransport failed"
         ' to connect to {Addr: "192.0.2.4:2379", ServerName: "192.0.2.4", }. Err: connection error:'
         ' desc = "transport: Error while dialing: dial tcp 192.0.2.4:2379: connect: connection'
         ' refused"',
@@ -67,14 +66,14 @@ RULES: tuple[Rule[Fact], ...] = (
         FactKind.UNDECRYPTABLE,
         "unable to transform key",
         r'unable to transform key \\{0,3}"(?P<subject>[^"\\]{1,500})\\{0,3}": (?P<reason>.*)',
-        _KLOG + "cacher.go:475] cacher (secrets): unexpected ListAndWatch error: failed to list"
+        ERROR + "cacher.go:475] cacher (secrets): unexpected ListAndWatch error: failed to list"
         ' *core.Secret: unable to transform key "/registry/secrets/shop/token": no matching prefix'
         " found; reinitializing...",
     ),
     Rule(
         "failed to decrypt data",
         "failed to decrypt data",
-        _KLOG + 'transformer.go:163] "failed to decrypt data" err="no matching prefix found"',
+        ERROR + 'transformer.go:163] "failed to decrypt data" err="no matching prefix found"',
         _failed_decryption,
     ),
     Rule(
@@ -108,7 +107,7 @@ RULES: tuple[Rule[Fact], ...] = (
         FactKind.STORE_CALL_FAILED,
         "etcdserver: request timed out",
         "(?P<reason>etcdserver: request timed out)",
-        _KLOG + 'controller.go:195] "Failed to update lease" err="etcdserver: request timed out"',
+        ERROR + 'controller.go:195] "Failed to update lease" err="etcdserver: request timed out"',
     ),
     plain_rule(
         FactKind.STORE_CALL_FAILED,

@@ -5,7 +5,7 @@ import re
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.plain import plain_fact, plain_rule
 from klog2otel.readers.facts.reasons import unquoted, with_both_ends
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, INFO, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
 
@@ -23,7 +23,6 @@ _NO_ANSWER = re.compile(
 ).search
 _TOLD_TO_STOP = re.compile(r"context canceled$|finished without leader elect").search
 _SYSTEMD = "Mar  5 12:00:10 node-a systemd[1]: "
-_KLOG = "I0305 12:00:10.000000       1 "
 
 
 def last_words(entry: Entry, writer: Writer, error: str) -> Fact | None:
@@ -59,7 +58,7 @@ DEATH_RULES: tuple[Rule[Fact], ...] = (
     Rule(
         "ommand failed",
         r'^"?[Cc]ommand failed',
-        'E0305 12:00:10.000000       1 run.go:72] "command failed" err="open ca.crt: no such file"',
+        ERROR + 'run.go:72] "command failed" err="open ca.crt: no such file"',
         _failed_command,
     ),
     Rule("Error: ", r"^Error: (?P<reason>.+)", "Error: unknown flag: --port", _headerless_death),
@@ -91,15 +90,15 @@ DEATH_RULES: tuple[Rule[Fact], ...] = (
 STOP_RULES: tuple[Rule[Fact], ...] = (
     _stop(
         "Shutting down kubernetes service endpoint reconciler",
-        _KLOG + "controller.go:128] Shutting down kubernetes service endpoint reconciler",
+        INFO + "controller.go:128] Shutting down kubernetes service endpoint reconciler",
     ),
     _stop(
         "ShutdownInitiated",
-        _KLOG + 'genericapiserver.go:541] "[graceful-termination] shutdown event"'
+        INFO + 'genericapiserver.go:541] "[graceful-termination] shutdown event"'
         ' name="ShutdownInitiated"',
     ),
-    _stop("Stopped listening on", _KLOG + "secure_serving.go:259] Stopped listening on [::]:10257"),
-    _stop("Requested to terminate", _KLOG + 'server.go:299] "Requested to terminate, exiting"'),
+    _stop("Stopped listening on", INFO + "secure_serving.go:259] Stopped listening on [::]:10257"),
+    _stop("Requested to terminate", INFO + 'server.go:299] "Requested to terminate, exiting"'),
     _stop(
         "received signal; shutting down",
         '{"level":"info","ts":"2024-03-05T12:00:10.000Z","caller":"osutil/interrupt_unix.go:64",'

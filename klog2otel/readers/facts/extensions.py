@@ -6,11 +6,10 @@ from klog2otel.common.times import parse_duration
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.plain import plain_rule
 from klog2otel.readers.facts.reasons import innermost, unquoted
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, INFO, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
 
-_KLOG = "E0305 12:00:10.000000       1 "
 _QUOTE = r'\\{0,3}"'
 _VERSION = r"v\d{1,3}(?:(?:alpha|beta)\d{1,3})?"
 _GROUP = r"[a-z0-9][a-z0-9.-]{1,252}"
@@ -66,7 +65,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "failed calling ",
         rf'failed calling (?:admission )?webhook {_QUOTE}(?P<subject>[^\s"\\]{{1,253}}){_QUOTE}: '
         r"(?P<reason>.*)",
-        _KLOG + 'replica_set.go:560] sync "shop/web" failed with Internal error occurred: failed'
+        ERROR + 'replica_set.go:560] sync "shop/web" failed with Internal error occurred: failed'
         ' calling webhook "a.example.com": failed to call webhook: Post "https://a.svc:443/v'
         '?timeout=5s": context deadline exceeded',
         _reported_webhook,
@@ -75,7 +74,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "conversion webhook for ",
         rf"conversion webhook for (?P<group>{_GROUP})/{_VERSION}, Kind=(?P<kind>\w{{1,100}})"
         r" failed: (?P<reason>.*)",
-        _KLOG + "cacher.go:475] cacher (widgets.example.com): unexpected ListAndWatch error: failed"
+        ERROR + "cacher.go:475] cacher (widgets.example.com): unexpected ListAndWatch error: failed"
         " to list example.com/v1, Kind=Widget: conversion webhook for example.com/v2, Kind=Widget"
         ' failed: Post "https://convert.shop.svc:443/?timeout=30s": service "convert" not found;'
         " reinitializing...",
@@ -86,14 +85,14 @@ RULES: tuple[Rule[Fact], ...] = (
         "failing or missing response",
         rf"\b{_APISERVICE} failed with: failing or missing response from \S{{1,500}}"
         r" (?P<reason>.*)",
-        _KLOG + "available_controller.go:460] v1beta1.metrics.k8s.io failed with: failing or"
+        ERROR + "available_controller.go:460] v1beta1.metrics.k8s.io failed with: failing or"
         " missing response from https://192.0.2.9:443/apis/metrics.k8s.io/v1beta1: Get"
         ' "https://192.0.2.9:443/apis/metrics.k8s.io/v1beta1": context deadline exceeded',
     ),
     Rule(
         "changing APIService availability",
         "changing APIService availability",
-        'I0305 12:00:10.000000       1 available_controller.go:474] "changing APIService'
+        INFO + 'available_controller.go:474] "changing APIService'
         ' availability" name="v1beta1.metrics.k8s.io" oldStatus="True" newStatus="False"'
         ' message="endpoints for service/metrics-server have no addresses"',
         _unavailable,
@@ -103,7 +102,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "ResponseCode: 503",
         rf"(?:loading OpenAPI spec for|updating APIService) {_QUOTE}{_APISERVICE}{_QUOTE}"
         r".{0,500}?ResponseCode: 503, Body: (?P<reason>.*)",
-        _KLOG + 'controller.go:102] loading OpenAPI spec for "v1beta1.metrics.k8s.io" failed with:'
+        ERROR + 'controller.go:102] loading OpenAPI spec for "v1beta1.metrics.k8s.io" failed with:'
         " failed to retrieve openAPI spec, http error: ResponseCode: 503, Body: service"
         " unavailable",
     ),
@@ -111,7 +110,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "complete list of server APIs",
         rf"complete list of server APIs: (?P<group>{_GROUP})/(?P<version>{_VERSION}): (?P<reason>"
         "the server is currently unable to handle the request|stale GroupVersion discovery)",
-        _KLOG + "resource_quota_controller.go:440] unable to retrieve the complete list of server"
+        ERROR + "resource_quota_controller.go:440] unable to retrieve the complete list of server"
         " APIs: metrics.k8s.io/v1beta1: stale GroupVersion discovery: metrics.k8s.io/v1beta1",
         _undiscovered,
     ),
@@ -119,7 +118,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "get resource list for ",
         rf"get resource list for (?P<group>{_GROUP})/(?P<version>{_VERSION}): (?P<reason>"
         "the server is currently unable to handle the request)",
-        _KLOG + "memcache.go:287] couldn't get resource list for metrics.k8s.io/v1beta1: the server"
+        ERROR + "memcache.go:287] couldn't get resource list for metrics.k8s.io/v1beta1: the server"
         " is currently unable to handle the request",
         _undiscovered,
     ),

@@ -7,7 +7,7 @@ from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.extensions import time_waited_ns
 from klog2otel.readers.facts.reasons import innermost
 from klog2otel.readers.failure_kinds import failure_kind
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, WARNING, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Writer
@@ -62,14 +62,14 @@ RULES: tuple[Rule[Fact], ...] = (
         "Failed calling webhook",
         r"Failed calling webhook, failing (?P<mode>open|closed) (?P<name>[^\s:]{1,253}): ?"
         r"(?P<reason>.*)",
-        "W0305 12:00:10.000000       1 dispatcher.go:217] Failed calling webhook, failing closed"
+        WARNING + "dispatcher.go:217] Failed calling webhook, failing closed"
         ' a.example.com: failed calling webhook "a.example.com": context deadline exceeded',
         _failed_webhook,
     ),
     Rule(
         "imeout or abort while handling",
         "imeout or abort while handling",
-        'E0305 12:00:10.000000       1 wrap.go:53] "Timeout or abort while handling" method="GET"'
+        ERROR + 'wrap.go:53] "Timeout or abort while handling" method="GET"'
         ' URI="/api/v1/pods" auditID="7d1e0c52"',
         _timeout_of_audit_id,
     ),
@@ -77,14 +77,14 @@ RULES: tuple[Rule[Fact], ...] = (
         "ost-timeout activity",
         r"ost-timeout activity(?: - time-elapsed: \S{1,40},"
         r' (?P<method>[A-Z]{1,10}) \\?"(?P<path>[^"\\]{1,4000}))?',
-        "E0305 12:00:10.000000       1 timeout.go:142] post-timeout activity - time-elapsed: 2ms,"
+        ERROR + "timeout.go:142] post-timeout activity - time-elapsed: 2ms,"
         ' GET "/api/v1/pods" result: <nil>',
         _timeout_of_path,
     ),
     Rule(
         "FinishRequest: post-timeout",
         "FinishRequest: post-timeout",
-        "E0305 12:00:10.000000       1 finisher.go:175] FinishRequest: post-timeout activity -"
+        ERROR + "finisher.go:175] FinishRequest: post-timeout activity -"
         " time-elapsed: 5µs, panicked: false, err: context deadline exceeded",
         _timeout_of_unnamed,
     ),
@@ -92,7 +92,7 @@ RULES: tuple[Rule[Fact], ...] = (
         "not an metav1.Status",
         r"not an metav1\.Status: .{0,200}?"
         r"(?:[Dd]eadline ?[Ee]xceeded|context canceled|Handler timeout|request timed out)",
-        "E0305 12:00:10.000000       1 status.go:71] apiserver received an error that is not an"
+        ERROR + "status.go:71] apiserver received an error that is not an"
         " metav1.Status: context.deadlineExceededError{}",
         _timeout_of_unnamed,
     ),

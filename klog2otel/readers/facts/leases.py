@@ -4,11 +4,10 @@ import re
 
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.reasons import innermost
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, INFO, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import CONTROLLER_MANAGER, SCHEDULER, Writer
 
-_KLOG = "E0305 12:00:10.000000       1 "
 _LOCK_AND_ERROR = r"(?: (?P<lock>[^\s:/]{1,253}/[^\s:]{1,253}))?(?:: (?P<error>.*))?"
 _LOCK_IN_URL = re.compile(r"/namespaces/([\w.-]{1,253})/leases/([\w.-]{1,253})").search
 
@@ -45,14 +44,14 @@ LOSS_RULES: tuple[Rule[Fact], ...] = (
     Rule(
         "ailed to renew lease",
         f"ailed to renew lease{_LOCK_AND_ERROR}",
-        "I0305 12:00:10.000000       1 leaderelection.go:297] failed to renew lease"
+        INFO + "leaderelection.go:297] failed to renew lease"
         " kube-system/kube-scheduler: context deadline exceeded",
         _lost_lease,
     ),
     Rule(
         "election lost",
         "[Ll]eader ?election lost",
-        _KLOG + 'server.go:310] "Leaderelection lost"',
+        ERROR + 'server.go:310] "Leaderelection lost"',
         _quit_as_leader,
     ),
 )
@@ -60,14 +59,14 @@ RENEWAL_RULES: tuple[Rule[Fact], ...] = (
     Rule(
         "Failed to update lock",
         f"Failed to update lock(?: optimi\\w{{1,10}})?{_LOCK_AND_ERROR}",
-        _KLOG + 'leaderelection.go:429] Failed to update lock: Put "https://192.0.2.1:6443/apis/'
+        ERROR + 'leaderelection.go:429] Failed to update lock: Put "https://192.0.2.1:6443/apis/'
         'coordination.k8s.io/v1/namespaces/shop/leases/lock": context deadline exceeded',
         _failed_renewal,
     ),
     Rule(
         "rror retrieving ",
         f"rror retrieving (?:resource|lease) lock{_LOCK_AND_ERROR}",
-        _KLOG + 'leaderelection.go:452] "Error retrieving lease lock" err="context deadline'
+        ERROR + 'leaderelection.go:452] "Error retrieving lease lock" err="context deadline'
         ' exceeded" lock="shop/lock"',
         _failed_renewal,
     ),

@@ -3,7 +3,6 @@
 import re
 from functools import partial
 
-from klog2otel.common.times import parse_duration
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.reasons import innermost
 from klog2otel.readers.rules import Rule
@@ -12,7 +11,7 @@ from klog2otel.records.provenance import Writer
 
 
 def plain_rule(kind: FactKind, marker: str, pattern: str, sample: str) -> Rule[Fact]:
-    """The pattern may have the groups `subject`, `reason`, `took` and `member`."""
+    """The pattern may have the groups `subject`, `reason` and `member`."""
     return Rule(marker, pattern, sample, partial(plain_fact, kind))
 
 
@@ -24,6 +23,5 @@ def plain_fact(kind: FactKind, match: re.Match[str], entry: Entry, writer: Write
         entry.quote(),
         subject=told.get("subject", ""),
         reason=innermost(told["reason"]) if "reason" in told else "",
-        took_ns=parse_duration(told["took"]) or 0 if "took" in told else 0,
         member=told.get("member", ""),
     )

@@ -6,7 +6,7 @@ from klog2otel.common.text import shortened
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.facts.plain import plain_rule
 from klog2otel.readers.facts.reasons import MAX_REASON_LENGTH
-from klog2otel.readers.rules import Rule
+from klog2otel.readers.rules import ERROR, INFO, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
 
@@ -31,14 +31,14 @@ RULES: tuple[Rule[Fact], ...] = (
     Rule(
         " check failed: ",
         r"^(\S{1,2000}) check failed: (?:readyz|livez|healthz)",
-        "I0305 12:00:10.000000       1 healthz.go:280] etcd,etcd-readiness check failed: readyz",
+        INFO + "healthz.go:280] etcd,etcd-readiness check failed: readyz",
         _not_ready,
     ),
     plain_rule(
         FactKind.THROTTLED,
         "has received too many requests",
         "(?P<reason>the server has received too many requests)",
-        "E0305 12:00:10.000000       1 reflector.go:150] failed to list *v1.Pod: the server has"
+        ERROR + "reflector.go:150] failed to list *v1.Pod: the server has"
         " received too many requests and has asked us to try again later (get pods)",
     ),
 )

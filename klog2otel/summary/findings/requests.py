@@ -7,7 +7,6 @@ from klog2otel.records.operations import Operation, TimeSplit
 from klog2otel.summary.findings.context import Context, Gravity, Ranked
 from klog2otel.summary.rows import place_of, request_row, webhook_row
 from klog2otel.summary.shown import Shown
-from klog2otel.summary.tallies.operations import is_stream
 from klog2otel.summary.wording import listed, one_line, quoted, seconds, sentences, times
 
 _SAME_MOMENT_NS = 10 * MS
@@ -96,7 +95,7 @@ def slowest(context: Context) -> Ranked | None:
     error = _error_at_end_of(operation, context)
     text = sentences(
         f"The slowest {noun} is {_described(operation, shown)}.",
-        "It is a stream, which is long by design." if is_stream(operation) else None,
+        "It is a stream, which is long by design." if operation.is_stream else None,
         _own_fields(operation, shown),
         _main_cause(operation, shown),
         f"As it ended, its process logged {shown.quote(error.example.text)}." if error else None,
@@ -109,7 +108,7 @@ def slowest(context: Context) -> Ranked | None:
         step = "what its process logged around that time; the block has no steps."
     else:
         step = "the server's metrics for that time; this log does not time its steps."
-    is_usual = is_stream(operation) or (
+    is_usual = operation.is_stream or (
         operation.is_request and operation.duration_ns < _ROUTINE_BELOW_NS
     )
     gravity = Gravity.ROUTINE if is_usual else Gravity.NOTABLE

@@ -25,7 +25,7 @@ def worst_stall(context: Context) -> Ranked | None:
     clients = f" from {counted(stall.clients, 'client')}" if stall.clients else ""
     text = (
         f"Storage stalled for {length} at {shown.window(*period)}{_outcome(row)}."
-        f" {counted(len(stall.requests), 'request')}{clients} waited; {stall.released} ended"
+        f" {counted(stall.request_count, 'request')}{clients} waited; {stall.released} ended"
         f" within {stall.released_within_ms} ms of each other."
     )
     step = for_slow_storage(stall.writer.control_plane, *period, coverage, shown)

@@ -37,7 +37,7 @@ class SlowOperations:
         if client := operation.client:
             self.by_client.add(client[:MAX_NAME_LENGTH], writer, lengths, failed)
         self._count(operation)
-        if (rank := (not is_stream(operation), operation.duration_ns)) > self._slowest_rank:
+        if (rank := (not operation.is_stream, operation.duration_ns)) > self._slowest_rank:
             self.slowest, self._slowest_rank = operation, rank
         self._add_time(operation, 1)
         for call in operation.calls:  # they were counted as blocks of their own
@@ -98,10 +98,6 @@ class StoreOperations:
         self.by_name.add(operation.subject.name, operation.writer, lengths, failed)
         if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
             self.slowest, self.slowest_traced_in = operation, traced_in
-
-
-def is_stream(operation: Operation) -> bool:
-    return operation.subject.request is not None and operation.subject.request.is_stream
 
 
 def _is_heavy(operation: Operation, request: Request) -> bool:

@@ -50,7 +50,7 @@ class Totals:
             case ErrorGroup() if not record.is_routine:
                 self.errors.add(record)
             case Stall():
-                self.stalls.add(record)
+                self.stalls.add(record.outline())
                 self.stalls_by_writer.add(record.writer, record.start_ns, record.end_ns)
             case Start():
                 self.startups.add(record)
@@ -60,7 +60,7 @@ class Totals:
                     if not start.is_api_server:
                         self.other_starts.add(start)
             case Incident():
-                self.incidents.add(record)
+                self.incidents.add(record.outline())
                 self.incidents_by_cause.add(cause_key(record), record.start_ns, record.end_ns)
                 self.coverage.period.cover(record.start_ns, record.end_ns)
         self.coverage.add(record)

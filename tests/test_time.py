@@ -8,6 +8,7 @@ from support.troubles import audit
 import klog2otel
 from klog2otel import OptionError
 from klog2otel.common.times import iso, parse_duration
+from klog2otel.sources.content import chunks_of
 
 START = "external host was not specified"
 
@@ -124,6 +125,32 @@ def test_a_year_that_shows_only_past_the_first_mib(tmp_path, is_piped):
     traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", report=report)
     assert [iso(trace.root.start_ns)[:10] for trace in traces] == ["2019-03-05"] * 2
     assert report.bytes_read == len(log) and "--year" not in str(report.notices)
+
+
+def test_the_first_reading_ends_at_the_block_that_shows_another_year(tmp_path, monkeypatch):
+    log = FILLER + block(1, 2000, 2600, base=NOON.replace(year=2019)) + FILLER * 9
+    (tmp_path / "a.log").write_text(log)
+    sizes = []
+
+    def counting(source):
+        for chunk in chunks_of(source):
+            sizes.append(len(chunk))
+            yield chunk
+
+    monkeypatch.setattr("klog2otel.pipeline.logs.chunks_of", counting)
+    assert len(list(klog2otel.read(tmp_path / "a.log"))) == 1
+    assert len(log) + len(FILLER) < sum(sizes) < 1.3 * len(log)
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_zone_that_shows_even_later_than_the_year(tmp_path, is_piped):
+    zoned = '{"level":"warn","ts":"2019-03-05T12:00:11.000+0530","caller":"a/b.go:1","msg":"x"}\n'
+    log = line(0, START) + FILLER + block(1, 900, 1500, base=NOON.replace(year=2019))
+    (tmp_path / "a.log").write_text(log := log + FILLER + zoned)
+    report = klog2otel.Report()
+    traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", report=report)
+    assert [iso(trace.root.start_ns)[:16] for trace in traces] == ["2019-03-05T06:30"] * 2
+    assert report.bytes_read == len(log) and not report.notices
 
 
 def test_a_pipe_too_long_to_read_again_says_that_its_year_came_late(monkeypatch):

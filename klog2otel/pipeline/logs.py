@@ -64,7 +64,7 @@ class Logs:
         self,
         logs: Iterable[Iterable[Source]],
         wait: Callable[[], float] = lambda: TICK_SECONDS,
-    ) -> Iterator[list[Record] | Tick]:
+    ) -> Generator[list[Record] | Tick, None, None]:
         """A live source gives a tick each time that it has had its turn of `wait` seconds."""
         for pause in self._read_logs(logs, wait):
             if self._ready:

@@ -41,18 +41,21 @@ class Run:
         self._settings, self._report = settings, report
         self._servers, self._growing = servers, growing
         self._pipe: Recording | None = None
+        self._gave_up_early = False  # so the rest of the log may call for a further correction
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
-        """If a log's year or zone shows only after some of its lines, all is read once more."""
+        """If a log's year or zone shows only after some of its lines, all is read again."""
         bytes_before, may_repeat = self._report.bytes_read, all(s.rereadable for s in sources)
         if len(sources) == 1 and not may_repeat:
             self._pipe = Recording(sources[0])
             sources, may_repeat = [self._pipe.source], True
+        known: _Corrections = {}
         try:
-            if corrections := (yield from self._attempt(sources, {}, may_repeat)):
+            while corrections := (yield from self._attempt(sources, known, may_repeat)):
                 self._report.bytes_read = bytes_before
                 self._servers.clear()
-                yield from self._attempt(sources, corrections, may_repeat=False)
+                known = _together(known, corrections)
+                may_repeat, self._gave_up_early = self._gave_up_early, False
         finally:
             self._stop_recording()
 
@@ -91,7 +94,8 @@ class Run:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
             waiting = stack.enter_context(closing(Spool[Record](size_of)))
             is_streaming = False
-            for records in logs.records(logs_in(sources, logs.on_fault)):
+            lots = logs.records(logs_in(sources, logs.on_fault))
+            for records in stack.enter_context(closing(lots)):
                 assert records is not TICK
                 lookups, records = sorter.sorted_out(records)
                 concluding.index.add(lookups)
@@ -104,7 +108,10 @@ class Run:
                 waiting.extend(records)
                 # The first block settles the year.
                 if is_single and not logs.may_hold_companions and any(map(_is_block, records)):
-                    is_streaming = not (may_repeat and logs.corrections)
+                    if may_repeat and logs.corrections and not (known or self._pipe):
+                        self._gave_up_early = True
+                        return logs.corrections
+                    is_streaming = not (may_repeat and (known or logs.corrections))
                     for earlier in waiting.drain() if is_streaming else ():
                         yield from concluding.take(earlier)
             if may_repeat and not is_streaming:
@@ -112,6 +119,15 @@ class Run:
                     return corrections
             yield from concluding.finish(waiting.drain())
         return {}
+
+
+def _together(earlier: _Corrections, later: _Corrections) -> _Corrections:
+    both = dict(earlier)
+    for log, new in later.items():
+        old = both.get(log, new)
+        offset_ns = old.offset_ns if new.offset_ns is None else new.offset_ns
+        both[log] = Correction(new.near_ns or old.near_ns, offset_ns)
+    return both
 
 
 def _is_block(record: Record) -> bool:

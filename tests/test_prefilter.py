@@ -29,8 +29,9 @@ def conclusions(log, always_read_bytes, chunk_bytes=1 << 19):
     next_wanted = Prefilter.next_wanted
 
     def counting(self, data, position, farthest):
-        skipped.append(next_wanted(self, data, position, farthest) - position)
-        return position + skipped[-1]
+        start, end = next_wanted(self, data, position, farthest)
+        skipped.append(start - position)
+        return start, end
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log_reader, "ALWAYS_READ_BYTES", always_read_bytes)

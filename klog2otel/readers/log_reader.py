@@ -27,7 +27,7 @@ ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter woul
 
 _LATER_LINE = re.compile(r'Trace\[(\d+)\]: (?!")')
 _SKIP_IN_SUMMER_TIME = 32 << 10  # the hour that repeats shows only as a clock stepping back
-_FEWEST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
+_FIRST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
 _ITEMS_AT_ONCE = 200  # a stage that runs many times in a row runs faster
 
 
@@ -43,7 +43,7 @@ class LogReader:
         self._entries = EntryReader(self._writers, emit)
         self._audit = AuditReader(log, emit)
         self._prefilter: Prefilter | None = None
-        self._bytes_read, self._bytes_at_once = 0, _FEWEST_BYTES
+        self._bytes_read, self._bytes_at_once = 0, _FIRST_BYTES
 
     @property
     def saw_log(self) -> bool:
@@ -123,10 +123,12 @@ class LogReader:
     def _skip(self, unread: UnreadLines) -> None:
         self._prefilter = self._prefilter or Prefilter()
         reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
-        wanted = self._prefilter.next_wanted(unread.data, unread.position, unread.position + reach)
-        if wanted > unread.position:
-            self._bytes_at_once = _FEWEST_BYTES
-        unread.skip_until(wanted)
+        data, position = unread.data, unread.position
+        start, end = self._prefilter.next_wanted(data, position, position + reach)
+        if start > position:
+            # One line more shows that the marked entry has ended, so that skipping can go on.
+            self._bytes_at_once = min((data.find(b"\n", end) + 1 or end) - start, _MOST_BYTES)
+        unread.skip_until(start)
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:
         for some in lots_of(items, _ITEMS_AT_ONCE):

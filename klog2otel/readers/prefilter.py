@@ -8,15 +8,14 @@ from bisect import bisect_right
 from functools import cache
 from typing import Any
 
-from klog2otel.common.klog_format import DAY_AND_TIME, KLOG_CLOCK
+from klog2otel.common.klog_format import DAY_OF_MONTH, KLOG_CLOCK, MONTH
 from klog2otel.envelopes import unwrap
 from klog2otel.readers import entry_reader, httplog
 
+_MARKERS = (*entry_reader.MARKERS, *sorted(entry_reader.SOURCE_FILES), *unwrap.MARKERS, "Trace")
 _PATTERNS = (
-    *(re.escape(marker) for marker in (*entry_reader.MARKERS, *entry_reader.SOURCE_FILES)),
-    *(re.escape(marker) for marker in (*unwrap.MARKERS, "Trace")),
     httplog.NOTABLE,
-    f"[WEF]{DAY_AND_TIME}",
+    *(f"{severity}{MONTH}{DAY_OF_MONTH} [0-9]{{2}}:" for severity in "WEF"),
     # Other loggers' lines may be errors with no sign of it, and may tell the zone.
     r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
     r"[0-9] [WEC] \| ",
@@ -29,8 +28,10 @@ _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 def _database() -> Any:
     import hyperscan
 
+    # A marker that holds another adds nothing, and each one slows the search.
+    needed = (m for m in _MARKERS if not any(other in m and other != m for other in _MARKERS))
     database = hyperscan.Database()
-    database.compile(expressions=[pattern.encode() for pattern in _PATTERNS])
+    database.compile(expressions=[p.encode() for p in (*map(re.escape, needed), *_PATTERNS)])
     return database
 
 
@@ -44,17 +45,17 @@ class Prefilter:
         self._searched = b""
         self._marker_ends: list[int] = []
 
-    def next_wanted(self, data: bytes, position: int, farthest: int) -> int:
-        """Where to read on: at the klog entry before the next one with a marker.
+    def next_wanted(self, data: bytes, position: int, farthest: int) -> tuple[int, int]:
+        """From the klog entry before the next one with a marker, to the end of that marker.
 
         The entry before gives a time to a line that has none. The last entries before `farthest`
         are always read, so that the log's clock is followed.
         """
         if data is not self._searched:
             self._search(data, position)
-        following = self._marker_ends[bisect_right(self._marker_ends, position)]
-        marked = _entry_start(data, position, min(following, farthest) - 1)
-        return _entry_start(data, position, marked - 1)
+        end = min(self._marker_ends[bisect_right(self._marker_ends, position)], farthest)
+        marked = _entry_start(data, position, end - 1)
+        return _entry_start(data, position, marked - 1), end
 
     def _search(self, data: bytes, start: int) -> None:
         ends = [len(data)]

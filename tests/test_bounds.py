@@ -8,7 +8,10 @@ from support.logs import EXAMPLES, block, get, line, read, skeleton
 
 import klog2otel
 from klog2otel.common import limits, scratch
+from klog2otel.diagnosis.incidents import scene
 from klog2otel.diagnosis.process import processes
+from klog2otel.records.incidents import Incident
+from klog2otel.records.stalls import Stall
 
 
 def test_results_are_the_same_from_disk(monkeypatch):
@@ -20,6 +23,22 @@ def test_results_are_the_same_from_disk(monkeypatch):
     monkeypatch.setattr(scratch, "_MEMORY_BYTES", 20_000)
     monkeypatch.setattr(scratch, "_PAGE_BYTES", 5000)
     assert list(klog2otel.read(paths, only="all")) == in_memory and len(writes) > 20
+
+
+def test_a_summary_needs_no_more_of_a_stall_or_an_incident_than_is_kept(monkeypatch):
+    logs = [EXAMPLES.parent / "demo" / "slow-disk", EXAMPLES]
+    summaries = [klog2otel.summarize(log, report=klog2otel.Report()) for log in logs]
+    assert all(summary.stalls and summary.incidents for summary in summaries)
+    for kind in (Stall, Incident):
+        monkeypatch.setattr(kind, "outline", lambda whole: whole)
+    assert [klog2otel.summarize(log, report=klog2otel.Report()) for log in logs] == summaries
+
+
+def test_sharing_the_subjects_of_a_crowded_scene_changes_no_trace(monkeypatch):
+    monkeypatch.setattr(scene, "_CROWDED", 0)
+    shared = list(klog2otel.read(EXAMPLES, only="incidents"))
+    monkeypatch.setattr(scene.Gathering, "_share_subject", lambda *_: None)
+    assert shared and list(klog2otel.read(EXAMPLES, only="incidents")) == shared
 
 
 def test_a_sorted_spool_is_stable(monkeypatch):

@@ -76,8 +76,12 @@ def trace_encoder(encoding: Encoding[S]) -> Callable[[Trace], ByResource[S]]:
 
 def _of_several_services(trace: Trace, encoding: Encoding[S]) -> ByResource[S]:
     by_resource: ByResource[S] = {}
+    resource, its_spans = None, []
     for span, encoded in zip(trace.spans, encoding.spans(trace), strict=True):
-        by_resource.setdefault(encoding.resource(trace.resource_of(span)), []).append(encoded)
+        if trace.resource_of(span) is not resource:
+            resource = trace.resource_of(span)
+            its_spans = by_resource.setdefault(encoding.resource(resource), [])
+        its_spans.append(encoded)
     return by_resource
 
 

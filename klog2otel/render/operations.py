@@ -17,6 +17,7 @@ from klog2otel.render.ids import (
 from klog2otel.render.resources import Resources
 
 _ROOT_KINDS = {"audit": "api_request", "httplog": "api_request", "etcd": "etcd", "sql": "sql"}
+_LEAST_NS = 1000
 _FIT = 2 * MS  # a block's clocks are cut to the millisecond
 
 
@@ -44,12 +45,7 @@ def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: S
     It is cut to fit `parent`; `klog.request_ms` keeps its whole length.
     """
     subject, answer = request.subject, request.answer
-    attributes: Attributes = {}
-    if asked := subject.request:
-        attributes = attrs.of_request(asked)
-        for key in ("url.query", "client.address", "network.protocol.version"):
-            attributes.pop(key, None)
-    attributes.update((k, subject.fields[k]) for k in OUTLINE_FIELDS if k in subject.fields)
+    attributes = _brief(subject) if subject.is_large else _known_brief(subject).copy()
     if request.audit_id is not None:
         attributes["audit-id"] = request.audit_id
     if answer and answer.user:
@@ -57,7 +53,8 @@ def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: S
     if request.number is not None:
         attributes["klog.trace.number"] = request.number
     attributes |= attrs.of_place(request.place)
-    attributes |= {"klog.kind": "request", "klog.request_ms": request.duration_ns // MS}
+    attributes["klog.kind"] = "request"
+    attributes["klog.request_ms"] = request.duration_ns // MS
     own_id = derived_span_id(trace_id, own_trace_id)
     span = Span(subject.name, own_id, parent.span_id, request.start_ns, request.end_ns, attributes)
     span.links = (link_to(own_trace_id),) if request.gets_trace else ()
@@ -67,7 +64,9 @@ def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: S
 
 def cut_to_fit(span: Span, parent: Span) -> Span:
     """It keeps a microsecond, since Jaeger warns of a "negative duration" on a span with none."""
-    least_ns = min(1000, parent.duration_ns)
+    if parent.start_ns <= span.start_ns <= span.end_ns - _LEAST_NS <= parent.end_ns - _LEAST_NS:
+        return span
+    least_ns = min(_LEAST_NS, parent.duration_ns)
     span.start_ns = min(max(span.start_ns, parent.start_ns), parent.end_ns - least_ns)
     span.end_ns = max(min(span.end_ns, parent.end_ns), span.start_ns + least_ns)
     return span
@@ -111,7 +110,17 @@ def _attributes(subject: Subject) -> Attributes:
     return attributes
 
 
+def _brief(subject: Subject) -> Attributes:
+    """The few attributes that a request has in another trace than its own."""
+    attributes = attrs.of_request(subject.request) if subject.request else {}
+    for key in ("url.query", "client.address", "network.protocol.version"):
+        attributes.pop(key, None)
+    attributes.update((k, subject.fields[k]) for k in OUTLINE_FIELDS if k in subject.fields)
+    return attributes
+
+
 _known_attributes = lru_cache(maxsize=4096)(_attributes)
+_known_brief = lru_cache(maxsize=512)(_brief)
 
 
 def _describe_root(spans: list[Span], operation: Operation) -> None:

@@ -9,6 +9,7 @@ from klog2otel.diagnosis.incidents.clues import Sign, Wait
 from klog2otel.diagnosis.incidents.lives import Ending
 from klog2otel.diagnosis.incidents.periods import Period, Timeline, Window, meet
 from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.operations import Subject
 from klog2otel.records.provenance import ETCD, Server, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Start
@@ -40,6 +41,7 @@ class Gathering:
     waits: dict[tuple[object, ...], Wait] = field(default_factory=dict)
     stalls: list[Window] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
+    _subjects: dict[tuple[object, ...], Subject] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -61,7 +63,16 @@ class Gathering:
             alike.count += 1
         else:
             self.waits[key] = wait
+            if len(self.waits) > _CROWDED:
+                self._share_subject(wait)
         self.end_ns = max(self.end_ns, wait.end_ns)
+
+    def _share_subject(self, wait: Wait) -> None:
+        """Each request has come back from a temporary file with a copy of its own."""
+        own = wait.operation.subject
+        key = own.printed_name, own.request, own.failure, *own.fields.items()
+        wait.operation.subject = shared = self._subjects.setdefault(key, own)
+        wait.request = shared.request or wait.request
 
     def add_stall(self, stall: Stall) -> None:
         self.stalls.append(Window(stall.start_ns, stall.end_ns))

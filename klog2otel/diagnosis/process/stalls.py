@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from klog2otel.common.limits import MAX_HELD
 from klog2otel.common.times import END_OF_TIME, MS, SECOND
@@ -14,10 +15,14 @@ LONGEST_REQUEST = 65 * SECOND  # the server gives up after 60 s, so no later blo
 
 _RELEASE_WINDOW = 250 * MS
 _LONG_CALL = 100 * MS
-_LONG_LIST = 500 * MS
+_SHORTEST_WAIT = {
+    Role.STORAGE_CALL: _LONG_CALL,
+    Role.IMPLIED_READ: _LONG_CALL,
+    Role.STORAGE_LIST: 500 * MS,
+}
 
 
-class _Wait(NamedTuple):
+class _Wait(Struct, frozen=True, gc=False):
     start_ns: int
     end_ns: int
     tracked: Tracked
@@ -45,11 +50,10 @@ class Stalls:
         block = tracked.block
         for step in (block, *block.steps):
             role = step.subject.role
-            if role is Role.STORAGE_LIST:
-                if step.end_ns - step.start_ns >= _LONG_LIST:
+            if role in _SHORTEST_WAIT and step.end_ns - step.start_ns >= _SHORTEST_WAIT[role]:
+                if role is Role.STORAGE_LIST:
                     self._lists.append(_Wait(step.start_ns, step.end_ns, tracked))
-            elif role is Role.STORAGE_CALL or (role is Role.IMPLIED_READ and not block.is_stream):
-                if step.end_ns - step.start_ns >= _LONG_CALL:
+                elif not (role is Role.IMPLIED_READ and block.is_stream):
                     self._waits.append(_Wait(step.start_ns, step.end_ns, tracked))
         if _is_bare_get(block, split):
             self._waits.append(_Wait(block.start_ns, block.end_ns, tracked))

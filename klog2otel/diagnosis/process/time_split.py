@@ -1,6 +1,5 @@
 """Where an operation's time went. Each instant counts once, for the surest cause that covers it."""
 
-from collections import Counter
 from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import pairwise
@@ -9,6 +8,10 @@ from klog2otel.common.times import MS
 from klog2otel.records.operations import CAUSES, Answer, Latencies, Operation, Role, Step, TimeSplit
 
 _CAUSE_OF_ROLE = {role: CAUSES.index(role.cause) for role in Role if role.cause}
+# Before 1.26 a webhook may hide in a write's preparation.
+_CAUSE_OF_OLDER_ROLE: dict[Role, int] = {
+    role: cause for role, cause in _CAUSE_OF_ROLE.items() if role is not Role.PREPARATION
+}
 _OTHER_STEP = len(CAUSES)  # any cause outranks it
 _MAX_NAMES = 20
 _NOTICEABLE_MS = 50
@@ -23,16 +26,14 @@ def split_of_block(block: Operation, calls: Iterable[Operation] = ()) -> TimeSpl
     for call in calls:
         steps += (call, *call.steps)
     covering = []
+    cause_of = _CAUSE_OF_ROLE if block.subject.nests_calls else _CAUSE_OF_OLDER_ROLE
     for step in steps:
         subject = step.subject
-        if subject.role is Role.OTHER:
-            continue
-        if subject.role is Role.PREPARATION and not block.subject.nests_calls:
-            continue  # before 1.26 a webhook may hide in it
-        start = step.start_ns if step.start_ns > low else low
-        end = step.end_ns if step.end_ns < high else high
-        if end > start:
-            covering.append((start, end, _CAUSE_OF_ROLE[subject.role], subject.webhook))
+        if subject.role in cause_of:
+            start = step.start_ns if step.start_ns > low else low
+            end = step.end_ns if step.end_ns < high else high
+            if end > start:
+                covering.append((start, end, cause_of[subject.role], subject.webhook))
     totals = [0, 0, 0, 0]
     by_webhook: dict[str, int] = {}
     for start, end, cause, name in covering if len(covering) < 2 else _without_overlaps(covering):
@@ -96,10 +97,10 @@ def _other_steps(block: Operation, covering: list[_Piece]) -> tuple[tuple[str, i
         for step in block.steps
         if step.subject.level == "step" and step.end_ns > step.start_ns
     ]
-    lengths: Counter[str] = Counter()
+    lengths: dict[str, int] = {}
     for start, end, cause, name in _without_overlaps(covering + others) if others else ():
         if cause == _OTHER_STEP and end - start >= MS:
-            lengths[name] += end - start
+            lengths[name] = lengths.get(name, 0) + end - start
     return _longest_first(lengths)
 
 
@@ -111,8 +112,13 @@ def _longest_first(lengths_ns: dict[str, int]) -> tuple[tuple[str, int], ...]:
 def _without_overlaps(covering: list[_Piece]) -> list[_Piece]:
     """Of parallel webhooks, the one that ends last holds the request."""
     covering.sort()
-    if all(earlier[1] <= later[0] for earlier, later in pairwise(covering)):
-        return covering
+    for earlier, later in pairwise(covering):
+        if earlier[1] > later[0]:
+            return _cut_apart(covering)
+    return covering
+
+
+def _cut_apart(covering: list[_Piece]) -> list[_Piece]:
     pieces = []
     active: list[tuple[int, int, str]] = []
     edges = sorted({edge for start, end, _, _ in covering for edge in (start, end)})

@@ -2,7 +2,8 @@ import io
 from datetime import UTC, datetime
 
 import pytest
-from support.logs import NOON, UPDATE, block, cli, get, line, ns, of_kind, read
+from support.control_plane import etcd_trace
+from support.logs import NOON, UPDATE, block, cli, get, line, many, ns, of_kind, read
 from support.troubles import audit
 
 import klog2otel
@@ -151,6 +152,28 @@ def test_a_zone_that_shows_even_later_than_the_year(tmp_path, is_piped):
     traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", report=report)
     assert [iso(trace.root.start_ns)[:16] for trace in traces] == ["2019-03-05T06:30"] * 2
     assert report.bytes_read == len(log) and not report.notices
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_log_that_starts_over_still_joins_its_later_etcd_lines(tmp_path, is_piped):
+    log = FILLER + get(1, 2000, 3005) + many(3000, first=9) + FILLER + etcd_trace(7, 2001, 3004)
+    (tmp_path / "a.log").write_text(log)
+    traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", only="all")
+    assert [t.spans[-1].name for t in traces if t.root.name == "Get pods"] == ["etcd range"]
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_lines_before_any_zone_get_the_first_one_that_shows(tmp_path, is_piped):
+    def zoned(offset):
+        return f'{{"level":"warn","ts":"2024-03-05T12:00:11.000{offset}","caller":"a/b.go:1","msg":"x"}}\n'
+
+    log = line(0, START) + FILLER + zoned("+0100") + FILLER + zoned("+0200") + block(1, 900, 1500)
+    (tmp_path / "a.log").write_text(log)
+    traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log")
+    assert {trace.root.name: iso(trace.root.start_ns)[11:16] for trace in traces} == {
+        "kube-apiserver startup": "11:00",
+        "Get": "10:00",
+    }
 
 
 def test_a_pipe_too_long_to_read_again_says_that_its_year_came_late(monkeypatch):

@@ -41,7 +41,6 @@ class Run:
         self._settings, self._report = settings, report
         self._servers, self._growing = servers, growing
         self._pipe: Recording | None = None
-        self._gave_up_early = False  # so the rest of the log may call for a further correction
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
         """If a log's year or zone shows only after some of its lines, all is read again."""
@@ -54,8 +53,9 @@ class Run:
             while corrections := (yield from self._attempt(sources, known, may_repeat)):
                 self._report.bytes_read = bytes_before
                 self._servers.clear()
+                # Lines in the wrong year cannot show their zone, so that may take a third reading.
+                may_repeat = not known and any(late.near_ns for late in corrections.values())
                 known = _together(known, corrections)
-                may_repeat, self._gave_up_early = self._gave_up_early, False
         finally:
             self._stop_recording()
 
@@ -89,7 +89,7 @@ class Run:
         self, sources: list[Source], known: _Corrections, may_repeat: bool
     ) -> _Attempt:
         logs, sorter = Logs(self._settings, self._report, known, self._growing), Sorter()
-        is_single = len({log_name(source.name) for source in sources}) == 1
+        may_stream = not known and len({log_name(source.name) for source in sources}) == 1
         with ExitStack() as stack:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
             waiting = stack.enter_context(closing(Spool[Record](size_of)))
@@ -101,17 +101,15 @@ class Run:
                 concluding.index.add(lookups)
                 may_repeat &= self._pipe is None or self._pipe.is_whole
                 if is_streaming:
-                    if not known:  # a second reading is reading the copy
-                        self._stop_recording()
+                    self._stop_recording()
                     yield from concluding.take(records)
                     continue
                 waiting.extend(records)
                 # The first block settles the year.
-                if is_single and not logs.may_hold_companions and any(map(_is_block, records)):
-                    if may_repeat and logs.corrections and not (known or self._pipe):
-                        self._gave_up_early = True
+                if may_stream and not logs.may_hold_companions and any(map(_is_block, records)):
+                    if may_repeat and logs.corrections and not self._pipe:
                         return logs.corrections
-                    is_streaming = not (may_repeat and (known or logs.corrections))
+                    is_streaming = not (may_repeat and logs.corrections)
                     for earlier in waiting.drain() if is_streaming else ():
                         yield from concluding.take(earlier)
             if may_repeat and not is_streaming:

@@ -70,6 +70,7 @@ class Clock:
         self._assumed_ns: int | None = None  # the first local time whose year was assumed
         self._true_ns: int | None = None  # the same time in the year that a block then showed
         self.zone_assumed = False
+        self._first_offset = offset  # daylight saving may change it later
         self.began_in_repeated_hour = False
 
     @property
@@ -96,7 +97,7 @@ class Clock:
     @property
     def correction(self) -> "Correction | None":
         """What a later line showed to be wrong with the times of the earlier ones."""
-        offset = self._offset if self.zone_assumed and self._offset else None
+        offset = self._first_offset if self.zone_assumed and self._first_offset else None
         return Correction(self._true_ns, offset) if self._true_ns or offset else None
 
     def on_current_day(self, of_day_ns: int, line: Line) -> int:
@@ -150,12 +151,14 @@ class Clock:
 
     def saw_offset(self, offset: int) -> None:
         self._offset = offset
+        if self._first_offset is None:
+            self._first_offset = offset
 
     def saw_neighbour(self, stamp: Stamp) -> None:
         """A zoned time on a line right after a klog line, as the embedded etcd writes."""
         parts = times.split_stamp(stamp)
         if parts and parts[1] and abs(parts[0] - self._near_ns) < CLOCK_SLACK:
-            self._offset = parts[1]
+            self.saw_offset(parts[1])
 
     def offset_at(self, local_ns: int, stamp: Stamp | None, length_ns: int = 0) -> int:
         """The offset of a clock that read `local_ns`, `length_ns` before a line was logged."""
@@ -168,8 +171,8 @@ class Clock:
         else:
             if instant is not None:
                 delay = _FIRST_DELAY if self._offset is None else _LATER_DELAY
-                seen = real_offset(local_ns + length_ns, instant, delay)
-                self._offset = self._offset if seen is None else seen
+                if (seen := real_offset(local_ns + length_ns, instant, delay)) is not None:
+                    self.saw_offset(seen)
             self.zone_assumed |= self._offset is None
             offset = self._offset or 0
         self._last_ns = local_ns + length_ns - offset

@@ -48,8 +48,8 @@ class Prefilter:
     def next_wanted(self, data: bytes, position: int, farthest: int) -> tuple[int, int]:
         """From the klog entry before the next one with a marker, to the end of that marker.
 
-        The entry before gives a time to a line that has none. The last entries before `farthest`
-        are always read, so that the log's clock is followed.
+        The entry before gives a time to a line that has none. If no marker comes before `farthest`
+        or the end of `data`, the last entries there are read, so that the log's clock is followed.
         """
         if data is not self._searched:
             self._search(data, position)

@@ -274,7 +274,7 @@ class Operation(Step, kw_only=True):
         return self.start_ns, self.number, self.subject.printed_name, length
 
     def outline(self) -> "Operation":
-        """A copy without its steps and its text, for keeping."""
+        """A small copy for keeping: it has no steps and no text, and few of the printed fields."""
         outline = structs.replace(self, steps=(), lines=(), store_operations=())
         subject = self.subject
         if subject.is_large:

@@ -68,7 +68,7 @@ class Gathering:
         self.end_ns = max(self.end_ns, wait.end_ns)
 
     def _share_subject(self, wait: Wait) -> None:
-        """Each request has come back from a temporary file with a copy of its own."""
+        """Keep one of each subject. A request read back from a temporary file has its own copy."""
         own = wait.operation.subject
         key = own.printed_name, own.request, own.failure, *own.fields.items()
         wait.operation.subject = shared = self._subjects.setdefault(key, own)

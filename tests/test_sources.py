@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from support.logs import UPDATE, archived, many
+from support.logs import EXAMPLE, UPDATE, archived, many
 from support.sources import fail, read_once
 from test_import import tar, zipped
 
@@ -177,3 +177,18 @@ def test_two_recursive_globs_over_one_folder(tmp_path):
     files = [archived(tmp_path / "sub" / name, "a\n") for name in ("a.log", "b.txt")]
     found = sources_of([f"{tmp_path}/**/*.log", f"{tmp_path}/**/*.txt"], fail)
     assert [source.name for source in found] == list(map(str, files))
+
+
+@pytest.mark.parametrize("step", [1, 7, 1 << 20])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_a_no_break_space_is_a_space(encoding, step):
+    assert text_of(TEXT.replace(" ", "\xa0").encode(encoding), step) == TEXT.encode()
+
+
+@pytest.mark.parametrize("name", ["apiserver.log", "etcd.log", "audit.log"])
+def test_a_log_copied_from_a_web_page_gives_the_same_traces(name):
+    def traces(text):
+        return list(klog2otel.read(io.StringIO(text), only="all", year=2026))
+
+    log = EXAMPLE.with_name(name).read_text()
+    assert traces(log.replace(" ", "\xa0")) == traces(log) != []

@@ -1,4 +1,4 @@
-"""A source as chunks of UTF-8 with `\\n` line ends and without colour codes or NUL runs."""
+"""A source as chunks of UTF-8 with `\\n` line ends, plain spaces, and no colour codes or NULs."""
 
 import codecs
 import json
@@ -19,7 +19,8 @@ _HEAD_BYTES = 12
 _LEADING_NULS = re.compile(rb"\A([^\0]?)(?:\0{4})++")
 _STRAY_NULS = re.compile(rb"\0+(?=[^\0]{4})")
 _COLOUR = re.compile(rb"\x1b(?:\[[0-9;?]{0,32}[A-Za-z]|\(B)")
-_UNFINISHED_TAIL = re.compile(rb"(?:\x1b(?:\[[0-9;?]{0,32}|\()?|\r{1,2})\Z")
+_UNFINISHED_TAIL = re.compile(rb"(?:\x1b(?:\[[0-9;?]{0,32}|\()?|\r{1,2}|\xc2)\Z")
+_NO_BREAK_SPACE = "\xa0".encode()  # a copy from a web page has these for spaces
 
 
 def chunks_of(source: Source, eager: bool = False) -> Generator[bytes, None, None]:
@@ -78,6 +79,8 @@ def _cleaned(pieces: Iterator[bytes]) -> Iterator[bytes]:
             data = data.replace(b"\0", b"")
         if 0x1B in data:
             data = _COLOUR.sub(b"", data)
+        if _NO_BREAK_SPACE[1] in data:  # one byte is much quicker to look for than two
+            data = data.replace(_NO_BREAK_SPACE, b" ")
         if 0x0D in data:  # a terminal makes CR CR LF of CR LF
             data = data.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if data:

@@ -36,7 +36,7 @@ _LOSS_RULES = Rules(*leases.LOSS_RULES)
 
 def fact_of(entry: Entry, writer: Writer) -> Fact | None:
     """What an entry tells. A fatal line needs no rule, since its severity says enough."""
-    text = entry.text[:_SEARCHED_LENGTH].replace("\xa0", " ")  # as copied from a web page
+    text = entry.text[:_SEARCHED_LENGTH]
     if entry.severity == "F":
         lost_lease = _LOSS_RULES.first_reading(entry, writer, text)
         return lost_lease or exits.last_words(entry, writer, text)

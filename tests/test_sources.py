@@ -3,6 +3,7 @@
 import errno
 import gzip
 import io
+import json
 import random
 import tarfile
 import tempfile
@@ -10,7 +11,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from support.logs import EXAMPLE, UPDATE, archived, many
+from support.logs import EXAMPLE, UPDATE, archived, line, many
 from support.sources import fail, read_once
 from test_import import tar, zipped
 
@@ -192,3 +193,29 @@ def test_a_log_copied_from_a_web_page_gives_the_same_traces(name):
 
     log = EXAMPLE.with_name(name).read_text()
     assert traces(log.replace(" ", "\xa0")) == traces(log) != []
+
+
+@pytest.mark.parametrize(
+    ("level", "message", "found"),
+    [
+        ("E", "failed to renew lease kube-system/kube-scheduler: timed out", "incidents"),
+        ("I", "failed to renew lease kube-system/kube-scheduler: timed out", "incidents"),
+        ("I", "external host was not specified", "startup"),
+    ],
+)
+def test_a_no_break_space_that_json_escaped_hides_no_line(level, message, found):
+    def spans(space):
+        quiet = [line(-9000, "nothing of interest" + "." * 1000)] * 600
+        lines = [*quiet, line(0, message.replace(" ", space), level=level)]
+        lines += [line(1000, "nothing of interest")] * 600
+        rows = (json.dumps({"log": text, "stream": "stderr"}) + "\n" for text in lines)
+        traces = klog2otel.read(io.StringIO("".join(rows)), only=found, year=2024)
+        return [(span.name, span.start_ns, span.end_ns) for t in traces for span in t.spans]
+
+    assert spans("\xa0") == spans(" ") != []
+
+
+@pytest.mark.parametrize("step", [1, 1 << 20])
+def test_a_log_that_is_cut_inside_a_character_keeps_its_last_byte(step):
+    cut = "it took at least 5µ".encode()[:-1]
+    assert text_of(cut, step) == cut

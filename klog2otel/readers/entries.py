@@ -43,7 +43,9 @@ class Entry:
     def text(self) -> str:
         """What rules search: the message with its later lines, or with its error."""
         error = self.fields and (self.fields.get("err") or self.fields.get("error"))
-        return f"{self.message}: {error}" if error else self.message + self.more
+        if error:
+            return f"{self.message}: {error}".replace("\xa0", " ")
+        return self.message + self.more
 
     def value(self, key: str) -> str:
         """A key's value, whether the log is JSON or klog's `key="value"`. Empty if it has none."""

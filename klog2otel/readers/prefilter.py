@@ -20,6 +20,7 @@ _PATTERNS = (
     r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
     r"[0-9] [WEC] \| ",
     r"[0-9Z](?:\s|\\t){1,9}(?i:warn|error|panic|fatal)",
+    r"\\u00[aA]0",  # JSON's escape of a no-break space, which may stand inside a marker
 )
 _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 

@@ -160,6 +160,7 @@ class Scanner:
             assembler.skip("this line holds `Trace[` but is no part of a block", line.number)
         if rest:
             place = assembler.file, line.number
+            rest = rest.replace("\xa0", " ")  # JSON may have kept a no-break space as an escape
             entry = Entry(
                 time, severity, caller, rest, line.origin, pid, *place, fields, has_header
             )

@@ -85,3 +85,5 @@ def _cleaned(pieces: Iterator[bytes]) -> Iterator[bytes]:
             data = data.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         if data:
             yield data
+    if held == _NO_BREAK_SPACE[:1]:  # the log was cut inside a character
+        yield held

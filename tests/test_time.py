@@ -162,18 +162,26 @@ def test_a_log_that_starts_over_still_joins_its_later_etcd_lines(tmp_path, is_pi
     assert [t.spans[-1].name for t in traces if t.root.name == "Get pods"] == ["etcd range"]
 
 
-@pytest.mark.parametrize("is_piped", [False, True])
-def test_lines_before_any_zone_get_the_first_one_that_shows(tmp_path, is_piped):
+@pytest.mark.parametrize("given", ["file", "pipe", "beside another"])
+@pytest.mark.parametrize("year_shows", ["first", "between the zones"])
+@pytest.mark.parametrize(("first", "start"), [("+0100", "11:00"), ("Z", "12:00")])
+def test_lines_before_any_zone_get_the_first_one_that_shows(
+    tmp_path, given, year_shows, first, start
+):
     def zoned(offset):
-        return f'{{"level":"warn","ts":"2024-03-05T12:00:11.000{offset}","caller":"a/b.go:1","msg":"x"}}\n'
+        return f'{{"level":"warn","ts":"2019-03-05T12:00:11.000{offset}","caller":"a/b.go:1","msg":"x"}}\n'
 
-    log = line(0, START) + FILLER + zoned("+0100") + FILLER + zoned("+0200") + block(1, 900, 1500)
+    noon = NOON.replace(year=2019)
+    early = line(0, "it is 2019-03-05") if year_shows == "first" else ""
+    log = early + line(0, START) + FILLER + zoned(first) + FILLER
+    log += "" if early else block(1, 900, 1500, base=noon) + FILLER
+    log += zoned("+0200") + block(2, 1000, 1600, name="List", base=noon)
     (tmp_path / "a.log").write_text(log)
-    traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log")
-    assert {trace.root.name: iso(trace.root.start_ns)[11:16] for trace in traces} == {
-        "kube-apiserver startup": "11:00",
-        "Get": "10:00",
-    }
+    (tmp_path / "b.log").write_text(block(3, 900, 1500, base=noon.replace(month=8)))
+    inputs = {"file": tmp_path / "a.log", "pipe": io.StringIO(log), "beside another": tmp_path}
+    starts = {t.root.name: iso(t.root.start_ns)[:16] for t in klog2otel.read(inputs[given])}
+    assert starts["kube-apiserver startup"] == f"2019-03-05T{start}"
+    assert starts["List"] == "2019-03-05T10:00"
 
 
 def test_a_pipe_too_long_to_read_again_says_that_its_year_came_late(monkeypatch):

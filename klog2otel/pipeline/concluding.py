@@ -36,7 +36,7 @@ class Concluding:
         self._diagnosing = Diagnosing(settings, report, self._duplicates, index.requests.add_answer)
 
     def corrections(self, own: Mapping[str, Correction]) -> dict[str, Correction]:
-        """What a second reading must know: what logs showed late, or show of each other."""
+        """What the next reading must know: what logs showed late, or show of each other."""
         found, clocks = dict(own), self.index.clocks_revealed()
         for log in clocks.wrong_year:
             found[log] = found.get(log, Correction())._replace(near_ns=clocks.starts_ns[log])

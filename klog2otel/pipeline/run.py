@@ -1,7 +1,7 @@
 """One reading of any number of logs, in three stages: read, diagnose, join.
 
 An audit log adds to the blocks of another log, so every log is read before any is diagnosed, and
-the records wait in a temporary file. A single log needs no such wait, and streams through.
+the records wait in a temporary file. A single log usually needs no wait, and streams through.
 Several logs can be read by worker processes; the other two stages always run in this one.
 """
 

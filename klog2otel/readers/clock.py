@@ -24,7 +24,7 @@ _LATER_DELAY = 10 * SECOND  # but a growing backlog must not pass for a change o
 
 
 class Correction(NamedTuple):
-    """What is known before a log is read a second time."""
+    """What is known before a log is read again."""
 
     near_ns: int | None = None  # a local time close to its first line
     offset_ns: int | None = None
@@ -97,8 +97,11 @@ class Clock:
     @property
     def correction(self) -> "Correction | None":
         """What a later line showed to be wrong with the times of the earlier ones."""
-        offset = self._first_offset if self.zone_assumed and self._first_offset else None
-        return Correction(self._true_ns, offset) if self._true_ns or offset else None
+        if self._true_ns:  # the lines in the wrong year may yet show an earlier zone
+            return Correction(near_ns=self._true_ns)
+        if self.zone_assumed and self._first_offset:
+            return Correction(offset_ns=self._first_offset)
+        return None
 
     def on_current_day(self, of_day_ns: int, line: Line) -> int:
         """The instant of a clock with no date, on the day of the lines around it; else 0."""
@@ -157,8 +160,11 @@ class Clock:
     def saw_neighbour(self, stamp: Stamp) -> None:
         """A zoned time on a line right after a klog line, as the embedded etcd writes."""
         parts = times.split_stamp(stamp)
-        if parts and parts[1] and abs(parts[0] - self._near_ns) < CLOCK_SLACK:
-            self.saw_offset(parts[1])
+        if parts and parts[1] is not None and abs(parts[0] - self._near_ns) < CLOCK_SLACK:
+            if parts[1]:
+                self.saw_offset(parts[1])
+            elif self._first_offset is None:  # many loggers print UTC anywhere: it changes no zone
+                self._first_offset = 0
 
     def offset_at(self, local_ns: int, stamp: Stamp | None, length_ns: int = 0) -> int:
         """The offset of a clock that read `local_ns`, `length_ns` before a line was logged."""

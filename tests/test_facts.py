@@ -23,6 +23,15 @@ def as_json(message, **keys):
 
 
 LINES = {
+    "an error key with no-break spaces": (
+        as_json(
+            "failed",
+            err=f'{TRANSPORT}{{Addr: "192.0.2.4:2379", }}. Err: desc = "{DIAL}"'.replace(
+                " ", "\xa0"
+            ),
+        ),
+        REFUSED,
+    ),
     "gRPC of 1.18": (
         klog(
             0,

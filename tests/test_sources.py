@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
-from support.logs import EXAMPLE, UPDATE, archived, line, many
+from support.logs import EXAMPLE, UPDATE, archived, line, many, read, skeleton
 from support.sources import fail, read_once
 from test_import import tar, zipped
 
@@ -209,8 +209,7 @@ def test_a_no_break_space_that_json_escaped_hides_no_line(level, message, found)
         lines = [*quiet, line(0, message.replace(" ", space), level=level)]
         lines += [line(1000, "nothing of interest")] * 600
         rows = (json.dumps({"log": text, "stream": "stderr"}) + "\n" for text in lines)
-        traces = klog2otel.read(io.StringIO("".join(rows)), only=found, year=2024)
-        return [(span.name, span.start_ns, span.end_ns) for t in traces for span in t.spans]
+        return skeleton(read("".join(rows), only=found, year=2024)[0])
 
     assert spans("\xa0") == spans(" ") != []
 

@@ -143,11 +143,16 @@ def test_the_first_reading_ends_at_the_block_that_shows_another_year(tmp_path, m
     assert len(log) + len(FILLER) < sum(sizes) < 1.3 * len(log)
 
 
+def zoned(offset):
+    return (
+        f'{{"level":"warn","ts":"2019-03-05T12:00:11.000{offset}","caller":"a/b.go:1","msg":"x"}}\n'
+    )
+
+
 @pytest.mark.parametrize("is_piped", [False, True])
 def test_a_zone_that_shows_even_later_than_the_year(tmp_path, is_piped):
-    zoned = '{"level":"warn","ts":"2019-03-05T12:00:11.000+0530","caller":"a/b.go:1","msg":"x"}\n'
     log = line(0, START) + FILLER + block(1, 900, 1500, base=NOON.replace(year=2019))
-    (tmp_path / "a.log").write_text(log := log + FILLER + zoned)
+    (tmp_path / "a.log").write_text(log := log + FILLER + zoned("+0530"))
     report = klog2otel.Report()
     traces = klog2otel.read(io.StringIO(log) if is_piped else tmp_path / "a.log", report=report)
     assert [iso(trace.root.start_ns)[:16] for trace in traces] == ["2019-03-05T06:30"] * 2
@@ -168,20 +173,21 @@ def test_a_log_that_starts_over_still_joins_its_later_etcd_lines(tmp_path, is_pi
 def test_lines_before_any_zone_get_the_first_one_that_shows(
     tmp_path, given, year_shows, first, start
 ):
-    def zoned(offset):
-        return f'{{"level":"warn","ts":"2019-03-05T12:00:11.000{offset}","caller":"a/b.go:1","msg":"x"}}\n'
-
     noon = NOON.replace(year=2019)
     early = line(0, "it is 2019-03-05") if year_shows == "first" else ""
     log = early + line(0, START) + FILLER + zoned(first) + FILLER
     log += "" if early else block(1, 900, 1500, base=noon) + FILLER
     log += zoned("+0200") + block(2, 1000, 1600, name="List", base=noon)
     (tmp_path / "a.log").write_text(log)
-    (tmp_path / "b.log").write_text(block(3, 900, 1500, base=noon.replace(month=8)))
+    (tmp_path / "b.log").write_text(block(3, 900, 1500, "Patch", base=noon.replace(month=8)))
     inputs = {"file": tmp_path / "a.log", "pipe": io.StringIO(log), "beside another": tmp_path}
-    starts = {t.root.name: iso(t.root.start_ns)[:16] for t in klog2otel.read(inputs[given])}
-    assert starts["kube-apiserver startup"] == f"2019-03-05T{start}"
-    assert starts["List"] == "2019-03-05T10:00"
+    expected = {"kube-apiserver startup": f"2019-03-05T{start}", "List": "2019-03-05T10:00"}
+    if not early:
+        expected["Get"] = f"2019-03-05T{start}"
+    if given == "beside another":
+        expected["Patch"] = "2019-08-05T12:00"
+    traces = klog2otel.read(inputs[given])
+    assert {trace.root.name: iso(trace.root.start_ns)[:16] for trace in traces} == expected
 
 
 def test_a_pipe_too_long_to_read_again_says_that_its_year_came_late(monkeypatch):

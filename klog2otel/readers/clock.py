@@ -163,7 +163,8 @@ class Clock:
         if parts and parts[1] is not None and abs(parts[0] - self._near_ns) < CLOCK_SLACK:
             if parts[1]:
                 self.saw_offset(parts[1])
-            elif self._first_offset is None:  # many loggers print UTC anywhere: it changes no zone
+            elif self._first_offset is None:
+                # Many loggers print UTC in any zone, so it never replaces an offset that is known.
                 self._first_offset = 0
 
     def offset_at(self, local_ns: int, stamp: Stamp | None, length_ns: int = 0) -> int:

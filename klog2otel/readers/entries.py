@@ -43,8 +43,8 @@ class Entry:
     def text(self) -> str:
         """What rules search: the message with its later lines, or with its error."""
         error = self.fields and (self.fields.get("err") or self.fields.get("error"))
-        if error:
-            return f"{self.message}: {error}".replace("\xa0", " ")
+        if error:  # the scanner has made the spaces of the message plain, but not those of its keys
+            return f"{self.message}: " + str(error).replace("\xa0", " ")
         return self.message + self.more
 
     def value(self, key: str) -> str:

@@ -11,6 +11,7 @@ from klog2otel.version import __version__
 if TYPE_CHECKING:
     from klog2otel.batch.api import import_archive
     from klog2otel.batch.result import ImportResult
+    from klog2otel.converting import convert
     from klog2otel.delivery.exporting import export
     from klog2otel.delivery.receipt import Receipt
     from klog2otel.delivery.sending import send
@@ -40,6 +41,7 @@ __all__ = [
     "Summary",
     "Trace",
     "__version__",
+    "convert",
     "export",
     "import_archive",
     "read",
@@ -53,6 +55,7 @@ __all__ = [
 _MODULES = {
     "batch.api": ["import_archive"],
     "batch.result": ["ImportResult"],
+    "converting": ["convert"],
     "delivery.exporting": ["export"],
     "delivery.receipt": ["Receipt"],
     "delivery.sending": ["send"],

@@ -59,6 +59,7 @@ class Settings:
     shift_to_now: bool
     redaction_key: bytes | None
     jobs: Jobs
+    keeps_text: bool  # a block's own lines, which only `read` and the page pass on
     shift_ns: int = 0
     # A time of day stands here until the logs have shown its date.
     since_clock: time | None = None
@@ -76,7 +77,10 @@ class Settings:
 
 
 def settle(
-    options: Options, default_kinds: frozenset[Kind] = ALL_KINDS, jobs: int | None = 1
+    options: Options,
+    default_kinds: frozenset[Kind] = ALL_KINDS,
+    jobs: int | None = 1,
+    keeps_text: bool = False,
 ) -> Settings:
     if unknown := set(options) - set(Options.__annotations__):
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -104,6 +108,7 @@ def settle(
         shift_to_now=bool(options.get("shift_to_now")),
         redaction_key=key,
         jobs=_jobs(jobs),
+        keeps_text=keeps_text,
         since_clock=since if isinstance(since, time) else None,
         until_clock=until if isinstance(until, time) else None,
     )

@@ -59,3 +59,8 @@ class Report:
     def lossless(self) -> bool:
         """Whether every file was read and every `Trace[` line is part of a whole block."""
         return not (self.unreadable_files or self.warnings or self.skipped_lines)
+
+
+def read_nothing(report: Report) -> bool:
+    """Every input failed, so an output would only replace a good one with an empty one."""
+    return bool(report.unreadable_files) and not (report.files or report.blocks)

@@ -1,7 +1,6 @@
 """`klog2otel convert`"""
 
 import sys
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Annotated, Any
 
@@ -40,17 +39,11 @@ def convert(
     if to_terminal and format_name == "proto":
         raise OptionError("protobuf is not for a terminal; give -o FILE")
     shared.refuse_to_replace_input(output, logs)
-    traces = klog2otel.read(logs, report=accounts.report, jobs=jobs, **options)
-
-    def unless_nothing_was_read() -> Iterator["klog2otel.Trace"]:
-        yield from traces
-        if accounts.read_nothing:
-            raise typer.Exit(1)
-
-    chosen: Any = format_name  # write_otlp checks it
+    destination = sys.stdout.buffer if output == "-" else output
+    chosen: Any = format_name  # `convert` checks it
     with nullcontext() if to_terminal else progress_bar(reading_state(accounts.report)):
-        spans = klog2otel.write_otlp(
-            unless_nothing_was_read(), sys.stdout.buffer if output == "-" else output, chosen
+        spans = klog2otel.convert(
+            logs, destination, chosen, report=accounts.report, jobs=jobs, **options
         )
         sys.stdout.flush()
     accounts.close(f"{counted(spans, 'span')} written")

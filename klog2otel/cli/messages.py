@@ -5,7 +5,7 @@ import sys
 import typer
 
 from klog2otel.common.text import counted, printable
-from klog2otel.report import Notice, Report
+from klog2otel.report import Notice, Report, read_nothing
 
 _MAX_WARNINGS_SHOWN = 20
 
@@ -25,9 +25,7 @@ class Accounts:
 
     @property
     def read_nothing(self) -> bool:
-        """Every input failed, so an output would only replace a good one with an empty one."""
-        report = self.report
-        return bool(report.unreadable_files) and not (report.files or report.blocks)
+        return read_nothing(self.report)
 
     def close(self, outcome: str, failed: bool = False, gives_advice: bool = True) -> None:
         """Say the accounts, and exit with the code that they call for.

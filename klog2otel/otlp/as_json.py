@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from klog2otel.common.json_text import to_json
-from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
+from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, SpanKind, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 
 # JSON must escape only the C0 controls, but terminals also obey C1 controls and direction marks.
@@ -18,7 +18,7 @@ def _quoted(text: str) -> bytes:
     return _OBEYED_BY_TERMINALS.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted).encode()
 
 
-def _encoder_for(key: str) -> ValueEncoder:
+def attribute_encoder(key: str) -> ValueEncoder:
     opening = b',{"key":%b,"value":{' % _quoted(key)
 
     def encode(value: Value) -> bytes:
@@ -33,28 +33,52 @@ def _encoder_for(key: str) -> ValueEncoder:
 
 
 _string: Memo[str] = Memo(_quoted)
-_FLAGS = b',"flags":%d' % SPAN_FLAGS
-_after_commas = AttributeEncoder(_encoder_for).encoded
+span_attributes = AttributeEncoder(attribute_encoder).encoded  # each follows a comma
 
 
 def spans(trace: Trace) -> list[bytes]:
-    trace_id = trace.trace_id.encode()
     return [
-        b'{"traceId":"%b","spanId":"%b","parentSpanId":"%b","name":%b,"kind":%d,'
-        b'"startTimeUnixNano":"%d","endTimeUnixNano":"%d","attributes":[%b]%b}'
-        % (
-            trace_id,
-            span.span_id.encode(),
-            span.parent_id.encode() if span.parent_id else b"",
-            _string[span.name],
-            SPAN_KINDS[span.kind],
-            span.start_ns,
-            span.end_ns,
-            _after_commas(span.attributes)[1:],
-            _rare_parts(span) if span.error or span.events or span.links else _FLAGS,
+        span(
+            trace.trace_id,
+            it.span_id,
+            it.parent_id,
+            it.name,
+            it.kind,
+            it.start_ns,
+            it.end_ns,
+            span_attributes(it.attributes),
+            _rare_parts(it) if it.error or it.events or it.links else b"",
         )
-        for span in trace.spans
+        for it in trace.spans
     ]
+
+
+def span(
+    trace_id: str,
+    span_id: str,
+    parent_id: str | None,
+    name: str,
+    kind: SpanKind,
+    start_ns: int,
+    end_ns: int,
+    attributes: bytes,
+    rare_parts: bytes = b"",
+) -> bytes:
+    return (
+        b'{"traceId":"%b","spanId":"%b","parentSpanId":"%b","name":%b,"kind":%d,'
+        b'"startTimeUnixNano":"%d","endTimeUnixNano":"%d","attributes":[%b],"flags":%d%b}'
+    ) % (
+        trace_id.encode(),
+        span_id.encode(),
+        parent_id.encode() if parent_id else b"",
+        _string[name],
+        SPAN_KINDS[kind],
+        start_ns,
+        end_ns,
+        attributes[1:],
+        SPAN_FLAGS,
+        rare_parts,
+    )
 
 
 def resource(attributes: Mapping[str, str]) -> bytes:
@@ -62,19 +86,21 @@ def resource(attributes: Mapping[str, str]) -> bytes:
 
 
 def request(by_resource: Mapping[bytes, list[bytes]]) -> bytes:
-    return b'{"resourceSpans":[%b]}\n' % b",".join(
-        b'{"resource":{"attributes":[%b]},"scopeSpans":[{"scope":{"name":%b},"spans":[%b]}]}'
-        % (attributes, _string[SCOPE], b",".join(encoded))
-        for attributes, encoded in by_resource.items()
-    )
+    """The spans' bytes are copied as seldom as can be."""
+    parts = [b'{"resourceSpans":[']
+    for number, (attributes, encoded) in enumerate(by_resource.items()):
+        opening = b'{"resource":{"attributes":[%b]},"scopeSpans":[{"scope":{"name":%b},"spans":['
+        parts += b"," * bool(number), opening % (attributes, _string[SCOPE])
+        parts += b",".join(encoded), b"]}]}"
+    return b"".join((*parts, b"]}\n"))
 
 
 def _attributes(attributes: Mapping[str, Value]) -> bytes:
-    return _after_commas(attributes)[1:]
+    return span_attributes(attributes)[1:]
 
 
 def _rare_parts(span: Span) -> bytes:
-    parts = _FLAGS
+    parts = b""
     if span.events:
         parts += b',"events":[%b]' % b",".join(
             b'{"timeUnixNano":"%d","name":%b,"attributes":[%b]}'

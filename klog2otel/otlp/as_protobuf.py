@@ -1,10 +1,11 @@
 """OTLP's protobuf. Each tag byte is a field's number times 8, plus its wire type; the numbers
 are those of opentelemetry/proto/trace/v1/trace.proto. Requests back to back parse as one."""
 
+from binascii import unhexlify as _unhex
 from collections.abc import Mapping
 from struct import Struct
 
-from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
+from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, SpanKind, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
 
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
@@ -31,7 +32,7 @@ def _field(tag: bytes, content: bytes) -> bytes:
     return tag + _varint(len(content)) + content
 
 
-def _encoder_for(key: str, tag: bytes = b"\x4a") -> ValueEncoder:
+def attribute_encoder(key: str, tag: bytes = b"\x4a") -> ValueEncoder:
     """A KeyValue, by default as a span's field 9."""
     name = _field(b"\x0a", key.encode())
 
@@ -57,32 +58,46 @@ def _encoder_for(key: str, tag: bytes = b"\x4a") -> ValueEncoder:
 
 
 _name: Memo[str] = Memo(lambda name: _field(b"\x2a", name.encode()))
-_of_span = AttributeEncoder(_encoder_for).encoded
-_of_event = AttributeEncoder(lambda key: _encoder_for(key, b"\x1a")).encoded
-_of_resource = AttributeEncoder(lambda key: _encoder_for(key, b"\x0a")).encoded
+_of_event = AttributeEncoder(lambda key: attribute_encoder(key, b"\x1a")).encoded
+_of_resource = AttributeEncoder(lambda key: attribute_encoder(key, b"\x0a")).encoded
+span_attributes = AttributeEncoder(attribute_encoder).encoded
 
 
 def spans(trace: Trace) -> list[bytes]:
-    unhex = bytes.fromhex
-    ids = f"0a10{trace.trace_id}1208"
-    encoded = []
-    for span in trace.spans:
-        parent = span.parent_id
-        content = b"".join(
-            (
-                unhex(f"{ids}{span.span_id}2208{parent}" if parent else ids + span.span_id),
-                _name[span.name],
-                _KIND_AND_TIMES(
-                    0x30, SPAN_KINDS[span.kind], 0x39, span.start_ns, 0x41, span.end_ns
-                ),
-                _of_span(span.attributes),
-                _FLAGS_OF_SPAN,
-            )
+    return [
+        span(
+            trace.trace_id,
+            it.span_id,
+            it.parent_id,
+            it.name,
+            it.kind,
+            it.start_ns,
+            it.end_ns,
+            span_attributes(it.attributes),
+            _rare_parts(it) if it.error or it.events or it.links else b"",
         )
-        if span.error or span.events or span.links:
-            content += _rare_parts(span)
-        encoded.append(_span_opening[len(content)] + content)
-    return encoded
+        for it in trace.spans
+    ]
+
+
+def span(
+    trace_id: str,
+    span_id: str,
+    parent_id: str | None,
+    name: str,
+    kind: SpanKind,
+    start_ns: int,
+    end_ns: int,
+    attributes: bytes,
+    rare_parts: bytes = b"",
+) -> bytes:
+    if parent_id:
+        ids = _unhex(f"0a10{trace_id}1208{span_id}2208{parent_id}")
+    else:
+        ids = _unhex(f"0a10{trace_id}1208{span_id}")
+    times = _KIND_AND_TIMES(0x30, SPAN_KINDS[kind], 0x39, start_ns, 0x41, end_ns)
+    content = b"".join((ids, _name[name], times, attributes, _FLAGS_OF_SPAN, rare_parts))
+    return _span_opening[len(content)] + content
 
 
 def resource(attributes: Mapping[str, str]) -> bytes:

@@ -45,7 +45,7 @@ def read(
     `jobs` processes read the logs. With None, all cores do if the input is large enough to gain.
     """
     stop = (stop or threading.Event()) if follow else None
-    settings = settle(options, FIRST_KINDS, jobs)
+    settings = settle(options, FIRST_KINDS, jobs, keeps_text=True)
     return Reading(source, settings, report, stop, shift_for_export).traces()
 
 
@@ -72,9 +72,14 @@ class Reading:
         self.presenter = Presenter(settings, Servers())
 
     def traces(self) -> Generator[Trace, None, None]:
-        with closing(self.conclusions()) as conclusions:
-            for some in in_lots(with_trace(conclusions), 1 if self._stop else _LOT_BYTES):
+        with closing(self.lots_with_trace()) as lots:
+            for some in lots:
                 yield from list(map(self.presenter.trace, some))
+
+    def lots_with_trace(self) -> Generator[list[Traced], None, None]:
+        """The conclusions that have a trace, some at a time."""
+        with closing(self.conclusions()) as conclusions:
+            yield from in_lots(with_trace(conclusions), 1 if self._stop else _LOT_BYTES)
 
     def conclusions(self) -> Generator[Conclusion, None, None]:
         with ExitStack() as stack:

@@ -127,7 +127,9 @@ class Logs:
         log, settings = log_name(source.name), self._settings
         known = self._known.get(log, Correction())
         clock = clock_for(opening.head, settings.zone, settings.year, known)
-        self._reader = LogReader((log, source.bundle), clock, self._orphans, self._ready.append)
+        self._reader = LogReader(
+            (log, source.bundle), clock, self._orphans, self._ready.append, settings.keeps_text
+        )
         return self._reader
 
     def _read(

@@ -28,11 +28,17 @@ class Presenter:
         self.settings, self.servers = settings, servers
         self.ids = Ids(settings.shift_ns, settings.redaction_key is not None)
         self._renderer = Renderer(self.ids, settings.resource, settings.shift_to_now)
+        self.resources = self._renderer.resources
         self._redactor: Redactor | None = None
         if settings.redaction_key is not None:
             from klog2otel.redaction import redactor
 
             self._redactor = redactor.Redactor(settings.redaction_key, settings.resource)
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether spans are neither shifted nor redacted."""
+        return not (self.settings.shift_to_now or self._redactor)
 
     def trace(self, record: Traced) -> Trace:
         trace = self._renderer.trace(record)

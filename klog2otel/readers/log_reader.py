@@ -35,9 +35,15 @@ class LogReader:
     """Records go to `emit`. The generators pause whenever some are ready, or a tick has come."""
 
     def __init__(
-        self, log: LogName, clock: Clock, orphans: Orphans, emit: Callable[[Record], None]
+        self,
+        log: LogName,
+        clock: Clock,
+        orphans: Orphans,
+        emit: Callable[[Record], None],
+        keeps_text: bool,
     ) -> None:
         self.log, self.clock, self._emit = log, clock, emit
+        self._keeps_text = keeps_text
         self._scanner = Scanner(log, clock, orphans, emit)
         self._writers = Writers(log)
         self._entries = EntryReader(self._writers, emit)
@@ -141,7 +147,7 @@ class LogReader:
             if isinstance(item, Block):
                 entries.close_entry()
                 entries.note_last_ordinary()
-                operation = operation_of(item, self._writers, emit)
+                operation = operation_of(item, self._writers, emit, self._keeps_text)
                 entries.saw(operation.writer, operation.place, operation.end_ns)
                 emit(operation)
             elif item.is_audit_event:

@@ -70,9 +70,9 @@ class Scanner:
             block = origin and plain_block(bulk, index, origin, clock, assembler.file)
             if block and assembler.has_no_part_of(block):
                 self.saw_log = self.saw_trace_line = True
-                index += len(block.lines)
+                index += block.line_count
                 if assembler.waiting:
-                    assembler.position += sum(_weight(text) for _, text in block.lines)
+                    assembler.position += block.line_count  # none is long enough to count twice
                     assembler.waiting.append(block)
                     yield from assembler.release()
                 else:

@@ -74,7 +74,9 @@ def cut_to_fit(span: Span, parent: Span) -> Span:
 
 def _span(step: Step, own_id: str, parent_id: str | None) -> Span:
     subject = step.subject
-    attributes = _attributes(subject) if subject.is_large else _known_attributes(subject).copy()
+    attributes = (
+        subject_attributes(subject) if subject.is_large else _known_attributes(subject).copy()
+    )
     if step.audit_id is not None:
         attributes["audit-id"] = step.audit_id
     if step.printed_ms is not None:
@@ -96,7 +98,7 @@ def _show_failure(span: Span, step: Step, status: int | None) -> None:
         attrs.mark_failed(span, attrs.error_message(failure), attrs.error_type(failure, status))
 
 
-def _attributes(subject: Subject) -> Attributes:
+def subject_attributes(subject: Subject) -> Attributes:
     # Printed keys that begin with `klog.` are dropped, so that a log cannot fake an attribute.
     attributes: Attributes = {**subject.fields}
     if "" in attributes or "klog." in "".join(attributes):
@@ -119,7 +121,7 @@ def _brief(subject: Subject) -> Attributes:
     return attributes
 
 
-_known_attributes = lru_cache(maxsize=4096)(_attributes)
+_known_attributes = lru_cache(maxsize=4096)(subject_attributes)
 _known_brief = lru_cache(maxsize=512)(_brief)
 
 
@@ -133,6 +135,10 @@ def _describe_root(spans: list[Span], operation: Operation) -> None:
         root["klog.incomplete"] = True
     root["log.file.name"] = attrs.file_name(operation.place.file)
     root["klog.line"] = operation.place.line
+    add_diagnosis(root, operation)
+
+
+def add_diagnosis(root: Attributes, operation: Operation) -> None:
     if answer := operation.answer:
         told = {
             "user.name": answer.user,

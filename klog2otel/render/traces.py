@@ -18,10 +18,10 @@ from klog2otel.render.starts import boot_trace, startup_trace
 class Renderer:
     def __init__(self, ids: Ids, given_resource: Mapping[str, str], shifts: bool) -> None:
         self.ids, self._shifts = ids, shifts
-        self._resources = Resources(given_resource)
+        self.resources = Resources(given_resource)
 
     def trace(self, record: Traced) -> Trace:
-        ids, resources = self.ids, self._resources
+        ids, resources = self.ids, self.resources
         if isinstance(record, Operation):
             trace = operation_trace(record, ids, resources)
         elif isinstance(record, Stall):

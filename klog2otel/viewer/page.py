@@ -44,7 +44,8 @@ def write_page(
     """
     backend = ui_at(checked_url("--ui", ui)) if ui else None
     choose_shift = shift_of_last_export if ui else shift_to_now
-    reading = Reading(source, settle(options, jobs=jobs), report, choose_shift=choose_shift)
+    settings = settle(options, jobs=jobs, keeps_text=True)
+    reading = Reading(source, settings, report, choose_shift=choose_shift)
     try:
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)

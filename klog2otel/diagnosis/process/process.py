@@ -141,7 +141,8 @@ class Process:
         if self._webhooks.lines:
             self._webhooks.mark(block, self._held)
         if is_request:
-            if self._calls.unclaimed:
+            unclaimed = self._calls.unclaimed
+            if unclaimed and unclaimed[-1].block.end_ns >= block.start_ns:
                 calls = self._calls.claim(tracked, self._held)
                 fail_with_closed_webhooks(block, calls)
                 block.calls = tuple(call.outline() for call in calls)

@@ -28,10 +28,9 @@ def split_of_block(block: Operation, calls: Iterable[Operation] = ()) -> TimeSpl
     covering = []
     cause_of = _CAUSE_OF_ROLE if block.subject.nests_calls else _CAUSE_OF_OLDER_ROLE
     for step in steps:
-        subject = step.subject
-        if subject.role in cause_of:
-            start = step.start_ns if step.start_ns > low else low
-            end = step.end_ns if step.end_ns < high else high
+        if (subject := step.subject).role in cause_of:
+            start, end = step.start_ns, step.end_ns
+            start, end = start if start > low else low, end if end < high else high
             if end > start:
                 covering.append((start, end, cause_of[subject.role], subject.webhook))
     totals = [0, 0, 0, 0]
@@ -40,11 +39,8 @@ def split_of_block(block: Operation, calls: Iterable[Operation] = ()) -> TimeSpl
         totals[cause] += end - start
         if name:
             by_webhook[name] = by_webhook.get(name, 0) + end - start
-    storage, webhook, serialization, inferred = totals
-    split = TimeSplit(storage // MS, webhook // MS, serialization // MS, inferred // MS)
-    split.unaccounted = (high - low) // MS - (
-        split.storage + split.webhook + split.serialization + split.storage_inferred
-    )
+    totals_ms = totals[0] // MS, totals[1] // MS, totals[2] // MS, totals[3] // MS
+    split = TimeSplit(*totals_ms, (high - low) // MS - sum(totals_ms))
     if by_webhook:
         split.by_webhook = _longest_first(by_webhook)
     if split.unaccounted >= _NOTICEABLE_MS:

@@ -1,13 +1,13 @@
 """A block while it is being diagnosed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from klog2otel.records.operations import Operation
 
 
-@dataclass(slots=True, eq=False)
-class Tracked:
+class Tracked(Struct, eq=False):
     block: Operation
     due_ns: int  # the log time until which it waits for the lines beside it
     seen_elsewhere: bool = False  # another file gave it already

@@ -4,6 +4,7 @@ It gives up at anything odd, and the assembler takes over. A test holds the two 
 """
 
 import re
+from collections.abc import Sequence
 
 from klog2otel.common.klog_format import CALLER, KLOG_CLOCK, PADDING, PID, TRACE_NUMBER
 from klog2otel.common.times import DAY, MS, SECOND, duration_ns, time_of_day_ns
@@ -11,24 +12,29 @@ from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.readers.blocks.draft import may_print_zero_seconds
 from klog2otel.readers.blocks.grammar import DATE, block_number
 from klog2otel.readers.blocks.headers import midnight_of
-from klog2otel.readers.blocks.timed import Block, Item
+from klog2otel.readers.blocks.subjects import AUDIT_ID, LARGE, small_subject
+from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.blocks.timing import end_nested_traces
 from klog2otel.readers.clock import Clock
+from klog2otel.records.operations import Step
 from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import Place
 
-_NAME_AND_FIELDS = r'"([^"\\]{1,200})" (?:(.*) )?'
-_CLOCK = r"((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)\.(\d\d\d)\)"
+# `(?:x|)` and the possessive repeats are much quicker than `x?` and the usual ones.
+_NAME_AND_FIELDS = rf'"([^"\\]{{1,200}}+)" (?:(?:{AUDIT_ID}|)(.*) |)'
+_CLOCK = r"((?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9])\.([0-9][0-9][0-9])\)"
 _HEADER = re.compile(
-    rf"{KLOG_CLOCK}{PADDING}({PID}) ({CALLER})\] (Trace\[({TRACE_NUMBER})\]: ){_NAME_AND_FIELDS}"
-    rf"\(({DATE}) {_CLOCK} \(total time: (\d{{1,7}})ms\):",
-    re.ASCII,
+    rf"{KLOG_CLOCK}{PADDING}+({PID}+) ({CALLER})\] (Trace\[({TRACE_NUMBER}+)\]: ){_NAME_AND_FIELDS}"
+    rf"\(({DATE}) {_CLOCK} \(total time: ([0-9]{{1,7}}+)ms\):",
+    re.ASCII | re.DOTALL,
 ).fullmatch
 _ITEM = re.compile(
-    rf"( {{0,8}})(---|\[){_NAME_AND_FIELDS}(\d{{1,7}})ms \({_CLOCK}(\]*)", re.ASCII
+    rf"( {{0,8}}+)(---|\[){_NAME_AND_FIELDS}([0-9]{{1,7}}+)ms \({_CLOCK}(\]*+)",
+    re.ASCII | re.DOTALL,
 ).fullmatch
 _END = re.compile(
-    r"\[(?:(\d{1,3})\.(?:(\d{1,9})s|(\d{1,6})ms)|(\d{1,2}m\d{1,2}(?:\.\d{1,9})?s))\]"
-    r" \[[\d.ms]{2,16}\] END",
+    r"\[(?:([0-9]{1,3}+)\.(?:([0-9]{1,6}+)ms|([0-9]{1,9}+)s)|(\d{1,2}m\d{1,2}(?:\.\d{1,9})?s))\]"
+    r" \[[0-9.ms]{2,16}+\] END",
     re.ASCII,
 ).fullmatch
 _MILLI_NS = {f"{milli:03}": milli * MS for milli in range(1000)}
@@ -38,23 +44,22 @@ _MAX_LINES = 200
 def plain_block(
     bulk: BulkLines, first: int, origin: Origin, clock: Clock, file: str
 ) -> Block | None:
-    texts = bulk.texts
-    header = _HEADER(texts[first])
+    header = _HEADER(bulk.texts[first])
     if not header:
         return None
-    pid, caller, mark, number, name, fields, date, time, milli, printed = header.groups("")
+    pid, caller, mark, number, name, before, uuid, after, date, time, milli, printed = (
+        header.groups("")
+    )
     midnight, zero_seconds = midnight_of(date), may_print_zero_seconds(caller)
-    if midnight is None or "Trace[" in fields or (zero_seconds and time.endswith("00")):
+    if midnight is None or (zero_seconds and time.endswith("00")):
+        return None
+    if not (lines := _lines_of(bulk.texts, first, mark)):
+        return None
+    whole = "".join(lines)
+    if whole.count("Trace[") != len(lines) or (len(whole) >= LARGE and _has_large_line(lines)):
         return None
     after_mark = len(mark)
-    for last in range(first + 1, min(len(texts), first + _MAX_LINES)):
-        if texts[last][:after_mark] != mark:
-            return None
-        if texts[last][-1] == "D":
-            break
-    else:
-        return None
-    length, total_ms = _length_ns(texts[last], after_mark), int(printed)
+    length, total_ms = _length_ns(lines[-1], after_mark), int(printed)
     if length // MS != total_ms:
         return None
     of_day = time_of_day_ns(time) + _MILLI_NS[milli]
@@ -62,19 +67,22 @@ def plain_block(
     local, stamp = midnight + of_day, bulk.stamps[first] if bulk.stamps else None
     clock.saw_date(local)
     start = local - clock.offset_at(local, stamp or None, total_ms * MS)
-    items, holders = [Item("trace", name, fields, -1, start, start + length, total_ms)], [0]
+    subject = small_subject("trace", name, before + after)
+    audit_id = uuid or subject.fields.get("audit-id")
+    items, holders = [Step(subject, start, start + length, -1, total_ms, False, audit_id)], [0]
     latest, needs_bounds = start, False
-    for text in texts[first + 1 : last]:
+    for text in lines[1:-1]:
         if not (row := _ITEM(text, after_mark)):
             return None
-        indent, sign, name, fields, printed, time, milli, closers = row.groups("")
+        indent, sign, name, before, uuid, after, printed, time, milli, closers = row.groups("")
         parent, printed_ms = holders[-1], int(printed)
         elapsed = (time_of_day_ns(time) + _MILLI_NS[milli] - of_day) % DAY
-        if elapsed > length + SECOND:
-            return None
-        at = start + (elapsed if elapsed < length else length)  # the header's clock is cut
-        floor = items[parent].start_ns
-        if at < floor or "Trace[" in fields or (zero_seconds and time.endswith("00")):
+        if elapsed > length:
+            if elapsed > length + SECOND:
+                return None
+            elapsed = length  # the header's clock is cut
+        at, floor = start + elapsed, items[parent].start_ns
+        if at < floor or (zero_seconds and time.endswith("00")):
             return None
         if indent and len(indent) != len(holders) - 1:
             return None
@@ -83,11 +91,20 @@ def plain_block(
         if sign == "[":
             needs_bounds = needs_bounds or bool(parent or closers)
             holders.append(len(items))
-            items.append(Item("nested", name, fields, parent, at, at + printed_ms * MS, printed_ms))
+            subject, begin, end = (
+                small_subject("nested", name, before + after),
+                at,
+                at + printed_ms * MS,
+            )
         else:
-            begin = at - printed_ms * MS
+            subject, begin, end = (
+                small_subject("step", name, before + after),
+                at - printed_ms * MS,
+                at,
+            )
             begin = begin if begin > floor else floor
-            items.append(Item("step", name, fields, parent, begin, at, printed_ms))
+        audit_id = uuid or subject.fields.get("audit-id")
+        items.append(Step(subject, begin, end, parent, printed_ms, False, audit_id))
         if closers:
             # A nested trace that holds only steps, as most do, ends with the latest.
             needs_bounds = needs_bounds or at < latest
@@ -100,8 +117,25 @@ def plain_block(
         return None
     if needs_bounds:
         end_nested_traces(items, sound=True)
-    lines = list(enumerate(texts[first : last + 1], bulk.number + first))
-    return Block(block_number(number), items, None, origin, pid, "", file, lines)
+    line = bulk.number + first
+    place, numbered = Place(file, line), enumerate(lines, line)
+    return Block(
+        block_number(number), items, None, origin, pid, "", place, numbered, len(lines), len(whole)
+    )
+
+
+def _lines_of(texts: Sequence[str], first: int, mark: str) -> Sequence[str]:
+    """From the header to the END line. None of them if another line comes between."""
+    for last in range(first + 1, first + _MAX_LINES):
+        if last == len(texts) or not texts[last].startswith(mark):
+            break
+        if texts[last][-1] == "D":
+            return texts[first : last + 1]
+    return ()
+
+
+def _has_large_line(lines: Sequence[str]) -> bool:
+    return max(map(len, lines)) >= LARGE
 
 
 def _length_ns(end_line: str, after_mark: int) -> int:
@@ -109,7 +143,7 @@ def _length_ns(end_line: str, after_mark: int) -> int:
     end = _END(end_line, after_mark)
     if not end:
         return -1
-    whole, of_second, of_milli, with_minutes = end.groups()
+    whole, of_milli, of_second, with_minutes = end.groups()
     if with_minutes:
         return duration_ns(with_minutes) or -1
     return int(whole + (of_second.ljust(9, "0") if of_second else of_milli.ljust(6, "0")))

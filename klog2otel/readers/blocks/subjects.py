@@ -1,5 +1,6 @@
 """What a printed name and its fields mean."""
 
+import re
 from functools import lru_cache
 
 from msgspec import structs
@@ -11,16 +12,41 @@ from klog2otel.readers.blocks import names, roles
 from klog2otel.readers.blocks.fields import NO_ERROR, parse_fields
 from klog2otel.readers.failure_kinds import failure_kind
 from klog2otel.readers.requests import request_name, request_of
-from klog2otel.records.operations import Direction, Failure, Level, Role, StorageAccess, Subject
+from klog2otel.records.operations import (
+    Direction,
+    Failure,
+    Level,
+    Role,
+    Step,
+    StorageAccess,
+    Subject,
+)
 
 MAX_ERROR_LENGTH = 2000
 
-_LARGE = 2000  # characters of fields
+LARGE = 2000  # characters of fields, which are too many to be worth remembering
+
+# Apart from their audit id most requests repeat, and so does the work of reading their fields.
+# The two groups are the fields before the id, and the id.
+AUDIT_ID = r"((?:accept:[^:]*+(?<=,audit-id)|audit-id):)([0-9a-f-]{36}+)(?=,[a-z][\w-]*+:(?!//))"
+_AUDIT_ID = re.compile(AUDIT_ID, re.ASCII).match
+
+
+def printed_item(
+    level: Level, name: str, fields: str, parent: int, times_ns: tuple[int, int], ms: int | None
+) -> Step:
+    """A block's header, one of its steps, or a nested trace."""
+    if audit := _AUDIT_ID(fields):
+        subject = printed_subject(level, name, audit[1] + fields[audit.end() :])
+    else:
+        subject = printed_subject(level, name, fields)
+    audit_id = audit[2] if audit else subject.fields.get("audit-id")
+    return Step(subject, *times_ns, parent, ms, audit_id=audit_id)
 
 
 def printed_subject(level: Level, printed_name: str, text: str) -> Subject:
-    if len(text) < _LARGE:
-        return _small_subject(level, printed_name, text)
+    if len(text) < LARGE:
+        return small_subject(level, printed_name, text)
     fields = parse_fields(text)
     fitted = _within_limits(fields)
     subject = subject_of(level, printed_name, fitted)
@@ -67,7 +93,7 @@ def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subje
 
 
 @lru_cache(maxsize=4096)
-def _small_subject(level: Level, printed_name: str, text: str) -> Subject:
+def small_subject(level: Level, printed_name: str, text: str) -> Subject:
     return subject_of(level, printed_name, parse_fields(text))
 
 

@@ -14,8 +14,11 @@ from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND
 from klog2otel.readers.blocks import grammar, nesting, zero_seconds
 from klog2otel.readers.blocks.draft import Draft, Header, OldStep, Row, may_print_zero_seconds
 from klog2otel.readers.blocks.names import WEBHOOK_CALLS
-from klog2otel.readers.blocks.timed import Block, Item
+from klog2otel.readers.blocks.subjects import printed_item
+from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.blocks.unshuffling import are_scattered, look_shuffled, unshuffled
+from klog2otel.records.operations import Step
+from klog2otel.records.provenance import Place
 
 _STRAY = 10 * SECOND  # a clock further outside its block belongs to another
 _CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
@@ -47,12 +50,12 @@ def timed_block(draft: Draft) -> Block | None:
     number = None if draft.number is None else grammar.block_number(draft.number)
     line = draft.line
     pid = draft.klog.pid if draft.klog else None
-    return Block(
-        number, items, draft.damage, line.origin, pid, line.prefix, draft.file, draft.lines
-    )
+    place, lines = Place(draft.file, draft.lines[0][0]), draft.lines
+    sizes = len(lines), sum(len(text) for _, text in lines)
+    return Block(number, items, draft.damage, line.origin, pid, line.prefix, place, lines, *sizes)
 
 
-def _root(draft: Draft, header: Header, rows: list[Row], old_steps: list[OldStep]) -> Item | None:
+def _root(draft: Draft, header: Header, rows: list[Row], old_steps: list[OldStep]) -> Step | None:
     exact = header.total_ns if header.old else None
     length = next((n for n in (exact, draft.duration_ns, header.total_ns) if n is not None), None)
     inferred = length is None or header.local_ns is None
@@ -71,9 +74,11 @@ def _root(draft: Draft, header: Header, rows: list[Row], old_steps: list[OldStep
     if length is None or not 0 <= length < 3650 * DAY or start <= 0:
         return None
     printed_ms = None if printed is None else printed // MS
-    return Item(
-        "trace", header.name, header.fields, -1, start, start + length, printed_ms, inferred
+    root = printed_item(
+        "trace", header.name, header.fields, -1, (start, start + length), printed_ms
     )
+    root.inferred = inferred
+    return root
 
 
 def _lag(rows: list[Row], local_start: int) -> int:
@@ -109,7 +114,7 @@ def _structure(rows: list[Row], draft: Draft) -> tuple[list[Row], list[int], boo
     return rows, parents, False
 
 
-def _add_rows(items: list[Item], rows: list[Row], draft: Draft, local_start: int) -> None:
+def _add_rows(items: list[Step], rows: list[Row], draft: Draft, local_start: int) -> None:
     start, end = items[0].start_ns, items[0].end_ns
     total = end - start
     rows, parents, sound = _structure(rows, draft)
@@ -138,13 +143,13 @@ def _add_rows(items: list[Item], rows: list[Row], draft: Draft, local_start: int
         depths.append(depths[parent] + 1)
         floor = items[parent].start_ns
         clock = max(start + at, floor)
+        name = unescaped(row.name)
         if row.is_nested:
-            item = Item(
-                "nested", unescaped(row.name), row.fields, parent, clock, clock + length, printed_ms
-            )
+            times_ns = clock, clock + length
+            item = printed_item("nested", name, row.fields, parent, times_ns, printed_ms)
         else:
-            begin = max(clock - length, floor)
-            item = Item("step", unescaped(row.name), row.fields, parent, begin, clock, printed_ms)
+            times_ns = max(clock - length, floor), clock
+            item = printed_item("step", name, row.fields, parent, times_ns, printed_ms)
             item.inferred = index in guessed
         items.append(item)
     end_nested_traces(items, sound)
@@ -162,7 +167,7 @@ def _fitted(at: int, total: int, near: int) -> int | None:
     return None
 
 
-def _add_old_steps(items: list[Item], steps: list[OldStep], draft: Draft) -> None:
+def _add_old_steps(items: list[Step], steps: list[OldStep], draft: Draft) -> None:
     start, end = items[0].start_ns, items[0].end_ns
     for elapsed, length, text in sorted(steps):
         if not 0 <= elapsed <= end - start + MS:
@@ -174,17 +179,17 @@ def _add_old_steps(items: list[Item], steps: list[OldStep], draft: Draft) -> Non
             continue
         name, *fields = grammar.OLD_STEP_FIELDS.split(text, maxsplit=1)
         clock = min(start + elapsed, end)
-        begin = max(clock - max(length, 0), start)
-        items.append(Item("step", name[:2000], "".join(fields), 0, begin, clock, length // MS))
+        times_ns = max(clock - max(length, 0), start), clock
+        items.append(printed_item("step", name[:2000], "".join(fields), 0, times_ns, length // MS))
 
 
-def end_nested_traces(items: list[Item], sound: bool) -> None:
+def end_nested_traces(items: list[Step], sound: bool) -> None:
     """A nested trace ends with its last item. With none, it ends no later than where its next
     sibling begins, and no later than its printed milliseconds say."""
-    last_child: dict[int, Item] = {}
+    last_child: dict[int, Step] = {}
     for index in range(len(items) - 1, 0, -1):
         item = items[index]
-        if item.level == "nested":
+        if item.subject.level == "nested":
             inner = last_child.get(index)
             if inner and (sound or item.parent in last_child):
                 item.end_ns, item.inferred = inner.end_ns, inner.inferred or not sound
@@ -196,7 +201,7 @@ def end_nested_traces(items: list[Item], sound: bool) -> None:
             last_child[item.parent] = item
 
 
-def _bound(items: list[Item], index: int) -> int:
+def _bound(items: list[Step], index: int) -> int:
     item = items[index]
     end = min(item.end_ns, items[0].end_ns)
     for later in items[index + 1 : index + _SIBLING_SEARCH]:
@@ -205,8 +210,9 @@ def _bound(items: list[Item], index: int) -> int:
     return end
 
 
-def _runs_during(sibling: Item, item: Item) -> bool:
+def _runs_during(sibling: Step, item: Step) -> bool:
     """Validating webhooks run in parallel, and an update calls its webhooks from inside."""
-    if item.name == WEBHOOK_CALLS[0]:
-        return sibling.name == item.name
-    return item.name == "GuaranteedUpdate etcd3" and sibling.name in WEBHOOK_CALLS
+    own, other = item.subject.printed_name, sibling.subject.printed_name
+    if own == WEBHOOK_CALLS[0]:
+        return other == own
+    return own == "GuaranteedUpdate etcd3" and other in WEBHOOK_CALLS

@@ -1,0 +1,74 @@
+"""`convert`: logs in, an OTLP file out."""
+
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from typing import Unpack
+
+from klog2otel.common.span_encoding import BytesEncoding
+from klog2otel.options import Options, settle
+from klog2otel.otlp.batches import ByResource, trace_encoder
+from klog2otel.otlp.writing import Destination, Format, encoding_named, write_encoded
+from klog2otel.pipeline.api import Reading
+from klog2otel.pipeline.inputs import Inputs
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.pipeline.shifts import shift_for_export
+from klog2otel.records.kinds import Traced
+from klog2otel.records.operations import Operation
+from klog2otel.render.encoded_blocks import BlockEncoder
+from klog2otel.report import Report, read_nothing
+
+
+class _NothingWasRead(Exception):
+    """Keeps an empty file from replacing a good one."""
+
+
+def convert(
+    source: Inputs,
+    destination: Destination,
+    format: Format = "json",
+    *,
+    report: Report | None = None,
+    jobs: int | None = 1,
+    **options: Unpack[Options],
+) -> int:
+    """Write the traces in logs as OTLP, and return the number of spans.
+
+    It writes what `write_otlp` makes of `read(source, only="all")`, and is quicker. If no input
+    can be read, a file named by its path is left as it was.
+    """
+    settings, encoding = settle(options, jobs=jobs), encoding_named(format)
+    reading = Reading(source, settings, report, choose_shift=shift_for_export)
+    try:
+        with closing(_encoded(reading, encoding)) as traces:
+            return write_encoded(traces, destination, encoding)
+    except _NothingWasRead:
+        return 0
+
+
+def _encoded(reading: Reading, encoding: BytesEncoding) -> Generator[ByResource[bytes], None, None]:
+    encoder = None
+    with closing(reading.lots_with_trace()) as lots:
+        for records in lots:
+            encoder = encoder or _RecordEncoder(reading.presenter, encoding)
+            yield from list(map(encoder.encoded, records))
+    if read_nothing(reading.report):
+        raise _NothingWasRead
+
+
+class _RecordEncoder:
+    def __init__(self, presenter: Presenter, encoding: BytesEncoding) -> None:
+        self._presenter, self._encoding = presenter, encoding
+        self._encode_trace = trace_encoder(encoding)
+        self._blocks = BlockEncoder(encoding) if presenter.changes_nothing else None
+        self._resource: Mapping[str, str] | None = None
+        self._encoded_resource = b""
+
+    def encoded(self, record: Traced) -> ByResource[bytes]:
+        presenter = self._presenter
+        if self._blocks and isinstance(record, Operation) and record.evidence == "block":
+            if spans := self._blocks.spans(record, presenter.ids.of_operation(record)):
+                if (resource := presenter.resources.of(record.writer)) is not self._resource:
+                    self._resource = resource
+                    self._encoded_resource = self._encoding.resource(resource)
+                return {self._encoded_resource: spans}
+        return self._encode_trace(presenter.trace(record))

@@ -1,3 +1,5 @@
+import io
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,6 +7,9 @@ from support import go_trace
 from support.envelopes import ENVELOPES, timed_lines
 from support.logs import EXAMPLE, MS, UPDATE, of_kind, read, skeleton
 
+import klog2otel
+from klog2otel.options import settle
+from klog2otel.pipeline.api import Reading
 from klog2otel.readers import scanner
 from klog2otel.readers.blocks import fields
 
@@ -79,6 +84,33 @@ def test_the_short_cut_agrees_with_the_assembler(log):
         patch.setattr(scanner, "plain_block", lambda *_: None)
         the_long_way = read(log)[0]
     assert read(log)[0] == the_long_way
+
+
+PIECES_OF_ENTRIES = [
+    *(f"{severity}0305 12:00:0{n}.000001       1 a.go:1] " for n, severity in enumerate("IWE")),
+    *("\n", "\n", "\n", "failed", " ", "\xa0", '\\"', '":', "b.go:2", "#012", "Trace"),
+    *('{"auditID":"a"', '{"requestObject":', "x" * 5000, "failed to renew lease a/b: "),
+    'Trace[5]: ---"cut',
+]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES_OF_ENTRIES), max_size=30),
+    st.sampled_from(["", "cri", "docker"]),
+)
+@settings(max_examples=300)
+def test_the_short_cut_for_entries_agrees_with_the_long_way(pieces, envelope):
+    log = UPDATE + PIECES_OF_ENTRIES[1] + "".join(pieces) + "\n"
+    log = ENVELOPES[envelope](timed_lines(log)) if envelope else log
+
+    def conclusions():
+        reading = Reading(io.StringIO(log), settle({}), klog2otel.Report())
+        return list(map(repr, reading.conclusions())), reading.report.notices
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanner.Scanner, "_plain_entry", lambda *_: None)
+        the_long_way = conclusions()
+    assert conclusions() == the_long_way
 
 
 @given(damaged_logs())

@@ -5,7 +5,7 @@ import re
 from klog2otel.common.klog_format import TRACE_MARK, looks_like_log_text
 
 # A line that holds an event has one of these, even after damage has taken one of its ends.
-MARKERS = ("auditID", "AuditId", "ReceivedTime", "stageTimestamp", "audit.k8s.io/", "protoPayload")
+MARKERS = ("auditID", "AuditId", "ReceivedTime", "stageTimestamp", "audit.k8s", "protoPayload")
 # A quote in the event may be escaped for JSON or doubled for CSV, even several times.
 _QUOTE = r'[\\"]{0,7}"'
 _TRACES_OF_EVENT = re.compile(

@@ -28,6 +28,7 @@ class BulkLines:
     def __init__(self, lines: NumberedText, peeler: Peeler) -> None:
         self.number, text = lines[0], lines[1].removesuffix("\n")
         self._peeler = peeler
+        self.may_hold_bodies = peeler.context.may_hold_bodies
         self._raw = text.split("\n")
         self.texts: Sequence[str] = self._raw
         self.stamps: Sequence[str] | None = None

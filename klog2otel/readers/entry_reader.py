@@ -37,6 +37,7 @@ class EntryReader:
         self._lines_before = 0  # in the earlier files
         self._store = StoreOperations(emit)
         self._open: Entry | None = None  # later lines may continue it
+        self._open_is_ordinary = False  # False also while that has not been looked at
         self._last_line = 0
         self._ordinary: Entry | None = None  # the latest, if no other entry has followed
         self._now_ns = 0
@@ -47,9 +48,10 @@ class EntryReader:
     @property
     def may_skip(self) -> bool:
         entry = self._open
-        if entry is None or not entry.pid or not _is_ordinary(entry):
+        if entry is None or not entry.pid or self._lifecycle.needs_every_line:
             return False
-        return not self._lifecycle.needs_every_line
+        self._open_is_ordinary = self._open_is_ordinary or _is_ordinary(entry)
+        return self._open_is_ordinary
 
     def add(self, entry: Entry) -> None:
         earlier = self._open
@@ -60,14 +62,15 @@ class EntryReader:
         else:
             self.close_entry()
             self._open = entry
-        self._last_line = entry.line
+        self._last_line, self._open_is_ordinary = entry.line, False
 
     def close_entry(self) -> None:
         entry, self._open = self._open, None
         if entry is None:
             return
         is_first = self._activities.is_empty and entry.has_header
-        if not (self._lifecycle.follows(entry) or is_first) and _is_ordinary(entry):
+        is_needed = self._lifecycle.follows(entry) or is_first
+        if not is_needed and (self._open_is_ordinary or _is_ordinary(entry)):
             self._ordinary = entry if entry.time_ns and entry.has_header else self._ordinary
             return
         self.note_last_ordinary()

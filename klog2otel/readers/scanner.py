@@ -15,6 +15,8 @@ from klog2otel.common.klog_format import (
     TRACE_MARK,
     TRACE_NUMBER,
 )
+from klog2otel.common.times import Stamp
+from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.envelopes.line import Line
 from klog2otel.readers.blocks import grammar
@@ -33,9 +35,11 @@ from klog2otel.report import Notice
 _LINE_WEIGHT = 12  # a line counts once more for each 2 ** 12 characters, which bounds what waits
 _AUDIT_EVENT_WEIGHT = 4
 _BEFORE_MARK = r'[ \xa0]?(?:"msg"=)?"?'  # a logr sink quotes the message
+_HEADER = rf"({SEVERITY})({DAY_AND_TIME})\.({MICROSECONDS}){PADDING}({PID}) ({CALLER})\]"
+_PLAIN_HEADER = re.compile(f"{_HEADER} ", re.ASCII).match
+_KLOG_HEADER = re.compile(KLOG_HEADER).search
 _OPENING = re.compile(
-    rf"(?:({SEVERITY})({DAY_AND_TIME})\.({MICROSECONDS}){PADDING}({PID})"
-    rf" ({CALLER})\](?:{_BEFORE_MARK}(?=Trace)|[ \xa0]?))?"
+    rf"(?:{_HEADER}(?:{_BEFORE_MARK}(?=Trace)|[ \xa0]?))?"
     rf'(?:Trace(?:\[({TRACE_NUMBER})\]:[ \xa0]?|( )(?="[^\n]{{0,300}}\(started )))?',
     re.ASCII,
 ).match
@@ -64,23 +68,54 @@ class Scanner:
         self._second = None
 
     def scan_bulk(self, bulk: BulkLines) -> Iterator[Block | Entry]:
-        assembler, clock = self.assembler, self._clock
-        index, count, origin = 0, len(bulk.texts), bulk.origin
-        while index < count:
-            block = origin and plain_block(bulk, index, origin, clock, assembler.file)
-            if block and assembler.has_no_part_of(block):
-                self.saw_log = self.saw_trace_line = True
-                index += block.line_count
-                if assembler.waiting:
-                    assembler.position += block.line_count  # none is long enough to count twice
-                    assembler.waiting.append(block)
-                    yield from assembler.release()
-                else:
-                    yield block
+        assembler, texts = self.assembler, bulk.texts
+        index, origin = 0, bulk.origin
+        while index < len(texts):
+            item: Block | Entry | None
+            if origin is None or assembler.unfinished:
+                item = None
+            elif "Trace" in texts[index]:
+                item = self._plain_block(bulk, index, origin)
+            else:
+                item = self._plain_entry(bulk, index, origin)
+            if item is None:
+                if line := bulk.line(index):
+                    yield from self.scan_line(line)
+                index, origin = index + 1, bulk.origin
                 continue
-            if line := bulk.line(index):
-                yield from self.scan_line(line)
-            index, origin = index + 1, bulk.origin
+            line_count = item.line_count if isinstance(item, Block) else 1
+            index, self.saw_log = index + line_count, True
+            if assembler.waiting:
+                assembler.position += line_count  # no plain line is long enough to count twice
+                assembler.waiting.append(item)
+                yield from assembler.release()
+            else:
+                yield item
+
+    def _plain_block(self, bulk: BulkLines, index: int, origin: Origin) -> Block | None:
+        block = plain_block(bulk, index, origin, self._clock, self.assembler.file)
+        if block is None or not self.assembler.has_no_part_of(block):
+            return None
+        self.saw_trace_line = True
+        return block
+
+    def _plain_entry(self, bulk: BulkLines, index: int, origin: Origin) -> Entry | None:
+        """The short cut for a line that is one klog entry, and holds nothing else."""
+        text = bulk.texts[index]
+        header = _PLAIN_HEADER(text)
+        if not header or len(text) >> _LINE_WEIGHT or bulk.may_hold_bodies:
+            return None
+        message = text[header.end() :]
+        if not message or "\xa0" in message or ('":' in message and shows_event(text)):
+            return None
+        if (".go:" in message or "\\" in message) and _KLOG_HEADER(message):
+            return None
+        severity, second, micro, pid, caller = header.groups()
+        stamp = bulk.stamps[index] if bulk.stamps else None
+        time = self._klog_time(second, origin, stamp or None)
+        time = time and time + int(micro) * 1000
+        file, number = self.assembler.file, bulk.number + index
+        return Entry(time, severity, caller, message, origin, pid, file, number, None, True)
 
     def scan_line(self, line: Line) -> Iterator[Block | Entry]:
         assembler, text = self.assembler, line.text
@@ -144,7 +179,7 @@ class Scanner:
         if severity:
             self.saw_log = True
             assembler.end_line(line.origin)
-            time = self._klog_time(second, line)
+            time = self._klog_time(second, line.origin, line.stamp)
             time = time and time + int(micro) * 1000
             fields, has_header = None, True
         elif assembler.unfinished and assembler.continue_line(rest, line.origin, glued):
@@ -166,11 +201,11 @@ class Scanner:
             )
             assembler.waiting.append(entry)
 
-    def _klog_time(self, second: str, line: Line) -> int | None:
-        if (second, line.origin) != self._second:
-            self._second = second, line.origin
-            local = self._clock.local_of_klog(second, line.stamp)
-            self._second_ns = local and local - self._clock.offset_at(local, line.stamp)
+    def _klog_time(self, second: str, origin: Origin, stamp: Stamp | None) -> int | None:
+        if (second, origin) != self._second:
+            self._second = second, origin
+            local = self._clock.local_of_klog(second, stamp)
+            self._second_ns = local and local - self._clock.offset_at(local, stamp)
         return self._second_ns
 
 

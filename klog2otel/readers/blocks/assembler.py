@@ -86,10 +86,10 @@ class Assembler:
 
     def has_no_part_of(self, block: Block) -> bool:
         """Whether a block that was read in one go can be taken as it is."""
-        if not (self.open or self._orphans.by_number or self.unfinished):
+        if not (self.open or self._orphans.by_number):
             return True
         number = str(block.number)
-        return not (number in self.open or number in self._orphans.by_number or self.unfinished)
+        return not (number in self.open or number in self._orphans.by_number)
 
     def continue_line(self, text: str, origin: Origin, glued: bool) -> bool:
         """Offer text with no mark as the rest of an unfinished line. True if it was taken."""

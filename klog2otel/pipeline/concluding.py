@@ -14,6 +14,7 @@ from klog2otel.pipeline.duplicates import Duplicates
 from klog2otel.pipeline.joining import Joining
 from klog2otel.pipeline.logs import assumptions
 from klog2otel.pipeline.lookups import Index
+from klog2otel.readers.blocks.subjects import forget_subjects
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Record
 from klog2otel.records.operations import Operation
@@ -54,6 +55,7 @@ class Concluding:
 
     def finish(self, last: Iterable[list[Record]]) -> Iterator[Conclusion]:
         """Call it once the index is complete, with the records that have not been taken yet."""
+        forget_subjects()
         self.index.link_audit_logs()
         self._clocks = self.index.clocks_revealed()
         for log in self._clocks.apart[:_MAX_NAMED_LOGS]:

@@ -1,7 +1,7 @@
 """The last stage of a run: what was learned from each log is put in order of time, and joined
 within each control plane."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 
 from msgspec import structs
@@ -30,7 +30,7 @@ class Joining:
         self._kinds, self._servers = kinds, servers
         self._finds_incidents = "incidents" in kinds
         self._timeline: SortedSpool[Timed] = SortedSpool(_plane_and_time, size_of)
-        self._seen: Recent[Hashable, str] = Recent()
+        self._seen: Recent[int, str] = Recent()  # the log of each record, by its hash
         self._has_store_operations = False
 
     def close(self) -> None:
@@ -97,13 +97,12 @@ class Joining:
 
     def _is_copy(self, record: Timed) -> bool:
         """Whether another log, such as an overlapping export, has told the same."""
-        identity: Hashable
         if isinstance(record, Fact):
-            identity = record.time_ns, record.kind, hash(record.quote.text)
+            identity = hash((record.time_ns, record.kind, record.quote.text))
         elif isinstance(record, Traffic) and _request_count(record) > _ALIKE_BY_CHANCE:
-            identity = record.start_ns, hash(tuple(tuple(n.lengths_ms) for n in record.loads))
+            identity = hash((record.start_ns, *(tuple(n.lengths_ms) for n in record.loads)))
         elif isinstance(record, Operation) and record.is_store_operation:
-            identity = record.start_ns, record.end_ns, record.number, record.subject.name
+            identity = hash((record.start_ns, record.end_ns, record.number, record.subject.name))
             is_copy = self._seen.get(identity) is not None
             self._seen.put(identity, record.writer.log)
             return is_copy

@@ -291,7 +291,7 @@ def _with_few_fields(subject: Subject) -> Subject:
     return structs.replace(subject, fields={k: fields[k] for k in OUTLINE_FIELDS if k in fields})
 
 
-_known_with_few_fields = lru_cache(maxsize=1024)(_with_few_fields)
+_known_with_few_fields = lru_cache(maxsize=512)(_with_few_fields)
 
 
 def client_of(user_agent: str) -> str | None:

@@ -18,7 +18,7 @@ _ID_ENDINGS = [id_ending(index) for index in range(100)]
 class BlockEncoder:
     def __init__(self, encoding: BytesEncoding) -> None:
         self._encoding, encoder = encoding, encoding.attribute_encoder
-        self._of_subject = lru_cache(maxsize=1024)(self._encoded_subject)
+        self._of_subject = lru_cache(maxsize=512)(self._encoded_subject)
         self._audit_id = encoder("audit-id")
         self._printed_ms = lru_cache(maxsize=4096)(encoder("klog.printed_ms"))
         self._inferred = encoder("klog.inferred")(True)

@@ -121,7 +121,7 @@ def _brief(subject: Subject) -> Attributes:
     return attributes
 
 
-_known_attributes = lru_cache(maxsize=4096)(subject_attributes)
+_known_attributes = lru_cache(maxsize=512)(subject_attributes)
 _known_brief = lru_cache(maxsize=512)(_brief)
 
 

@@ -16,6 +16,7 @@ from klog2otel.records.starts import Start
 
 ENOUGH = 3  # lines or requests that make a pattern; every long log has a stray one or two
 
+_MANY = 200  # waits; past this, sharing their parts is worth the time
 _CROWDED = 2000  # waits; past this, alike ones that begin and end in the same second become one
 
 
@@ -42,6 +43,7 @@ class Gathering:
     stalls: list[Window] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
     _subjects: dict[tuple[object, ...], Subject] = field(default_factory=dict)
+    _writers: dict[Writer, Writer] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -63,16 +65,17 @@ class Gathering:
             alike.count += 1
         else:
             self.waits[key] = wait
-            if len(self.waits) > _CROWDED:
-                self._share_subject(wait)
+            if len(self.waits) > _MANY:
+                self._share_parts(wait)
         self.end_ns = max(self.end_ns, wait.end_ns)
 
-    def _share_subject(self, wait: Wait) -> None:
-        """Keep one of each subject. A request read back from a temporary file has its own copy."""
-        own = wait.operation.subject
+    def _share_parts(self, wait: Wait) -> None:
+        """Keep one of each subject and writer. A request from a temporary file has its own."""
+        operation, own = wait.operation, wait.operation.subject
         key = own.printed_name, own.request, own.failure, *own.fields.items()
-        wait.operation.subject = shared = self._subjects.setdefault(key, own)
-        wait.request = shared.request or wait.request
+        operation.subject = self._subjects.setdefault(key, own)
+        operation.writer = self._writers.setdefault(operation.writer, operation.writer)
+        wait.request = operation.subject.request or wait.request
 
     def add_stall(self, stall: Stall) -> None:
         self.stalls.append(Window(stall.start_ns, stall.end_ns))

@@ -66,7 +66,8 @@ def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subje
     request = None
     if level != "step" and name in names.REQUEST_METHODS:
         request = request_of(name, names.REQUEST_METHODS[name], url, fields)
-        name, direction = request_name(request), "server" if level == "trace" else direction
+        name = _one_copy(request_name(request))
+        direction = "server" if level == "trace" else direction
     elif url:
         request = request_of("", names.REQUEST_METHODS.get(name), url, fields)
     made_by, is_webhook = roles.VERBS_OF_CALL.get(name), role is Role.WEBHOOK
@@ -94,7 +95,18 @@ def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subje
 
 @lru_cache(maxsize=4096)
 def small_subject(level: Level, printed_name: str, text: str) -> Subject:
-    return subject_of(level, printed_name, parse_fields(text))
+    fields = parse_fields(text)
+    fields = dict(zip(map(_one_copy, fields), map(_one_copy, fields.values()), strict=True))
+    return subject_of(level, _one_copy(printed_name), fields)
+
+
+# Most keys and values come again and again. One copy of each takes less memory and less disk.
+_one_copy = lru_cache(maxsize=512)(str)
+
+
+def forget_subjects() -> None:
+    """Free their memory, once all logs have been read."""
+    small_subject.cache_clear()
 
 
 def _as_read(subject: Subject) -> Subject:

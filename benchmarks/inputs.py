@@ -48,9 +48,9 @@ def dense(blocks: int, seed: int = 1, start: date = START) -> Iterator[Line]:
                     return
 
 
-def sparse(lines: int) -> Iterator[Line]:
+def sparse(lines: int, seed: int = 2) -> Iterator[Line]:
     """A healthy server's lines, with one warning or error in 1,000 and one block in 10,000."""
-    chance, entries = random.Random(2), [e for log in _SERVER_LOGS for e in _running(log)]
+    chance, entries = random.Random(seed), [e for log in _SERVER_LOGS for e in _running(log)]
     blocks = [entry for entry in entries if "] Trace[" in entry[2]]
     troubles = [entry for entry in entries if entry[0] != "I"]
     ordinary = [e for e in entries if e[0] == "I" and not _TROUBLE.search(e[2])] + _quick_requests()

@@ -77,12 +77,14 @@ def audit(folder: Path) -> None:
 def jobs(folder: Path) -> None:
     kinds = {
         "audit": lambda seed: inputs.audit(AUDIT_EVENTS // 2, seed),
+        "sparse": lambda seed: inputs.sparse(SPARSE_LINES // 2, seed),
         "dense": lambda seed: inputs.dense(BLOCKS // 4, seed),
     }
     for kind, lines in kinds.items():
         logs = [inputs.write(folder / kind / f"server-{n}.log", lines(n)) for n in range(4)]
         for name, *flags in (["convert"], ["summary"], ["view", "--no-open", "-o", "-"]):
             _one_job_against_two(f"{name} of 4 {kind} logs", [KLOG2OTEL, name, *flags, *logs])
+        shutil.rmtree(folder / kind)
 
 
 def importing(folder: Path) -> None:

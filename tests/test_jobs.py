@@ -10,7 +10,7 @@ import threading
 from datetime import timedelta
 
 import pytest
-from support.control_plane import event, written
+from support.control_plane import etcd_trace, event, written
 from support.importing import archived_all, converted, files_under, received_once, tar, zipped
 from support.logs import COMMAND, NOON, ROOT, UPDATE, block, cli, eventually, many
 from support.processes import children_of
@@ -33,6 +33,14 @@ INPUTS = {
         "b.log": many(20, 2990) + LINES[0],
         "c.log": many(2, 5000).partition("\n")[2],
         "d.yaml": "kind: Pod\n",
+    },
+    "a read of etcd's that a quick request made": {
+        "audit.log": event("slow", 0, 3000) + event("quick", 1000, 1200),
+        "etcd.log": etcd_trace(1, 1001, 1199),
+    },
+    "quick requests, and no log of etcd's": {
+        "audit.log": event("slow", 0, 3000) + event("quick", 1000, 1200),
+        "b.log": many(3),
     },
     "a zone that only the audit log shows": {"api.log": IN_TOKYO, "audit.log": event("a", 0, 900)},
 }

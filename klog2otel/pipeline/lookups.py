@@ -49,7 +49,7 @@ class Sorter:
                     lookups.has_store_operations = True
                 elif record.evidence != "audit" and record.audit_id and record.is_request:
                     self._add_witness(lookups, record, record.audit_id)
-                if record.evidence in ("audit", "httplog") and not _is_only_a_rival(record):
+                if record.evidence in ("audit", "httplog") and not is_only_a_rival(record):
                     lookups.requests.append(row_of(record))
                     continue
             elif isinstance(record, Fact):
@@ -72,12 +72,13 @@ class Sorter:
             lookups.witnesses.append(Witness(record.writer, audit_id, time_of(record), is_at_end))
 
 
-def _is_only_a_rival(request: Operation) -> bool:
+def is_only_a_rival(record: Record) -> bool:
     """A quick request that succeeded has no block. It matters only for joining etcd's work."""
-    asked = request.subject.request
-    if request.failure or request.damage or (asked and asked.is_stream):
+    if not (isinstance(record, Operation) and record.evidence in ("audit", "httplog")):
         return False
-    return NOTABLE_NS <= request.duration_ns < _SURELY_NO_BLOCK_NS
+    if record.failure or record.damage or record.is_stream:
+        return False
+    return NOTABLE_NS <= record.duration_ns < _SURELY_NO_BLOCK_NS
 
 
 class Index:

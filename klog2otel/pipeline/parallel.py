@@ -20,7 +20,7 @@ from klog2otel.records.kinds import Record
 from klog2otel.report import Notice, Report
 
 _Log = tuple[int, int]  # the number of its files among the inputs, and its own among their logs
-_FOR_INDEX, _FOR_DIAGNOSIS, _BLOCK_NUMBERS = range(3)
+_FOR_INDEX, _FOR_DIAGNOSIS, _RIVALS, _BLOCK_NUMBERS = range(4)
 
 
 class ParallelLogs:
@@ -31,7 +31,7 @@ class ParallelLogs:
         self._report = report
         self._lock = threading.Lock()
         self._pages: Pages[bytes] = Pages()
-        self._places: dict[_Log, list[list[int]]] = {}  # of each page's three parts
+        self._places: dict[_Log, list[list[int]]] = {}  # of each page's four parts
         self._headerless: dict[int, set[_Log]] = {}  # by block number
 
     def close(self) -> None:
@@ -75,15 +75,20 @@ class ParallelLogs:
         return False
 
     def for_index(self) -> Iterator[Lookups]:
-        return self._loaded(_FOR_INDEX)
+        return (self._loaded(places[_FOR_INDEX]) for places in self._in_order())
 
-    def for_diagnosis(self) -> Iterator[list[Record]]:
-        return self._loaded(_FOR_DIAGNOSIS)
+    def for_diagnosis(self, with_rivals: bool) -> Iterator[list[Record]]:
+        for places in self._in_order():
+            records = self._loaded(places[_FOR_DIAGNOSIS])
+            for place, rival in self._loaded(places[_RIVALS]) if with_rivals else ():
+                records.insert(place, rival)
+            yield records
 
-    def _loaded(self, part: int) -> Iterator[Any]:
-        for log in sorted(self._places):
-            for places in self._places[log]:
-                yield pickle.loads(self._pages.read(places[part])[0])
+    def _in_order(self) -> Iterator[list[int]]:
+        return (places for log in sorted(self._places) for places in self._places[log])
+
+    def _loaded(self, place: int) -> Any:
+        return pickle.loads(self._pages.read(place)[0])
 
     def _answer(self, files: int, message: Claim | Page | LogEnd) -> bool:
         log = files, message.log
@@ -91,7 +96,12 @@ class ParallelLogs:
             is_unclaimed = log not in self._places
             pages = self._places.setdefault(log, [])
             if isinstance(message, Page):
-                parts = message.for_index, message.for_diagnosis, message.block_numbers
+                parts = (
+                    message.for_index,
+                    message.for_diagnosis,
+                    message.rivals,
+                    message.block_numbers,
+                )
                 pages.append([self._pages.write([part]) for part in parts])
                 self._report.bytes_read += message.bytes_read
             elif isinstance(message, LogEnd):

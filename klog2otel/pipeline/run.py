@@ -82,7 +82,8 @@ class Run:
                 concluding.index.add(lookups)
             if may_repeat and (corrections := concluding.corrections(logs.corrections)):
                 return corrections
-            yield from concluding.finish(logs.for_diagnosis())
+            with_rivals = concluding.index.has_store_operations
+            yield from concluding.finish(logs.for_diagnosis(with_rivals))
         return {}
 
     def _in_this_process(

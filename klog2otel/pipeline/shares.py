@@ -8,7 +8,7 @@ from typing import NamedTuple
 from klog2otel.common.workers import Ask
 from klog2otel.options import Settings
 from klog2otel.pipeline.logs import Logs
-from klog2otel.pipeline.lookups import Sorter
+from klog2otel.pipeline.lookups import Sorter, is_only_a_rival
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Record, size_of
 from klog2otel.records.operations import Operation
@@ -40,6 +40,7 @@ class Page(NamedTuple):
     log: int
     for_index: bytes
     for_diagnosis: bytes
+    rivals: bytes  # each with its place among those; they are loaded only if etcd's log is there
     block_numbers: bytes  # as an array of type Q
     bytes_read: int  # since the page before
 
@@ -78,10 +79,13 @@ def _read_log(share: Share, number: int, parts: Iterable[Source], ask: Ask) -> N
 
 
 def _page(log: int, records: list[Record], sorter: Sorter, bytes_read: int) -> Page:
-    for_index, for_diagnosis = map(pickle.dumps, sorter.sorted_out(records))
+    lookups, others = sorter.sorted_out(records)
+    rivals = [(place, record) for place, record in enumerate(others) if is_only_a_rival(record)]
+    others = [record for record in others if not is_only_a_rival(record)]
+    for_index, for_diagnosis, of_rivals = map(pickle.dumps, (lookups, others, rivals))
     blocks = (r for r in records if isinstance(r, Operation) and r.evidence == "block")
     numbers = array("Q", (_fitted(block.number or 0) for block in blocks))
-    return Page(log, for_index, for_diagnosis, numbers.tobytes(), bytes_read)
+    return Page(log, for_index, for_diagnosis, of_rivals, numbers.tobytes(), bytes_read)
 
 
 def _fitted(number: int) -> int:

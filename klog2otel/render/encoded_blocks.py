@@ -74,11 +74,13 @@ class BlockEncoder:
         place = self._file(block.place.file) + self._line(block.place.line)
         return self._number(number) + place + self._encoding.span_attributes(diagnosis)
 
-    def _encoded_subject(self, subject: Subject) -> tuple[bytes, bytes] | None:
+    def _encoded_subject(self, subject: Subject) -> list[bytes] | None:
         """Its attributes before the audit id, and after it. None if a printed key has a dot, since
         one of our own attributes may then replace it."""
         if "." in "".join(subject.fields):
             return None
-        encode, pairs = self._encoding.span_attributes, list(subject_attributes(subject).items())
-        place = next((n for n, (key, _) in enumerate(pairs) if key == "audit-id"), len(pairs))
-        return encode(dict(pairs[:place])), encode(dict(pairs[place + 1 :]))
+        encoded = self._encoding.span_attributes(subject_attributes(subject))
+        if (printed := subject.fields.get("audit-id")) is None:
+            return [encoded, b""]
+        parts = encoded.split(self._audit_id(printed))
+        return parts if len(parts) == 2 else None

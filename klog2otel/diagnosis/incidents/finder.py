@@ -137,7 +137,9 @@ class IncidentFinder:
         quick_ns_of: Counter[str] = Counter()
         count = 0
         for load in traffic.loads:
-            quick = [ms for ms in load.lengths_ms if ms * MS < SLOW_NS]
+            quick = load.lengths_ms
+            if max(quick) * MS >= SLOW_NS:
+                quick = [ms for ms in quick if ms * MS < SLOW_NS]
             quick_ns_of[load.client] += sum(quick) * MS
             count += max(len(quick) - load.failed - load.throttled, 0)
         server, times = self._servers.of(traffic.writer), (traffic.start_ns, traffic.end_ns)

@@ -93,10 +93,13 @@ class Totals:
         self.coverage.add_writer(start.writer, start.first.place.file, start.start_ns, start.end_ns)
 
     def _add_traffic(self, traffic: Traffic) -> None:
+        writer, lengths_ms, failed, throttled = traffic.writer, [], 0, 0
         for load in traffic.loads:
-            told = traffic.writer, load.lengths_ms, load.failed, load.throttled
-            self.traffic_by_writer.add(traffic.writer, *told)
-            self.traffic_by_client.add(load.client[:MAX_NAME_LENGTH], *told)
+            client = load.client[:MAX_NAME_LENGTH]
+            self.traffic_by_client.add(client, writer, load.lengths_ms, load.failed, load.throttled)
+            lengths_ms += load.lengths_ms
+            failed, throttled = failed + load.failed, throttled + load.throttled
+        self.traffic_by_writer.add(writer, writer, lengths_ms, failed, throttled)
 
     def _add_fact(self, fact: Fact) -> None:
         if fact.kind in _WEBHOOK_FAILURES:

@@ -1,7 +1,9 @@
 """`convert`: logs in, an OTLP file out."""
 
+import os
 from collections.abc import Generator, Mapping
 from contextlib import closing
+from copy import copy
 from typing import Unpack
 
 from klog2otel.common.span_encoding import BytesEncoding
@@ -9,7 +11,7 @@ from klog2otel.options import Options, settle
 from klog2otel.otlp.batches import ByResource, trace_encoder
 from klog2otel.otlp.writing import Destination, Format, encoding_named, write_encoded
 from klog2otel.pipeline.api import Reading
-from klog2otel.pipeline.inputs import Inputs
+from klog2otel.pipeline.inputs import Inputs, listed, refuse_to_replace_input
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.shifts import shift_for_export
 from klog2otel.records.kinds import Traced
@@ -36,8 +38,11 @@ def convert(
     It writes what `write_otlp` makes of `read(source, only="all")`, and is quicker. If no input
     can be read, a file named by its path is left as it was.
     """
+    inputs = listed(source)
+    if isinstance(destination, str | os.PathLike):
+        refuse_to_replace_input(destination, inputs)
     settings, encoding = settle(options, jobs=jobs), encoding_named(format)
-    reading = Reading(source, settings, report, choose_shift=shift_for_export)
+    reading = Reading(inputs, settings, report, choose_shift=shift_for_export)
     try:
         with closing(_encoded(reading, encoding)) as traces:
             return write_encoded(traces, destination, encoding)
@@ -46,12 +51,12 @@ def convert(
 
 
 def _encoded(reading: Reading, encoding: BytesEncoding) -> Generator[ByResource[bytes], None, None]:
-    encoder = None
+    encoder, before = None, copy(reading.report)
     with closing(reading.lots_with_trace()) as lots:
         for records in lots:
             encoder = encoder or _RecordEncoder(reading.presenter, encoding)
             yield from list(map(encoder.encoded, records))
-    if read_nothing(reading.report):
+    if read_nothing(reading.report, before):
         raise _NothingWasRead
 
 
@@ -59,7 +64,7 @@ class _RecordEncoder:
     def __init__(self, presenter: Presenter, encoding: BytesEncoding) -> None:
         self._presenter, self._encoding = presenter, encoding
         self._encode_trace = trace_encoder(encoding)
-        self._blocks = BlockEncoder(encoding) if presenter.changes_nothing else None
+        self._blocks = None if presenter.shifts_or_redacts else BlockEncoder(encoding)
         self._resource: Mapping[str, str] | None = None
         self._encoded_resource = b""
 

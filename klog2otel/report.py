@@ -61,6 +61,7 @@ class Report:
         return not (self.unreadable_files or self.warnings or self.skipped_lines)
 
 
-def read_nothing(report: Report) -> bool:
-    """Every input failed, so an output would only replace a good one with an empty one."""
-    return bool(report.unreadable_files) and not (report.files or report.blocks)
+def read_nothing(report: Report, before: Report) -> bool:
+    """Whether every input has failed since `before`. An output would then be empty."""
+    read_some = report.files > before.files or report.blocks > before.blocks
+    return report.unreadable_files > before.unreadable_files and not read_some

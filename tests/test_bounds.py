@@ -36,7 +36,7 @@ def test_a_summary_needs_no_more_of_a_stall_or_an_incident_than_is_kept(monkeypa
 
 def test_sharing_the_subjects_of_a_crowded_scene_changes_no_trace(monkeypatch):
     monkeypatch.setattr(scene, "_CROWDED", 0)
-    monkeypatch.setattr(scene, "_MANY", 0)
+    monkeypatch.setattr(scene, "_WORTH_SHARING", 0)
     shared = list(klog2otel.read(EXAMPLES, only="incidents"))
     monkeypatch.setattr(scene.Gathering, "_share_parts", lambda *_: None)
     assert shared and list(klog2otel.read(EXAMPLES, only="incidents")) == shared

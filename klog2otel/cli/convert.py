@@ -38,7 +38,6 @@ def convert(
     to_terminal = output == "-" and sys.stdout.isatty()
     if to_terminal and format_name == "proto":
         raise OptionError("protobuf is not for a terminal; give -o FILE")
-    shared.refuse_to_replace_input(output, logs)
     destination = sys.stdout.buffer if output == "-" else output
     chosen: Any = format_name  # `convert` checks it
     with nullcontext() if to_terminal else progress_bar(reading_state(accounts.report)):

@@ -25,7 +25,8 @@ class Accounts:
 
     @property
     def read_nothing(self) -> bool:
-        return read_nothing(self.report)
+        """Every input failed, so an output would only replace a good one with an empty one."""
+        return read_nothing(self.report, before=Report())
 
     def close(self, outcome: str, failed: bool = False, gives_advice: bool = True) -> None:
         """Say the accounts, and exit with the code that they call for.

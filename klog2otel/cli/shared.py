@@ -1,7 +1,6 @@
 """Options that several commands take. A decorator adds them to a command's signature."""
 
 import inspect
-import os
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -120,18 +119,6 @@ def with_options(
         return run
 
     return decorate
-
-
-def refuse_to_replace_input(output: str, logs: list[str]) -> None:
-    if not os.path.isfile(output):
-        return
-    from klog2otel.sources.discovery import locate
-
-    local = [log for log in logs if log != "-" and "://" not in log]
-    found: list[str | int] = [location.address for location in locate(local, lambda *_: None)]
-    for file in found + [0] * ("-" in logs):
-        if os.path.samestat(os.stat(file), os.stat(output)):
-            raise OptionError(f"-o {output}: that is one of the inputs")
 
 
 def _pairs(flag: str, items: list[str] | None) -> dict[str, str]:

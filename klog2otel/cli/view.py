@@ -43,8 +43,10 @@ def view(
     import shutil
     import tempfile
 
+    from klog2otel.pipeline.inputs import refuse_to_replace_input
+
     if output:
-        shared.refuse_to_replace_input(output, logs)
+        refuse_to_replace_input(output, [*logs])
     # The page waits here, so that an older page is not replaced when no log could be read.
     with tempfile.TemporaryFile() as page:
         with progress_bar(reading_state(accounts.report)):

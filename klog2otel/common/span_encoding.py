@@ -7,7 +7,7 @@ from klog2otel.model import SpanKind, Trace, Value
 
 
 class BytesEncoding(Protocol):
-    """A span's encoded attributes can be joined with `+`."""
+    """Encodes traces, or the parts of a span. Encoded attributes can be joined with `+`."""
 
     def request(self, by_resource: Mapping[bytes, list[bytes]]) -> bytes: ...
     def resource(self, attributes: Mapping[str, str]) -> bytes: ...

@@ -28,7 +28,6 @@ class BulkLines:
     def __init__(self, lines: NumberedText, peeler: Peeler) -> None:
         self.number, text = lines[0], lines[1].removesuffix("\n")
         self._peeler = peeler
-        self.may_hold_bodies = peeler.context.may_hold_bodies
         self._raw = text.split("\n")
         self.texts: Sequence[str] = self._raw
         self.stamps: Sequence[str] | None = None
@@ -43,6 +42,10 @@ class BulkLines:
     def origin(self) -> Origin | None:
         """None while the next line may be the rest of an earlier one."""
         return None if self._peeler.partials else self._peeler.origin
+
+    @property
+    def may_hold_bodies(self) -> bool:
+        return self._peeler.context.may_hold_bodies
 
     def line(self, index: int) -> Line | None:
         return self._peeler.line(self._raw[index], self.number + index)

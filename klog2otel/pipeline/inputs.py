@@ -41,6 +41,17 @@ def sources_of(inputs: list[Input], on_fault: OnFault) -> list[Source]:
     return [file.source() for file in locate(paths, on_fault, versions=False)] + streams
 
 
+def refuse_to_replace_input(output: str | os.PathLike[str], inputs: list[Input]) -> None:
+    if not os.path.isfile(output):
+        return
+    paths = [os.fspath(i) for i in inputs if isinstance(i, str | os.PathLike)]
+    local = [path for path in paths if path != "-" and "://" not in path]
+    found: list[str | int] = [location.address for location in locate(local, lambda *_: None)]
+    for file in found + [0] * ("-" in paths):
+        if os.path.samestat(os.stat(file), os.stat(output)):
+            raise OptionError(f"-o {os.fspath(output)}: that is one of the inputs")
+
+
 def spooled(source: Source, stack: ExitStack) -> Source:
     """A pipe's content in a temporary file, so that it can be read twice."""
     if source.rereadable:

@@ -36,9 +36,8 @@ class Presenter:
             self._redactor = redactor.Redactor(settings.redaction_key, settings.resource)
 
     @property
-    def changes_nothing(self) -> bool:
-        """Whether spans are neither shifted nor redacted."""
-        return not (self.settings.shift_to_now or self._redactor)
+    def shifts_or_redacts(self) -> bool:
+        return self.settings.shift_to_now or self._redactor is not None
 
     def trace(self, record: Traced) -> Trace:
         trace = self._renderer.trace(record)

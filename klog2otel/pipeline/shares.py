@@ -40,7 +40,9 @@ class Page(NamedTuple):
     log: int
     for_index: bytes
     for_diagnosis: bytes
-    rivals: bytes  # each with its place among those; they are loaded only if etcd's log is there
+    # Quick requests, which are loaded only if etcd's log was given. Each comes with the index
+    # that it had in `for_diagnosis` before they were taken out.
+    rivals: bytes
     block_numbers: bytes  # as an array of type Q
     bytes_read: int  # since the page before
 

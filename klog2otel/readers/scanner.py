@@ -86,7 +86,7 @@ class Scanner:
             line_count = item.line_count if isinstance(item, Block) else 1
             index, self.saw_log = index + line_count, True
             if assembler.waiting:
-                assembler.position += line_count  # no plain line is long enough to count twice
+                assembler.position += line_count  # the short cuts take no long line
                 assembler.waiting.append(item)
                 yield from assembler.release()
             else:

@@ -16,7 +16,7 @@ from klog2otel.records.starts import Start
 
 ENOUGH = 3  # lines or requests that make a pattern; every long log has a stray one or two
 
-_MANY = 200  # waits; past this, sharing their parts is worth the time
+_WORTH_SHARING = 200  # waits; past this, they share their equal parts to save memory
 _CROWDED = 2000  # waits; past this, alike ones that begin and end in the same second become one
 
 
@@ -65,7 +65,7 @@ class Gathering:
             alike.count += 1
         else:
             self.waits[key] = wait
-            if len(self.waits) > _MANY:
+            if len(self.waits) > _WORTH_SHARING:
                 self._share_parts(wait)
         self.end_ns = max(self.end_ns, wait.end_ns)
 

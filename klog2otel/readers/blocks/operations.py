@@ -8,7 +8,7 @@ from klog2otel.readers.writers import Writers
 from klog2otel.records.operations import Operation, Step
 from klog2otel.report import Notice
 
-_ITEM_BYTES = 250  # what an item takes beside its line, which is held as text and as values
+_ITEM_BYTES = 200  # what an item takes beside its line, which is held as text and as values
 
 
 def operation_of(

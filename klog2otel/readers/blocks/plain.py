@@ -125,7 +125,7 @@ def plain_block(
 
 
 def _lines_of(texts: Sequence[str], first: int, mark: str) -> Sequence[str]:
-    """From the header to the END line. None of them if another line comes between."""
+    """From the header to the END line. Empty if another line comes between."""
     for last in range(first + 1, first + _MAX_LINES):
         if last == len(texts) or not texts[last].startswith(mark):
             break

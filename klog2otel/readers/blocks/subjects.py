@@ -24,7 +24,7 @@ from klog2otel.records.operations import (
 
 MAX_ERROR_LENGTH = 2000
 
-LARGE = 2000  # characters of fields, which are too many to be worth remembering
+LARGE = 2000  # characters; such fields are not remembered, and such a line takes no short cut
 
 # Apart from their audit id most requests repeat, and so does the work of reading their fields.
 # The two groups are the fields before the id, and the id.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from klog2otel.common.json_text import to_json
 from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, SpanKind, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
+from klog2otel.otlp.spans import encoded_spans
 
 # JSON must escape only the C0 controls, but terminals also obey C1 controls and direction marks.
 _OBEYED_BY_TERMINALS = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -37,20 +38,7 @@ span_attributes = AttributeEncoder(attribute_encoder).encoded  # each follows a 
 
 
 def spans(trace: Trace) -> list[bytes]:
-    return [
-        span(
-            trace.trace_id,
-            it.span_id,
-            it.parent_id,
-            it.name,
-            it.kind,
-            it.start_ns,
-            it.end_ns,
-            span_attributes(it.attributes),
-            _rare_parts(it) if it.error or it.events or it.links else b"",
-        )
-        for it in trace.spans
-    ]
+    return encoded_spans(trace, span, span_attributes, _rare_parts)
 
 
 def span(

@@ -7,6 +7,7 @@ from struct import Struct
 
 from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, SpanKind, Trace, Value
 from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
+from klog2otel.otlp.spans import encoded_spans
 
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _TIME = Struct("<BQ").pack
@@ -64,20 +65,7 @@ span_attributes = AttributeEncoder(attribute_encoder).encoded
 
 
 def spans(trace: Trace) -> list[bytes]:
-    return [
-        span(
-            trace.trace_id,
-            it.span_id,
-            it.parent_id,
-            it.name,
-            it.kind,
-            it.start_ns,
-            it.end_ns,
-            span_attributes(it.attributes),
-            _rare_parts(it) if it.error or it.events or it.links else b"",
-        )
-        for it in trace.spans
-    ]
+    return encoded_spans(trace, span, span_attributes, _rare_parts)
 
 
 def span(

@@ -23,7 +23,7 @@ _PATTERNS = (
     r"[0-9Z](?:\s|\\t){1,9}(?i:warn|error|panic|fatal)",
     r"\\u00[aA]0",  # JSON's escape of a no-break space, which may stand inside a marker
 )
-_MARKER_LENGTH = 20
+_MARKER_LENGTH = 16
 _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 
 

@@ -173,8 +173,13 @@ def page(folder: Path) -> None:
 def _against_a_bare_loop(label: str, log: Path) -> None:
     opener = "__import__('gzip').open" if log.suffix == ".gz" else "open"
     loop = [sys.executable, "-c", f"for line in {opener}({str(log)!r}, 'rt'): pass"]
-    bare, ours = medians(loop, [KLOG2OTEL, "convert", log, *ONE_CORE])
-    show(f"{label}, {_megabytes(log)}", f"{ours:.2f} s, bare loop {bare:.2f} s: {bare / ours:.3f}×")
+    convert = [KLOG2OTEL, "convert", log]
+    bare, ours, one_core = medians(loop, convert, [*convert, *ONE_CORE])
+    show(
+        f"{label}, {_megabytes(log)}",
+        f"{ours:.2f} s, bare loop {bare:.2f} s: {bare / ours:.3f}×;"
+        f" on one core {one_core:.2f} s: {bare / one_core:.3f}×",
+    )
     log.unlink()
 
 

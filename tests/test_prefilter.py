@@ -3,34 +3,36 @@
 import io
 import json
 import re
+import threading
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.control_plane import event
 from support.envelopes import ENVELOPES, timed_lines
-from support.logs import EXAMPLE, NOON, get, line
+from support.logs import EXAMPLE, NOON, eventually, get, line
 from test_startup import UP
 
 import klog2otel
 from klog2otel.options import settle
 from klog2otel.pipeline import opening
 from klog2otel.pipeline.api import Reading
-from klog2otel.readers import entry_reader, log_reader
+from klog2otel.readers import entry_reader, log_reader, prefilter
+from klog2otel.readers.marker_search import MarkerSearch
 from klog2otel.readers.prefilter import Prefilter
 from klog2otel.sources import content
 
 NEVER = 1 << 60
 
 
-def conclusions(log, always_read_bytes, chunk_bytes=1 << 19):
+def conclusions(log, always_read_bytes, chunk_bytes=1 << 19, jobs=1):
     """Every record as text, the notices, and how many bytes were skipped."""
     skipped = []
     next_wanted = Prefilter.next_wanted
 
-    def counting(self, data, position, farthest):
-        start, end = next_wanted(self, data, position, farthest)
-        skipped.append(start - position)
+    def counting(self, unread, farthest):
+        start, end = next_wanted(self, unread, farthest)
+        skipped.append(start - unread.position)
         return start, end
 
     with pytest.MonkeyPatch.context() as patch:
@@ -38,7 +40,8 @@ def conclusions(log, always_read_bytes, chunk_bytes=1 << 19):
         patch.setattr(Prefilter, "next_wanted", counting)
         patch.setattr(content, "CHUNK_BYTES", chunk_bytes)
         patch.setattr(opening, "LOOKAHEAD_BYTES", chunk_bytes)
-        reading = Reading(io.StringIO(log), settle({"year": 2024}), klog2otel.Report())
+        patch.setattr(prefilter, "_BYTES_PER_MARKER_FOR_THREAD", 0)
+        reading = Reading(io.StringIO(log), settle({"year": 2024}, jobs=jobs), klog2otel.Report())
         records = sorted(map(repr, reading.conclusions()))
     return (records, reading.report.notices), sum(skipped)
 
@@ -90,6 +93,47 @@ def test_skipping_lines_changes_nothing(log, envelope, chunk_bytes):
     every_line, skipped = conclusions(log, NEVER, chunk_bytes)
     assert skipped == 0
     assert conclusions(log, 0, chunk_bytes)[0] == every_line
+    assert conclusions(log, 0, chunk_bytes, jobs=2)[0] == every_line
+
+
+@pytest.fixture
+def searching_threads(monkeypatch):
+    """The thread of each search."""
+    threads, marker_ends = [], MarkerSearch.marker_ends
+
+    def noting(*arguments):
+        threads.append(threading.current_thread())
+        return marker_ends(*arguments)
+
+    monkeypatch.setattr(MarkerSearch, "marker_ends", noting)
+    return threads
+
+
+def quiet_log():
+    """About 4 MB."""
+    return "".join(
+        get(n, ms, ms + 700) + filler(ms + 800, 5000) for n, ms in enumerate(range(0, 12_000, 1000))
+    )
+
+
+def test_a_second_job_searches_a_quiet_log_in_a_thread_that_ends_with_it(searching_threads):
+    expected = list(klog2otel.read(io.StringIO(quiet_log())))
+    assert len(expected) == 12 and set(searching_threads) == {threading.current_thread()}
+    searching_threads.clear()
+    assert list(klog2otel.read(io.StringIO(quiet_log()), jobs=2)) == expected
+    first, *later = searching_threads
+    assert first is threading.current_thread() and len(later) > 3 and first not in later
+    eventually(lambda: not later[0].is_alive())
+
+
+def test_the_searching_thread_ends_when_the_caller_stops_early(searching_threads):
+    busy_log = "".join(get(ms, ms, ms + 700) for ms in range(20_000, 3_000_000, 1000))
+    traces = klog2otel.read(io.StringIO(quiet_log() + busy_log), jobs=2)
+    next(traces)
+    thread = searching_threads[-1]
+    assert thread is not threading.current_thread() and thread.is_alive()
+    traces.close()
+    eventually(lambda: not thread.is_alive())
 
 
 def test_a_real_log_is_the_same_with_most_of_it_skipped():

@@ -1,7 +1,9 @@
 """Many lines at once, which is far quicker than one by one."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 import stringzilla
 
@@ -16,6 +18,8 @@ _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: s
 _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
 _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
 _DOCKER_KEYS = {"log", "stream", "time"}
+
+Following = Callable[[int], list[bytes]]  # shows that many of the runs of lines that come next
 
 
 class BulkLines:
@@ -64,9 +68,10 @@ class BulkLines:
 class UnreadLines:
     """Whole lines that are still bytes. A reader takes them from the front, or skips some."""
 
-    def __init__(self, lines: NumberedBytes, peeler: Peeler) -> None:
+    def __init__(self, lines: NumberedBytes, peeler: Peeler, following: Following) -> None:
         self.number, self.data = lines  # the number is that of the line at `position`
         self.position = 0
+        self.following = following
         self._peeler = peeler
 
     @property
@@ -86,9 +91,24 @@ class UnreadLines:
             self.position = end
 
 
+class Runs(Iterator[NumberedBytes | Tick]):
+    """Runs of lines that can be looked at before their turn."""
+
+    def __init__(self, runs: Iterator[NumberedBytes | Tick]) -> None:
+        self._runs = runs
+        self._ahead: deque[NumberedBytes | Tick] = deque()
+
+    def __next__(self) -> NumberedBytes | Tick:
+        return self._ahead.popleft() if self._ahead else next(self._runs)
+
+    def following(self, count: int) -> list[bytes]:
+        self._ahead.extend(islice(self._runs, max(count - len(self._ahead), 0)))
+        return [run[1] for run in self._ahead if run is not TICK]
+
+
 def in_bulk(
-    runs: Iterable[NumberedBytes | Tick], peeler: Peeler
+    runs: Iterable[NumberedBytes | Tick], peeler: Peeler, following: Following
 ) -> Iterator[UnreadLines | Line | Tick]:
     for lines in runs:
-        yield TICK if lines is TICK else UnreadLines(lines, peeler)
+        yield TICK if lines is TICK else UnreadLines(lines, peeler, following)
     yield from peeler.leftovers()

@@ -18,7 +18,7 @@ from klog2otel.envelopes import (
     sorting,
     tables,
 )
-from klog2otel.envelopes.bulk import UnreadLines, in_bulk
+from klog2otel.envelopes.bulk import Runs, UnreadLines, in_bulk
 from klog2otel.envelopes.context import FileContext, Note
 from klog2otel.envelopes.dates import Dates
 from klog2otel.envelopes.line import Line
@@ -87,8 +87,9 @@ class Shape:
             return sorting.oldest_first(_without_ticks(self._lines(chunks, peeler)))
         if not self._allows_bulk:
             return self._lines(chunks, peeler)
-        runs = whole_lines(chunks, warn)
-        return in_bulk(self._watched(runs, peeler.context) if self._is_stamped else runs, peeler)
+        runs = Runs(whole_lines(chunks, warn))
+        watched = self._watched(runs, peeler.context) if self._is_stamped else runs
+        return in_bulk(watched, peeler, runs.following)
 
     def _lines(self, chunks: Iterable[bytes | Tick], peeler: Peeler) -> Iterator[Line | Tick]:
         """In the file's own order."""
@@ -113,9 +114,9 @@ class Shape:
                 check.add(run[1])
                 if not check.is_in_order:
                     break
-            every_run = chain(chain.from_iterable(spool.drain()), runs)
+            every_run = Runs(chain(chain.from_iterable(spool.drain()), runs))
             if check.is_in_order:
-                yield from in_bulk(every_run, peeler)
+                yield from in_bulk(every_run, peeler, every_run.following)
             else:
                 whole_runs = (run for run in every_run if run is not TICK)
                 texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)

@@ -89,7 +89,9 @@ class Run:
     def _in_this_process(
         self, sources: list[Source], known: _Corrections, may_repeat: bool
     ) -> _Attempt:
-        logs, sorter = Logs(self._settings, self._report, known, self._growing), Sorter()
+        settings, sorter = self._settings, Sorter()
+        has_spare_core = settings.jobs.most > 1
+        logs = Logs(settings, self._report, known, self._growing, has_spare_core=has_spare_core)
         may_stream = not known and len({log_name(source.name) for source in sources}) == 1
         with ExitStack() as stack:
             concluding = Concluding(self._settings, self._report, self._servers, stack)

@@ -41,9 +41,10 @@ class LogReader:
         orphans: Orphans,
         emit: Callable[[Record], None],
         keeps_text: bool,
+        has_spare_core: bool,
     ) -> None:
         self.log, self.clock, self._emit = log, clock, emit
-        self._keeps_text = keeps_text
+        self._keeps_text, self._has_spare_core = keeps_text, has_spare_core
         self._scanner = Scanner(log, clock, orphans, emit)
         self._writers = Writers(log)
         self._entries = EntryReader(self._writers, emit)
@@ -76,18 +77,22 @@ class LogReader:
         def warn(line: int, message: str) -> None:
             self._emit(Notice("warning", message, file, line))
 
-        for content in shape.contents(chunks, warn, note):
-            if content is TICK:
-                scanner.assembler.tick()
-                self._take(scanner.assembler.release())
-                self._entries.tick()
-                yield TICK
-            elif isinstance(content, Line):
-                yield from self._take_all(scanner.scan_line(content))
-            elif self._audit.read_in_bulk(content, file):
-                yield None
-            else:
-                yield from self._read_unread(content)
+        try:
+            for content in shape.contents(chunks, warn, note):
+                if content is TICK:
+                    scanner.assembler.tick()
+                    self._take(scanner.assembler.release())
+                    self._entries.tick()
+                    yield TICK
+                elif isinstance(content, Line):
+                    yield from self._take_all(scanner.scan_line(content))
+                elif self._audit.read_in_bulk(content, file):
+                    yield None
+                else:
+                    yield from self._read_unread(content)
+        finally:
+            if self._prefilter:
+                self._prefilter.stop_thread()
         self._entries.close_entry()  # the last line may be all that shows this to be a log
 
     def finish(self, growing: Callable[[str], bool], ends_mid_line: bool) -> None:
@@ -127,10 +132,10 @@ class LogReader:
         return is_between_blocks and unread.origin is not None and self._entries.may_skip
 
     def _skip(self, unread: UnreadLines) -> None:
-        self._prefilter = self._prefilter or Prefilter()
+        self._prefilter = self._prefilter or Prefilter(self._has_spare_core)
         reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
         data, position = unread.data, unread.position
-        start, end = self._prefilter.next_wanted(data, position, position + reach)
+        start, end = self._prefilter.next_wanted(unread, position + reach)
         if start > position:
             # One line more shows that the marked entry has ended, so that skipping can go on.
             self._bytes_at_once = min((data.find(b"\n", end) + 1 or end) - start, _MOST_BYTES)

@@ -5,72 +5,53 @@ This is what makes a quiet log fast. Its markers come from the readers' own rule
 
 import re
 from bisect import bisect_right
-from functools import cache
-from typing import Any
 
 from klog2otel.common.klog_format import KLOG_CLOCK
-from klog2otel.envelopes import unwrap
-from klog2otel.readers import entry_reader, httplog
+from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.readers.marker_search import MarkerSearch, SearchAhead
 
-_MARKERS = (*entry_reader.MARKERS, *sorted(entry_reader.SOURCE_FILES), *unwrap.MARKERS, "Trace")
-_PATTERNS = (
-    httplog.NOTABLE,
-    # One pattern for each first digit of the month, since two fixed characters are found quickly.
-    *(f"{severity}{digit}[0-9]{{3}} [0-9]{{2}}:" for severity in "WEF" for digit in range(10)),
-    # Other loggers' lines may be errors with no sign of it, and may tell the zone.
-    r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
-    r"[0-9] [WEC] \| ",
-    r"[0-9Z](?:\s|\\t){1,9}(?i:warn|error|panic|fatal)",
-    r"\\u00[aA]0",  # JSON's escape of a no-break space, which may stand inside a marker
-)
-_MARKER_LENGTH = 16
+_RUNS_AHEAD = 2
+# A thread needs Python's lock for each marker that it finds, so it only helps where they are few.
+_BYTES_PER_MARKER_FOR_THREAD = 8 << 10
 _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 
 
-@cache
-def _database() -> Any:
-    import hyperscan
-
-    # Each marker slows the search, and so does one that ends like a common word. Its beginning is
-    # enough, and a marker that holds another adds nothing.
-    short = dict.fromkeys(marker[:_MARKER_LENGTH] for marker in _MARKERS)
-    needed = (m for m in short if not any(other in m and other != m for other in short))
-    database = hyperscan.Database()
-    database.compile(expressions=[p.encode() for p in (*map(re.escape, needed), *_PATTERNS)])
-    return database
-
-
 class Prefilter:
-    """One for each log, since a search needs working memory of its own."""
+    """One for each log. With a spare core, a thread searches the lines that come next."""
 
-    def __init__(self) -> None:
-        import hyperscan
-
-        self._scratch = hyperscan.Scratch(_database())
+    def __init__(self, has_spare_core: bool) -> None:
+        self._has_spare_core = has_spare_core
+        self._search = MarkerSearch()
+        self._ahead: SearchAhead | None = None
         self._searched = b""
         self._marker_ends: list[int] = []
 
-    def next_wanted(self, data: bytes, position: int, farthest: int) -> tuple[int, int]:
+    def next_wanted(self, unread: UnreadLines, farthest: int) -> tuple[int, int]:
         """From the klog entry before the next one with a marker, to the end of that marker.
 
         The entry before gives a time to a line that has none. If no marker comes before `farthest`
-        or the end of `data`, the last entries there are read, so that the log's clock is followed.
+        or the end of the data, the last entries there are read, to follow the log's clock.
         """
+        data, position = unread.data, unread.position
         if data is not self._searched:
-            self._search(data, position)
+            self._searched, self._marker_ends = data, self._marker_ends_in(unread)
         end = min(self._marker_ends[bisect_right(self._marker_ends, position)], farthest)
         marked = _entry_start(data, position, end - 1)
         return _entry_start(data, position, marked - 1), end
 
-    def _search(self, data: bytes, start: int) -> None:
-        ends = [len(data)]
+    def stop_thread(self) -> None:
+        if self._ahead:
+            self._ahead.close()
+        self._ahead = None
 
-        def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> None:
-            ends.append(start + end)
-
-        ahead = memoryview(data)[start:]
-        _database().scan(ahead, match_event_handler=on_match, scratch=self._scratch)
-        self._searched, self._marker_ends = data, sorted(ends)
+    def _marker_ends_in(self, unread: UnreadLines) -> list[int]:
+        data = unread.data
+        found_ahead = self._ahead and self._ahead.marker_ends(data)
+        ends = found_ahead or self._search.marker_ends(data, unread.position)
+        if self._has_spare_core and len(ends) * _BYTES_PER_MARKER_FOR_THREAD < len(data):
+            self._ahead = self._ahead or SearchAhead()
+            self._ahead.begin(unread.following(_RUNS_AHEAD))
+        return ends
 
 
 def _entry_start(data: bytes, earliest: int, inside: int) -> int:

@@ -14,6 +14,7 @@ from support.logs import EXAMPLE, NOON, eventually, get, line
 from test_startup import UP
 
 import klog2otel
+from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.options import settle
 from klog2otel.pipeline import opening
 from klog2otel.pipeline.api import Reading
@@ -134,6 +135,30 @@ def test_the_searching_thread_ends_when_the_caller_stops_early(searching_threads
     assert thread is not threading.current_thread() and thread.is_alive()
     traces.close()
     eventually(lambda: not thread.is_alive())
+
+
+def test_a_quiet_log_is_read_even_if_no_thread_can_start(monkeypatch):
+    expected, refused = list(klog2otel.read(io.StringIO(quiet_log()))), []
+
+    def refuse(thread):
+        refused.append(thread)
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert list(klog2otel.read(io.StringIO(quiet_log()), jobs=2)) == expected
+    assert len(refused) == 1
+
+
+def test_warnings_keep_their_order_when_a_thread_searches_ahead():
+    cut_line = '{"ts":1709640030.1,"caller":"a.go:1","msg":"cut he\n'
+    too_long = line(30_000, "x" * (MAX_ENTRY_BYTES + (2 << 20)))
+    log = quiet_log() + cut_line + filler(21_000, 5000) + too_long + filler(31_000, 10)
+    one, two = klog2otel.Report(), klog2otel.Report()
+    for jobs, report in (1, one), (2, two):
+        list(klog2otel.read(io.StringIO(log), jobs=jobs, report=report))
+    first, second = (notice for notice in one.notices if notice.level == "warning")
+    assert first.line < second.line and "longer than" in second.message
+    assert two.notices == one.notices
 
 
 def test_a_real_log_is_the_same_with_most_of_it_skipped():

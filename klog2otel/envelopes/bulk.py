@@ -11,7 +11,7 @@ from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import NumberedBytes, NumberedText
+from klog2otel.envelopes.splitting import NumberedBytes, NumberedText, Warn
 from klog2otel.records.origin import Origin
 
 _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: std(?:err|out) F)? "
@@ -19,7 +19,7 @@ _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
 _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
 _DOCKER_KEYS = {"log", "stream", "time"}
 
-Following = Callable[[int], list[bytes]]  # shows that many of the runs of lines that come next
+Following = Callable[[int], list[bytes]]  # given n, the next n runs, without taking them
 
 
 class BulkLines:
@@ -92,18 +92,28 @@ class UnreadLines:
 
 
 class Runs(Iterator[NumberedBytes | Tick]):
-    """Runs of lines that can be looked at before their turn."""
+    """Runs of lines that can be looked at early. A warning about a run waits for its turn."""
 
-    def __init__(self, runs: Iterator[NumberedBytes | Tick]) -> None:
-        self._runs = runs
-        self._ahead: deque[NumberedBytes | Tick] = deque()
+    def __init__(self, split: Callable[[Warn], Iterator[NumberedBytes | Tick]], warn: Warn) -> None:
+        self._warn = warn
+        self._warnings: list[tuple[int, str]] = []  # about the run that is being split off
+        self._runs = split(lambda line, message: self._warnings.append((line, message)))
+        self._ahead: deque[tuple[NumberedBytes | Tick, list[tuple[int, str]]]] = deque()
 
     def __next__(self) -> NumberedBytes | Tick:
-        return self._ahead.popleft() if self._ahead else next(self._runs)
+        self.following(1)
+        if not self._ahead:
+            raise StopIteration
+        run, warnings = self._ahead.popleft()
+        for warning in warnings:
+            self._warn(*warning)
+        return run
 
     def following(self, count: int) -> list[bytes]:
-        self._ahead.extend(islice(self._runs, max(count - len(self._ahead), 0)))
-        return [run[1] for run in self._ahead if run is not TICK]
+        for run in islice(self._runs, max(count - len(self._ahead), 0)):
+            self._ahead.append((run, self._warnings))
+            self._warnings = []
+        return [run[1] for run, _ in self._ahead if run is not TICK]
 
 
 def in_bulk(

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 
 from klog2otel.common.limits import LOOKAHEAD_BYTES
@@ -87,7 +88,7 @@ class Shape:
             return sorting.oldest_first(_without_ticks(self._lines(chunks, peeler)))
         if not self._allows_bulk:
             return self._lines(chunks, peeler)
-        runs = Runs(whole_lines(chunks, warn))
+        runs = Runs(partial(whole_lines, chunks), warn)
         watched = self._watched(runs, peeler.context) if self._is_stamped else runs
         return in_bulk(watched, peeler, runs.following)
 
@@ -114,9 +115,10 @@ class Shape:
                 check.add(run[1])
                 if not check.is_in_order:
                     break
-            every_run = Runs(chain(chain.from_iterable(spool.drain()), runs))
+            every_run = chain(chain.from_iterable(spool.drain()), runs)
             if check.is_in_order:
-                yield from in_bulk(every_run, peeler, every_run.following)
+                ordered = Runs(lambda _: every_run, peeler.context.warn)
+                yield from in_bulk(ordered, peeler, ordered.following)
             else:
                 whole_runs = (run for run in every_run if run is not TICK)
                 texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)

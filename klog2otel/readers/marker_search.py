@@ -46,7 +46,7 @@ class MarkerSearch:
         self._scratch = hyperscan.Scratch(_database())
 
     def marker_ends(self, data: bytes, start: int = 0) -> list[int]:
-        """In order. The end of the data counts as one."""
+        """The offsets where markers end, in order. The last is the end of the data."""
         ends = [len(data)]
 
         def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> None:

@@ -49,9 +49,16 @@ class Prefilter:
         found_ahead = self._ahead and self._ahead.marker_ends(data)
         ends = found_ahead or self._search.marker_ends(data, unread.position)
         if self._has_spare_core and len(ends) * _BYTES_PER_MARKER_FOR_THREAD < len(data):
-            self._ahead = self._ahead or SearchAhead()
-            self._ahead.begin(unread.following(_RUNS_AHEAD))
+            self._search_ahead(unread.following(_RUNS_AHEAD))
         return ends
+
+    def _search_ahead(self, runs: list[bytes]) -> None:
+        try:
+            self._ahead = self._ahead or SearchAhead()
+            self._ahead.begin(runs)
+        except RuntimeError:  # the system allows no more threads, or Python is shutting down
+            self._has_spare_core = False
+            self.stop_thread()
 
 
 def _entry_start(data: bytes, earliest: int, inside: int) -> int:

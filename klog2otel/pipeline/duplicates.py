@@ -65,7 +65,9 @@ class Duplicates:
         return passed
 
     def finish(self) -> list[Diagnosed]:
-        return [record for _ in range(len(self._cut)) for record in self._oldest_cut()]
+        rest = [record for _ in range(len(self._cut)) for record in self._oldest_cut()]
+        self._wholes, self._passed = Recent(), Recent()  # the join that follows can use the memory
+        return rest
 
     def _hold(self, record: Operation | Start) -> None:
         identity = _identity(record)

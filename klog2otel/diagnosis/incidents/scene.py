@@ -43,6 +43,7 @@ class Gathering:
     stalls: list[Window] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
     _subjects: dict[tuple[object, ...], Subject] = field(default_factory=dict)
+    _likenesses: dict[tuple[object, ...], tuple[object, ...]] = field(default_factory=dict)
     _writers: dict[Writer, Writer] = field(default_factory=dict)
 
     @property
@@ -60,7 +61,8 @@ class Gathering:
     def add_wait(self, wait: Wait) -> None:
         key: tuple[object, ...] = (len(self.waits),)
         if len(self.waits) >= _CROWDED:
-            key = wait.likeness, wait.start_ns // SECOND, wait.end_ns // SECOND
+            likeness = self._likenesses.setdefault(own := wait.likeness, own)
+            key = likeness, wait.start_ns // SECOND, wait.end_ns // SECOND
         if alike := self.waits.get(key):
             alike.count += 1
         else:

@@ -51,6 +51,27 @@ def test_a_bad_file_gets_one_line_and_no_output(tmp_path, command, content, caus
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("title", "line"), [("", 1), ("Query results\r\n\r\n", 3)])
+def test_a_table_without_its_message_column_is_named_as_that(
+    tmp_path, encoding, separator, title, line
+):
+    table = '"TimeGenerated [UTC]",Category\r\n2024-01-01T00:00:00Z,kube-apiserver\r\n'
+    (tmp_path / "in.csv").write_bytes((title + table.replace(",", separator)).encode(encoding))
+    with pytest.raises(klog2otel.InputError, match=f"header on line {line} names no column"):
+        list(klog2otel.read(tmp_path / "in.csv"))
+
+
+@pytest.mark.parametrize(
+    "content", ["time,message\n2024-01-01T00:00:00Z,hello\n", "name,price\ntea,3\n", "Date\n"]
+)
+def test_other_files_without_a_log_are_not_said_to_lack_a_column(tmp_path, content):
+    (tmp_path / "in.csv").write_text(content)
+    with pytest.raises(klog2otel.InputError, match=r"etcd line is in it$"):
+        list(klog2otel.read(tmp_path / "in.csv"))
+
+
 def test_a_bad_file_costs_no_other(tmp_path):
     done = cli("convert", tmp_path / "absent", EXAMPLE, "--only", "startup")
     assert (

@@ -44,6 +44,10 @@ class Table:
     def has_event_columns(self) -> bool:
         return audit_events.are_event_columns(self.columns)
 
+    @property
+    def has_content(self) -> bool:
+        return self.message_column is not None or self.has_event_columns
+
     def is_header(self, cells: list[str]) -> bool:
         """Files that were joined repeat it."""
         names = map(audit_events.column_named, cells)
@@ -51,14 +55,29 @@ class Table:
 
 
 def find_table(sample: str) -> Table | None:
-    for number, text in enumerate(sample.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
-        if looks_like_log_text(text) or text.startswith("{") or '{"' in text:
-            break
-        if not text.startswith("|") and (table := _table_under(text, number)):
+    for header, table in _possible_headers(sample):
+        if table.has_content and (len(table.columns) > 1 or header.strip('"') in _LONE_COLUMNS):
             return table
     if not sample.startswith("{") and (cell := _QUOTED_CELL.search(sample)):
         return Table(cell[1] or _separator_after_first_cell(sample[cell.start() :]), [])
     return None
+
+
+def header_without_content(sample: str) -> int | None:
+    """The line of a header that names a column of times, but none that holds the log."""
+    for _, table in _possible_headers(sample):
+        has_times = any((role := role_of(name)) and role.name == "stamp" for name in table.columns)
+        if has_times and len(table.columns) > 1:
+            return None if table.has_content else table.header_line
+    return None
+
+
+def _possible_headers(sample: str) -> Iterator[tuple[str, Table]]:
+    for number, text in enumerate(sample.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
+        if looks_like_log_text(text) or text.startswith("{") or '{"' in text:
+            break
+        if not text.startswith("|") and (table := _table_under(text, number)):
+            yield text, table
 
 
 def _table_under(header: str, number: int) -> Table | None:
@@ -68,10 +87,7 @@ def _table_under(header: str, number: int) -> Table | None:
             for separator in _SEPARATORS
         }
         separator = max(cells, key=lambda separator: len(cells[separator]))
-        table = Table(separator, list(map(audit_events.column_named, cells[separator])), number)
-        has_content = table.message_column is not None or table.has_event_columns
-        if has_content and (len(table.columns) > 1 or header.strip('"') in _LONE_COLUMNS):
-            return table
+        return Table(separator, list(map(audit_events.column_named, cells[separator])), number)
     return None
 
 

@@ -76,6 +76,10 @@ class Shape:
         """Whether lines come as they were written. Sorting cannot restore the order of all."""
         return not (self._is_export or self._is_backwards or self._is_out_of_order)
 
+    def header_without_content(self) -> int | None:
+        """The header's line, if the file is a table that was exported without the log's text."""
+        return None if self._is_document else tables.header_without_content(self._text)
+
     def contents(self, chunks: Iterable[bytes | Tick], warn: Warn, note: Note) -> Iterator[Content]:
         """Oldest first, and in bulk where the shape allows."""
         peeler = self._peeler(warn, note)

@@ -24,6 +24,10 @@ from klog2otel.sources.rotation import log_name
 from klog2otel.sources.source import Source
 
 _NO_LOG = "no Trace block, klog line, audit event or etcd line is in it"
+_NO_MESSAGE_COLUMN = (
+    "the header on line {line} names no column for the log's text, such as Message, and too few"
+    " for an audit event, so export the table again with all its columns"
+)
 
 
 class Logs:
@@ -166,6 +170,8 @@ class Logs:
             self.on_fault(source.name, f"cannot be read to its end: {faults[0]}")
         elif reader.saw_log or opening.shows_klog or opening.shows_companion:
             self._ready.append(FileRead(source.name, True, reader.saw_trace_line))
+        elif header := shape.header_without_content():
+            self._pass_over(source, f"{_NO_LOG}; {_NO_MESSAGE_COLUMN.format(line=header)}")
         else:
             self._pass_over(source, _NO_LOG)
 

@@ -34,11 +34,14 @@ class Table:
     columns: list[str]  # empty where there is no header
     header_line: int = 0  # a title may stand above it
 
+    def column_for(self, role_name: str) -> int | None:
+        roles = {n: role for n, name in enumerate(self.columns) if (role := role_of(name))}
+        matching = (n for n, role in roles.items() if role.name == role_name)
+        return min(matching, key=lambda n: roles[n].rank, default=None)
+
     @cached_property
     def message_column(self) -> int | None:
-        roles = {n: role for n, name in enumerate(self.columns) if (role := role_of(name))}
-        messages = (n for n, role in roles.items() if role.name == "message")
-        return min(messages, key=lambda n: roles[n].rank, default=None)
+        return self.column_for("message")
 
     @cached_property
     def has_event_columns(self) -> bool:
@@ -66,8 +69,7 @@ def find_table(sample: str) -> Table | None:
 def header_without_content(sample: str) -> int | None:
     """The line of a header that names a column of times, but none that holds the log."""
     for _, table in _possible_headers(sample):
-        has_times = any((role := role_of(name)) and role.name == "stamp" for name in table.columns)
-        if has_times and len(table.columns) > 1:
+        if table.column_for("stamp") is not None and len(table.columns) > 1:
             return None if table.has_content else table.header_line
     return None
 

@@ -64,7 +64,13 @@ def test_a_table_without_its_message_column_is_named_as_that(
 
 
 @pytest.mark.parametrize(
-    "content", ["time,message\n2024-01-01T00:00:00Z,hello\n", "name,price\ntea,3\n", "Date\n"]
+    "content",
+    [
+        "time,message\n2024-01-01T00:00:00Z,hello\n",
+        "Date,2024-01-01\ntime,message\n2024-01-01T00:00:00Z,hello\n",
+        "name,price\ntea,3\n",
+        "Date\n",
+    ],
 )
 def test_other_files_without_a_log_are_not_said_to_lack_a_column(tmp_path, content):
     (tmp_path / "in.csv").write_text(content)

@@ -66,11 +66,11 @@ def find_table(sample: str) -> Table | None:
     return None
 
 
-def header_without_content(sample: str) -> int | None:
-    """The line of a header that names a column of times, but none that holds the log."""
+def header_with_times(sample: str) -> int | None:
+    """The line of the first header that names a column of times."""
     for _, table in _possible_headers(sample):
         if table.column_for("stamp") is not None and len(table.columns) > 1:
-            return None if table.has_content else table.header_line
+            return table.header_line
     return None
 
 

@@ -78,7 +78,9 @@ class Shape:
 
     def header_without_content(self) -> int | None:
         """The header's line, if the file is a table that was exported without the log's text."""
-        return None if self._is_document else tables.header_without_content(self._text)
+        if self._is_document or (self._table and self._table.has_content):
+            return None
+        return tables.header_with_times(self._text)
 
     def contents(self, chunks: Iterable[bytes | Tick], warn: Warn, note: Note) -> Iterator[Content]:
         """Oldest first, and in bulk where the shape allows."""

@@ -136,14 +136,13 @@ def test_workers_end_with_their_parent(converting, blow, code):
 
 
 def test_when_a_worker_dies_the_logs_are_read_in_one_process(tmp_path, monkeypatch):
-    def start_and_kill():
-        child = start()
-        child.kill()
-        return child
+    class Killed(workers.Worker):
+        def __init__(self):
+            super().__init__()
+            self._child.kill()
 
     archived_all(tmp_path, RECORDING)
-    start = workers._start
-    monkeypatch.setattr(workers, "_start", start_and_kill)
+    monkeypatch.setattr(workers, "Worker", Killed)
     traces, _, report = outcome(tmp_path, jobs=2)
     assert traces == outcome(tmp_path)[0]
     assert any("a reading process died" in notice.message for notice in report.notices)

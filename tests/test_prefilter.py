@@ -3,23 +3,20 @@
 import io
 import json
 import re
-import threading
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.control_plane import event
 from support.envelopes import ENVELOPES, timed_lines
-from support.logs import EXAMPLE, NOON, eventually, get, line
+from support.logs import EXAMPLE, NOON, get, line
 from test_startup import UP
 
 import klog2otel
-from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.options import settle
 from klog2otel.pipeline import opening
 from klog2otel.pipeline.api import Reading
-from klog2otel.readers import entry_reader, log_reader, prefilter
-from klog2otel.readers.marker_search import MarkerSearch
+from klog2otel.readers import entry_reader, log_reader, marker_search, prefilter
 from klog2otel.readers.prefilter import Prefilter
 from klog2otel.sources import content
 
@@ -41,7 +38,8 @@ def conclusions(log, always_read_bytes, chunk_bytes=1 << 19, jobs=1):
         patch.setattr(Prefilter, "next_wanted", counting)
         patch.setattr(content, "CHUNK_BYTES", chunk_bytes)
         patch.setattr(opening, "LOOKAHEAD_BYTES", chunk_bytes)
-        patch.setattr(prefilter, "_BYTES_PER_MARKER_FOR_THREAD", 0)
+        patch.setattr(prefilter, "_SKIPPED_BEFORE_SEARCH_AHEAD", 0)
+        patch.setattr(marker_search, "_WAIT_FOR_START_SECONDS", None)
         reading = Reading(io.StringIO(log), settle({"year": 2024}, jobs=jobs), klog2otel.Report())
         records = sorted(map(repr, reading.conclusions()))
     return (records, reading.report.notices), sum(skipped)
@@ -95,70 +93,6 @@ def test_skipping_lines_changes_nothing(log, envelope, chunk_bytes):
     assert skipped == 0
     assert conclusions(log, 0, chunk_bytes)[0] == every_line
     assert conclusions(log, 0, chunk_bytes, jobs=2)[0] == every_line
-
-
-@pytest.fixture
-def searching_threads(monkeypatch):
-    """The thread of each search."""
-    threads, marker_ends = [], MarkerSearch.marker_ends
-
-    def noting(*arguments):
-        threads.append(threading.current_thread())
-        return marker_ends(*arguments)
-
-    monkeypatch.setattr(MarkerSearch, "marker_ends", noting)
-    return threads
-
-
-def quiet_log():
-    """About 4 MB."""
-    return "".join(
-        get(n, ms, ms + 700) + filler(ms + 800, 5000) for n, ms in enumerate(range(0, 12_000, 1000))
-    )
-
-
-def test_a_second_job_searches_a_quiet_log_in_a_thread_that_ends_with_it(searching_threads):
-    expected = list(klog2otel.read(io.StringIO(quiet_log())))
-    assert len(expected) == 12 and set(searching_threads) == {threading.current_thread()}
-    searching_threads.clear()
-    assert list(klog2otel.read(io.StringIO(quiet_log()), jobs=2)) == expected
-    first, *later = searching_threads
-    assert first is threading.current_thread() and len(later) > 3 and first not in later
-    eventually(lambda: not later[0].is_alive())
-
-
-def test_the_searching_thread_ends_when_the_caller_stops_early(searching_threads):
-    busy_log = "".join(get(ms, ms, ms + 700) for ms in range(20_000, 3_000_000, 1000))
-    traces = klog2otel.read(io.StringIO(quiet_log() + busy_log), jobs=2)
-    next(traces)
-    thread = searching_threads[-1]
-    assert thread is not threading.current_thread() and thread.is_alive()
-    traces.close()
-    eventually(lambda: not thread.is_alive())
-
-
-def test_a_quiet_log_is_read_even_if_no_thread_can_start(monkeypatch):
-    expected, refused = list(klog2otel.read(io.StringIO(quiet_log()))), []
-
-    def refuse(thread):
-        refused.append(thread)
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert list(klog2otel.read(io.StringIO(quiet_log()), jobs=2)) == expected
-    assert len(refused) == 1
-
-
-def test_warnings_keep_their_order_when_a_thread_searches_ahead():
-    cut_line = '{"ts":1709640030.1,"caller":"a.go:1","msg":"cut he\n'
-    too_long = line(30_000, "x" * (MAX_ENTRY_BYTES + (2 << 20)))
-    log = quiet_log() + cut_line + filler(21_000, 5000) + too_long + filler(31_000, 10)
-    one, two = klog2otel.Report(), klog2otel.Report()
-    for jobs, report in (1, one), (2, two):
-        list(klog2otel.read(io.StringIO(log), jobs=jobs, report=report))
-    first, second = (notice for notice in one.notices if notice.level == "warning")
-    assert first.line < second.line and "longer than" in second.message
-    assert two.notices == one.notices
 
 
 def test_a_real_log_is_the_same_with_most_of_it_skipped():

@@ -10,8 +10,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any, Protocol, TypeVar
 
 from klog2otel.common.garbage_collection import collect_garbage_seldom
@@ -23,7 +23,7 @@ Ask = Callable[
 ]  # takes a message to the process that gave the job, and waits for a reply
 Job = Callable[[Ask], T]  # must be picklable, such as a `partial` of a module's function
 
-_ASKS, _RETURNED, _RAISED = range(3)
+_ASKS, _ENDED = range(2)
 
 
 class WorkerLost(Exception):
@@ -37,64 +37,92 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
+class Worker:
+    """One child process. It inherits the `descriptors`, which only POSIX systems allow."""
+
+    def __init__(self, descriptors: tuple[int, ...] = ()) -> None:
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=descriptors,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        assert self._child.stdin and self._child.stdout
+        self._orders, self._answers = self._child.stdin, self._child.stdout
+
+    def fileno(self) -> int:
+        """For `select`, to see whether its first message has come."""
+        return self._answers.fileno()
+
+    def run(self, job: Job[T], answer: Ask) -> T | Klog2OtelError:
+        """What the job returned, or the error that it raised."""
+        with self._watched():
+            _write(self._orders, job)
+            while (message := pickle.load(self._answers))[0] == _ASKS:
+                _write(self._orders, answer(message[1]))
+        outcome: T | Klog2OtelError = message[1]
+        return outcome
+
+    def send(self, message: Any) -> None:
+        """A job that never ends, or a reply to it. Replies may be sent before it asks."""
+        with self._watched():
+            _write(self._orders, message)
+
+    def question(self) -> Any:
+        """What that job asks next."""
+        with self._watched():
+            return pickle.load(self._answers)[1]
+
+    def close(self) -> None:
+        self._child.kill()
+        self._child.wait()
+        for pipe in self._orders, self._answers:
+            with suppress(OSError):
+                pipe.close()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.close()
+            raise WorkerLost(f"exit code {self._child.returncode}") from None
+
+
 class LocalWorkers:
     """Any thread may call `run`. A process is started whenever none is idle."""
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._lock = threading.Lock()
-        self._started: list[subprocess.Popen[bytes]] = []
-        self._idle: list[subprocess.Popen[bytes]] = []
+        self._started: list[Worker] = []
+        self._idle: list[Worker] = []
         self._is_closed = False
 
     def run(self, job: Job[T], answer: Ask) -> T:
-        child = self._take_child()
-        assert child.stdin and child.stdout
-        try:
-            _write(child.stdin, job)
-            while (message := pickle.load(child.stdout))[0] == _ASKS:
-                _write(child.stdin, answer(message[1]))
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            _end(child)
-            raise WorkerLost(f"exit code {child.returncode}") from None
-        self._idle.append(child)
-        if message[0] == _RAISED:
-            raise message[1]
-        result: T = message[1]
-        return result
+        worker = self._take_worker()
+        outcome = worker.run(job, answer)
+        self._idle.append(worker)
+        if isinstance(outcome, Klog2OtelError):
+            raise outcome
+        return outcome
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        for child in self._started:
-            _end(child)
+        for worker in self._started:
+            worker.close()
 
-    def _take_child(self) -> subprocess.Popen[bytes]:
+    def _take_worker(self) -> Worker:
         with self._lock:
             if self._is_closed:
                 raise WorkerLost("the run has ended")
             if self._idle:
                 return self._idle.pop()
-            self._started.append(_start())
+            self._started.append(Worker())
             return self._started[-1]
-
-
-def _start() -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, str(os.getpid())],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        start_new_session=True,  # Ctrl-C is the parent's to handle
-    )
-
-
-def _end(child: subprocess.Popen[bytes]) -> None:
-    child.kill()
-    child.wait()
-    for pipe in filter(None, (child.stdin, child.stdout)):
-        with suppress(OSError):
-            pipe.close()
 
 
 def _write(pipe: IO[bytes], message: Any) -> None:
@@ -119,9 +147,9 @@ def _serve(parent: int) -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             try:
-                _write(answers, (_RETURNED, pickle.load(orders)(ask)))
+                _write(answers, (_ENDED, pickle.load(orders)(ask)))
             except Klog2OtelError as error:
-                _write(answers, (_RAISED, error))
+                _write(answers, (_ENDED, error))
     os._exit(0)
 
 

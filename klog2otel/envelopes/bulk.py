@@ -2,24 +2,27 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import stringzilla
 
 from klog2otel.common.json_text import NOT_JSON, from_json
+from klog2otel.common.klog_format import KLOG_HEADER
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import NumberedBytes, NumberedText, Warn
+from klog2otel.envelopes.splitting import NumberedBytes, NumberedText, WarnOfNext
 from klog2otel.records.origin import Origin
 
 _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: std(?:err|out) F)? "
 _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
 _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
+_ENTRY_START = re.compile(rf'(?:{_CRI_STAMP}|\{{"log":"|){KLOG_HEADER} '.encode()).match
 _DOCKER_KEYS = {"log", "stream", "time"}
 
 Following = Callable[[int], list[bytes]]  # given n, the next n runs, without taking them
+Split = Callable[[WarnOfNext], Iterator[bytes | Tick]]  # gives runs of whole lines
 
 
 class BulkLines:
@@ -79,6 +82,10 @@ class UnreadLines:
         """None while the next line may be the rest of an earlier one."""
         return None if self._peeler.partials else self._peeler.origin
 
+    def has_entry_at(self, position: int) -> bool:
+        """Whether a klog entry surely begins there. Only the commonest envelopes are tried."""
+        return _ENTRY_START(self.data, position) is not None
+
     def take_until(self, end: int) -> BulkLines:
         text = self.data[self.position : end].decode(errors="replace")
         lines = BulkLines((self.number, text), self._peeler)
@@ -90,35 +97,40 @@ class UnreadLines:
             self.number += stringzilla.count(self.data, b"\n", self.position, end)
             self.position = end
 
+    def skip_rest(self, newlines: int) -> None:
+        """For a reader that has counted them already."""
+        self.number, self.position = self.number + newlines, len(self.data)
 
-class Runs(Iterator[NumberedBytes | Tick]):
+
+class _Runs:
     """Runs of lines that can be looked at early. A warning about a run waits for its turn."""
 
-    def __init__(self, split: Callable[[Warn], Iterator[NumberedBytes | Tick]], warn: Warn) -> None:
-        self._warn = warn
-        self._warnings: list[tuple[int, str]] = []  # about the run that is being split off
-        self._runs = split(lambda line, message: self._warnings.append((line, message)))
-        self._ahead: deque[tuple[NumberedBytes | Tick, list[tuple[int, str]]]] = deque()
+    def __init__(self, split: Split) -> None:
+        self._warnings: list[str] = []  # about the run that is being split off
+        self._runs = split(lambda message: self._warnings.append(message))
+        self._ahead: deque[tuple[bytes | Tick, list[str]]] = deque()
 
-    def __next__(self) -> NumberedBytes | Tick:
-        self.following(1)
-        if not self._ahead:
-            raise StopIteration
-        run, warnings = self._ahead.popleft()
-        for warning in warnings:
-            self._warn(*warning)
-        return run
+    def __iter__(self) -> Iterator[tuple[bytes | Tick, list[str]]]:
+        while self.following(1) or self._ahead:
+            yield self._ahead.popleft()
 
     def following(self, count: int) -> list[bytes]:
         for run in islice(self._runs, max(count - len(self._ahead), 0)):
             self._ahead.append((run, self._warnings))
             self._warnings = []
-        return [run[1] for run, _ in self._ahead if run is not TICK]
+        return [run for run, _ in self._ahead if run is not TICK]
 
 
-def in_bulk(
-    runs: Iterable[NumberedBytes | Tick], peeler: Peeler, following: Following
-) -> Iterator[UnreadLines | Line | Tick]:
-    for lines in runs:
-        yield TICK if lines is TICK else UnreadLines(lines, peeler, following)
+def in_bulk(split: Split, peeler: Peeler) -> Iterator[UnreadLines | Line | Tick]:
+    """A run is numbered from where the one before it ended, so that lines are counted only once."""
+    runs, number = _Runs(split), 1
+    for data, warnings in runs:
+        if data is TICK:
+            yield TICK
+            continue
+        for message in warnings:
+            peeler.context.warn(number, message)
+        yield (unread := UnreadLines((number, data), peeler, runs.following))
+        unread.skip_until(len(data))
+        number = unread.number
     yield from peeler.leftovers()

@@ -13,6 +13,7 @@ from klog2otel.envelopes.audit_marks import shows_event
 NumberedBytes = tuple[int, bytes]
 NumberedText = tuple[int, str]
 Warn = Callable[[int, str], None]
+WarnOfNext = Callable[[str], None]  # about the first line of the run that comes next
 
 _BEFORE_ENTRY = rf" (?:{KLOG_HEADER}|{TRACE_MARK})"
 _LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= {TRACE_MARK})".encode())
@@ -22,9 +23,11 @@ _EVENT_HEAD_BYTES = 16 << 10  # an event names itself before its body begins
 _QUIET_TICKS = 2
 
 
-def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[NumberedBytes | Tick]:
+def runs_of_lines(
+    chunks: Iterable[bytes | Tick], warn_of_next: WarnOfNext
+) -> Iterator[bytes | Tick]:
     """A log collapsed to one line is cut between its entries."""
-    number, quiet = 1, 0
+    quiet = 0
     unfinished = b""
     dropping = False  # the rest of an entry that is too long
     is_event = False  # that entry is an audit event, whose body may look like other entries
@@ -32,7 +35,7 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
         if chunk is TICK:
             quiet += 1
             if quiet == _QUIET_TICKS and unfinished.endswith(b"] END"):  # no newline will come
-                yield number, unfinished
+                yield unfinished
                 unfinished = b""
             yield TICK
             continue
@@ -42,8 +45,7 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
             unfinished = b""
         if end := chunk.rfind(b"\n") + 1:
             lines, unfinished = b"".join((unfinished, memoryview(chunk)[:end])), chunk[end:]
-            yield number, lines
-            number += stringzilla.count(lines, b"\n")
+            yield lines
             continue
         unfinished += chunk
         if len(unfinished) > MAX_ENTRY_BYTES:
@@ -52,13 +54,24 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
             seam = _LAST_SEAM.match(unfinished, 1) if has_seams else None
             end, dropping = (seam.end(), False) if seam else (len(unfinished), True)
             if dropping:
-                warn(
-                    number, f"an entry is longer than {MAX_ENTRY_BYTES >> 20} MiB, and is cut there"
+                warn_of_next(
+                    f"an entry is longer than {MAX_ENTRY_BYTES >> 20} MiB, and is cut there"
                 )
-            yield number, unfinished[:end]
+            yield unfinished[:end]
             unfinished = unfinished[end:]
     if unfinished and not dropping:
-        yield number, unfinished
+        yield unfinished
+
+
+def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[NumberedBytes | Tick]:
+    number = 1
+
+    def warn_of_next(message: str) -> None:
+        warn(number, message)
+
+    for lines in runs_of_lines(chunks, warn_of_next):
+        yield TICK if lines is TICK else (number, lines)
+        number += 0 if lines is TICK else stringzilla.count(lines, b"\n")
 
 
 def whole_texts(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[NumberedText | Tick]:

@@ -19,13 +19,19 @@ from klog2otel.envelopes import (
     sorting,
     tables,
 )
-from klog2otel.envelopes.bulk import Runs, UnreadLines, in_bulk
+from klog2otel.envelopes.bulk import UnreadLines, in_bulk
 from klog2otel.envelopes.context import FileContext, Note
 from klog2otel.envelopes.dates import Dates
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.partials import Partials
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import NumberedBytes, Warn, whole_lines, whole_texts
+from klog2otel.envelopes.splitting import (
+    NumberedBytes,
+    Warn,
+    runs_of_lines,
+    whole_lines,
+    whole_texts,
+)
 from klog2otel.envelopes.wrapping import find_wrapping, rejoined
 from klog2otel.records.origin import Origin
 
@@ -94,9 +100,8 @@ class Shape:
             return sorting.oldest_first(_without_ticks(self._lines(chunks, peeler)))
         if not self._allows_bulk:
             return self._lines(chunks, peeler)
-        runs = Runs(partial(whole_lines, chunks), warn)
-        watched = self._watched(runs, peeler.context) if self._is_stamped else runs
-        return in_bulk(watched, peeler, runs.following)
+        contents = in_bulk(partial(runs_of_lines, chunks), peeler)
+        return self._watched(contents, peeler.context) if self._is_stamped else contents
 
     def _lines(self, chunks: Iterable[bytes | Tick], peeler: Peeler) -> Iterator[Line | Tick]:
         """In the file's own order."""
@@ -122,21 +127,18 @@ class Shape:
                 if not check.is_in_order:
                     break
             every_run = chain(chain.from_iterable(spool.drain()), runs)
+            whole_runs = (run for run in every_run if run is not TICK)
             if check.is_in_order:
-                ordered = Runs(lambda _: every_run, peeler.context.warn)
-                yield from in_bulk(ordered, peeler, ordered.following)
+                yield from in_bulk(lambda _: (data for _number, data in whole_runs), peeler)
             else:
-                whole_runs = (run for run in every_run if run is not TICK)
                 texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)
                 yield from sorting.oldest_first(_without_ticks(peeler.lines(texts)))
 
-    def _watched(
-        self, runs: Iterable[NumberedBytes | Tick], context: FileContext
-    ) -> Iterator[NumberedBytes | Tick]:
+    def _watched(self, contents: Iterable[Content], context: FileContext) -> Iterator[Content]:
         """Says so if a log that is read as it comes goes back in time, too late to be sorted."""
         latest: dict[Origin, int] = {}
-        for run in runs:
-            if run is not TICK and (line := self._line_at(run[1], 0)):
+        for content in contents:
+            if isinstance(content, UnreadLines) and (line := self._line_at(content.data, 0)):
                 time = instant_ns(line.outer_stamp)
                 if time and time < latest.get(line.origin, 0) - OUT_OF_ORDER:
                     context.note(
@@ -144,7 +146,7 @@ class Shape:
                         " from several files, give those instead"
                     )
                 latest = {line.origin: time} if time else latest
-            yield run
+            yield content
 
     def _probes(self, head: bytes) -> Iterator[Line]:
         if not self._allows_bulk or any(mark.encode() in head for mark in sections.MARKERS):

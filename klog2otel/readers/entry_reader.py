@@ -46,7 +46,12 @@ class EntryReader:
         self.found_evidence = False
 
     @property
-    def may_skip(self) -> bool:
+    def may_skip_from_next_entry(self) -> bool:
+        return not (self._activities.is_empty or self._lifecycle.needs_every_line)
+
+    @property
+    def may_skip_from_open_entry(self) -> bool:
+        """Whether the lines that continue it are of no interest either."""
         entry = self._open
         if entry is None or not entry.pid or self._lifecycle.needs_every_line:
             return False

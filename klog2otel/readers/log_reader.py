@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from klog2otel.common.lots import lots_of
 from klog2otel.common.ticks import TICK, Tick
@@ -16,12 +17,14 @@ from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.clock import Clock
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.entry_reader import EntryReader
-from klog2otel.readers.prefilter import Prefilter
 from klog2otel.readers.scanner import Scanner
 from klog2otel.readers.writers import Writers
 from klog2otel.records.kinds import Record
 from klog2otel.records.provenance import LogName, LogRead
 from klog2otel.report import Notice
+
+if TYPE_CHECKING:
+    from klog2otel.readers.prefilter import Prefilter
 
 ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter would not pay
 
@@ -92,7 +95,7 @@ class LogReader:
                     yield from self._read_unread(content)
         finally:
             if self._prefilter:
-                self._prefilter.stop_thread()
+                self._prefilter.stop_searching_ahead()
         self._entries.close_entry()  # the last line may be all that shows this to be a log
 
     def finish(self, growing: Callable[[str], bool], ends_mid_line: bool) -> None:
@@ -128,17 +131,26 @@ class LogReader:
             yield from self._take_all(self._scanner.scan_bulk(unread.take_until(end)))
 
     def _may_skip(self, unread: UnreadLines) -> bool:
-        is_between_blocks = not self._scanner.assembler.waiting
-        return is_between_blocks and unread.origin is not None and self._entries.may_skip
+        if self._scanner.assembler.waiting or unread.origin is None:
+            return False
+        if not unread.has_entry_at(unread.position):
+            return self._entries.may_skip_from_open_entry
+        self._entries.close_entry()
+        return self._entries.may_skip_from_next_entry
 
     def _skip(self, unread: UnreadLines) -> None:
-        self._prefilter = self._prefilter or Prefilter(self._has_spare_core)
+        if self._prefilter is None:
+            from klog2otel.readers.prefilter import Prefilter
+
+            self._prefilter = Prefilter(self._has_spare_core)
         reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
         data, position = unread.data, unread.position
         start, end = self._prefilter.next_wanted(unread, position + reach)
         if start > position:
-            # One line more shows that the marked entry has ended, so that skipping can go on.
-            self._bytes_at_once = min((data.find(b"\n", end) + 1 or end) - start, _MOST_BYTES)
+            following = data.find(b"\n", end - 1) + 1 or end
+            # One line more may be needed to show that the marked entry has ended.
+            last = following - 1 if unread.has_entry_at(following) else following
+            self._bytes_at_once = min(last - start, _MOST_BYTES)
         unread.skip_until(start)
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:

@@ -1,51 +1,33 @@
-"""A native search of raw bytes for the markers of all readers."""
+"""A native search of raw bytes for many patterns at once, here or in a child process."""
 
-import re
-from functools import cache
-from typing import TYPE_CHECKING, Any
+import mmap
+import select
+from collections import deque
+from functools import cache, partial
+from typing import Any, NoReturn
 
-from klog2otel.envelopes import unwrap
-from klog2otel.readers import entry_reader, httplog
+import hyperscan
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
+from klog2otel.common.workers import Ask, Worker
 
-_MARKERS = (*entry_reader.MARKERS, *sorted(entry_reader.SOURCE_FILES), *unwrap.MARKERS, "Trace")
-_PATTERNS = (
-    httplog.NOTABLE,
-    # One pattern for each first digit of the month, since two fixed characters are found quickly.
-    *(f"{severity}{digit}[0-9]{{3}} [0-9]{{2}}:" for severity in "WEF" for digit in range(10)),
-    # Other loggers' lines may be errors with no sign of it, and may tell the zone.
-    r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
-    r"[0-9] [WEC] \| ",
-    r"[0-9Z](?:\s|\\t){1,9}(?i:warn|error|panic|fatal)",
-    r"\\u00[aA]0",  # JSON's escape of a no-break space, which may stand inside a marker
-)
-_MARKER_LENGTH = 16
+_SLOTS, _SLOT_BYTES = 4, 640 << 10  # of the shared memory; each slot holds one run of lines
+_WAIT_FOR_START_SECONDS = 0
 
 
 @cache
-def _database() -> Any:
-    import hyperscan
-
-    # Each marker slows the search, and so does one that ends like a common word. Its beginning is
-    # enough, and a marker that holds another adds nothing.
-    short = dict.fromkeys(marker[:_MARKER_LENGTH] for marker in _MARKERS)
-    needed = (m for m in short if not any(other in m and other != m for other in short))
+def compiled(patterns: tuple[str, ...]) -> Any:
     database = hyperscan.Database()
-    database.compile(expressions=[p.encode() for p in (*map(re.escape, needed), *_PATTERNS)])
+    database.compile(expressions=[pattern.encode() for pattern in patterns])
     return database
 
 
 class MarkerSearch:
     """One for each thread, since a search needs working memory of its own."""
 
-    def __init__(self) -> None:
-        import hyperscan
+    def __init__(self, database: Any) -> None:
+        self.database, self._scratch = database, hyperscan.Scratch(database)
 
-        self._scratch = hyperscan.Scratch(_database())
-
-    def marker_ends(self, data: bytes, start: int = 0) -> list[int]:
+    def marker_ends(self, data: bytes | memoryview, start: int = 0) -> list[int]:
         """The offsets where markers end, in order. The last is the end of the data."""
         ends = [len(data)]
 
@@ -53,33 +35,74 @@ class MarkerSearch:
             ends.append(start + end)
 
         ahead = memoryview(data)[start:]
-        _database().scan(ahead, match_event_handler=on_match, scratch=self._scratch)
+        self.database.scan(ahead, match_event_handler=on_match, scratch=self._scratch)
         return sorted(ends)
 
 
 class SearchAhead:
-    """Searches in a thread. Hyperscan lets other threads run meanwhile."""
+    """Searches in a child process, through shared memory. Any call may raise WorkerLost.
 
-    def __init__(self) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+    A thread gains almost nothing, since it waits for Python's lock at each marker that it finds.
+    """
 
-        self._search = MarkerSearch()
-        self._thread = ThreadPoolExecutor(1)
-        # By id, since hashing reads every byte. The data is held so that its id is not reused.
-        self._begun: dict[int, tuple[bytes, Future[list[int]]]] = {}
+    def __init__(self, database: Any) -> None:
+        import tempfile
+
+        with tempfile.TemporaryFile() as file:
+            # On a full disk this fails with an error. A write to the mapping would kill us.
+            file.write(bytes(_SLOTS * _SLOT_BYTES))
+            file.flush()
+            self._memory = mmap.mmap(file.fileno(), 0)
+            self._worker = Worker((file.fileno(),))
+            self._worker.send(partial(_search_for_parent, file.fileno()))
+        self._database: bytes | None = hyperscan.dumpb(database)  # until the child has started
+        self._begun: deque[bytes] = deque()  # in the order in which the answers will come
+        self._slot = 0
 
     def begin(self, runs: list[bytes]) -> None:
-        """Search these, and forget any others."""
-        for data in runs:
-            if id(data) not in self._begun:
-                self._begun[id(data)] = data, self._thread.submit(self._search.marker_ends, data)
-        self._begun = {id(data): self._begun[id(data)] for data in runs}
+        """Search those that are new. Does nothing while the child is starting."""
+        for data in runs if self._has_started() else ():
+            if len(data) <= _SLOT_BYTES and not self._has_begun(data):
+                if len(self._begun) == _SLOTS:
+                    self._take_oldest()
+                self._slot = (self._slot + 1) % _SLOTS
+                start = self._slot * _SLOT_BYTES
+                self._memory[start : start + len(data)] = data
+                self._worker.send((start, start + len(data)))
+                self._begun.append(data)
 
     def marker_ends(self, data: bytes) -> list[int] | None:
-        """None unless its search was begun."""
-        search = self._begun.get(id(data))
-        return search[1].result() if search else None
+        """None unless its search was begun. Searches that were begun before it are dropped."""
+        ends = None
+        while self._has_begun(data):
+            ends = self._take_oldest()
+        return ends
 
     def close(self) -> None:
-        # The garbage collector may call this in that very thread, which cannot wait for itself.
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        self._worker.close()
+        self._memory.close()
+
+    def _has_started(self) -> bool:
+        if self._database and select.select([self._worker], [], [], _WAIT_FOR_START_SECONDS)[0]:
+            self._worker.question()
+            self._worker.send(self._database)
+            self._worker.question()
+            self._database = None
+        return self._database is None
+
+    def _has_begun(self, data: bytes) -> bool:
+        return any(run is data for run in self._begun)
+
+    def _take_oldest(self) -> list[int]:
+        self._begun.popleft()
+        ends: list[int] = self._worker.question()
+        return ends
+
+
+def _search_for_parent(descriptor: int, ask: Ask) -> NoReturn:
+    memory = memoryview(mmap.mmap(descriptor, 0))
+    search = MarkerSearch(hyperscan.loadb(ask(None), hyperscan.HS_MODE_BLOCK))
+    ends: list[int] = []
+    while True:
+        start, end = ask(ends)
+        ends = search.marker_ends(memory[start:end])

@@ -3,27 +3,29 @@
 This is what makes a quiet log fast. Its markers come from the readers' own rules.
 """
 
+import os
 import re
 from bisect import bisect_right
 
 from klog2otel.common.klog_format import KLOG_CLOCK
+from klog2otel.common.workers import WorkerLost
 from klog2otel.envelopes.bulk import UnreadLines
-from klog2otel.readers.marker_search import MarkerSearch, SearchAhead
+from klog2otel.readers.marker_search import MarkerSearch, SearchAhead, compiled
+from klog2otel.readers.markers import marker_patterns
 
 _RUNS_AHEAD = 2
-# A thread needs Python's lock for each marker that it finds, so it only helps where they are few.
-_BYTES_PER_MARKER_FOR_THREAD = 8 << 10
+_SKIPPED_BEFORE_SEARCH_AHEAD = 16 << 20  # bytes; a shorter or a busier log would gain nothing
 _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 
 
 class Prefilter:
-    """One for each log. With a spare core, a thread searches the lines that come next."""
+    """One for each log. With a spare core, a child process searches the lines that come next."""
 
     def __init__(self, has_spare_core: bool) -> None:
-        self._has_spare_core = has_spare_core
-        self._search = MarkerSearch()
+        self._may_search_ahead = has_spare_core and os.name == "posix"
+        self._search = MarkerSearch(compiled(marker_patterns()))
         self._ahead: SearchAhead | None = None
-        self._searched = b""
+        self._searched, self._bytes_skipped = b"", 0
         self._marker_ends: list[int] = []
 
     def next_wanted(self, unread: UnreadLines, farthest: int) -> tuple[int, int]:
@@ -37,28 +39,27 @@ class Prefilter:
             self._searched, self._marker_ends = data, self._marker_ends_in(unread)
         end = min(self._marker_ends[bisect_right(self._marker_ends, position)], farthest)
         marked = _entry_start(data, position, end - 1)
-        return _entry_start(data, position, marked - 1), end
+        start = _entry_start(data, position, marked - 1)
+        self._bytes_skipped += start - position
+        return start, end
 
-    def stop_thread(self) -> None:
+    def stop_searching_ahead(self) -> None:
         if self._ahead:
             self._ahead.close()
         self._ahead = None
 
     def _marker_ends_in(self, unread: UnreadLines) -> list[int]:
-        data = unread.data
-        found_ahead = self._ahead and self._ahead.marker_ends(data)
-        ends = found_ahead or self._search.marker_ends(data, unread.position)
-        if self._has_spare_core and len(ends) * _BYTES_PER_MARKER_FOR_THREAD < len(data):
-            self._search_ahead(unread.following(_RUNS_AHEAD))
-        return ends
-
-    def _search_ahead(self, runs: list[bytes]) -> None:
-        try:
-            self._ahead = self._ahead or SearchAhead()
-            self._ahead.begin(runs)
-        except RuntimeError:  # the system allows no more threads, or Python is shutting down
-            self._has_spare_core = False
-            self.stop_thread()
+        if self._may_search_ahead and self._bytes_skipped >= _SKIPPED_BEFORE_SEARCH_AHEAD:
+            following = unread.following(_RUNS_AHEAD)
+            try:
+                self._ahead = self._ahead or SearchAhead(self._search.database)
+                self._ahead.begin(following)
+                if ends := self._ahead.marker_ends(unread.data):
+                    return ends
+            except (OSError, WorkerLost):  # this process can do all the searching itself
+                self._may_search_ahead = False
+                self.stop_searching_ahead()
+        return self._search.marker_ends(unread.data, unread.position)
 
 
 def _entry_start(data: bytes, earliest: int, inside: int) -> int:

@@ -40,6 +40,7 @@ class AuditReader:
             return False
         self.saw_event = True
         self._server(origin).add(events, lambda index: bytes(lines[index]), file, unread.number)
+        unread.skip_rest(newlines=len(lines) - 1)
         return True
 
     def read(self, entry: Entry) -> None:

@@ -12,10 +12,9 @@ from klog2otel.options import Settings
 from klog2otel.pipeline.diagnosing import Diagnosing
 from klog2otel.pipeline.duplicates import Duplicates
 from klog2otel.pipeline.joining import Joining
-from klog2otel.pipeline.logs import assumptions
 from klog2otel.pipeline.lookups import Index
 from klog2otel.readers.blocks.subjects import forget_subjects
-from klog2otel.readers.clock import Correction
+from klog2otel.readers.clock import Correction, assumptions
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Record
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import LogRead

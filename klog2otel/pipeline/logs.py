@@ -12,7 +12,7 @@ from klog2otel.errors import InputError
 from klog2otel.options import Settings
 from klog2otel.pipeline.opening import Opening, opened, opened_live
 from klog2otel.readers.blocks.orphans import Orphans
-from klog2otel.readers.clock import Clock, Correction
+from klog2otel.readers.clock import Clock, Correction, assumptions
 from klog2otel.readers.log_reader import LogReader
 from klog2otel.readers.lookahead import clock_for, first_block_date
 from klog2otel.records.kinds import Record
@@ -204,10 +204,3 @@ class Logs:
         if note not in self._said:
             self._said.add(note)
             self._ready.append(Notice("note", note, file))
-
-
-def assumptions(zone_assumed: bool, assumed_year: int | None) -> Iterator[str]:
-    if zone_assumed:
-        yield "the log names no time zone, so UTC is assumed; set it with --timezone"
-    if assumed_year:
-        yield f"the log names no year, so {assumed_year} is assumed; set it with --year"

@@ -15,7 +15,6 @@ from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.options import Settings
 from klog2otel.pipeline.concluding import Concluding
 from klog2otel.pipeline.jobs import divided
-from klog2otel.pipeline.logs import Logs
 from klog2otel.pipeline.lookups import Sorter
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Conclusion, Record, size_of
@@ -89,6 +88,8 @@ class Run:
     def _in_this_process(
         self, sources: list[Source], known: _Corrections, may_repeat: bool
     ) -> _Attempt:
+        from klog2otel.pipeline.logs import Logs  # slow to import, and needless if workers read
+
         settings, sorter = self._settings, Sorter()
         has_spare_core = settings.jobs.most > 1
         logs = Logs(settings, self._report, known, self._growing, has_spare_core=has_spare_core)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from klog2otel.common.workers import Ask
 from klog2otel.options import Settings
-from klog2otel.pipeline.logs import Logs
 from klog2otel.pipeline.lookups import Sorter, is_only_a_rival
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Record, size_of
@@ -65,6 +64,8 @@ def read_share(share: Share, ask: Ask) -> None:
 
 
 def _read_log(share: Share, number: int, parts: Iterable[Source], ask: Ask) -> None:
+    from klog2otel.pipeline.logs import Logs  # slow to import, and only the workers need it
+
     progress, sorter = Report(), Sorter()
     logs = Logs(share.settings, progress, share.known, share.growing)
     held: list[Record] = []

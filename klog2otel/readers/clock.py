@@ -1,6 +1,7 @@
 """Printed clocks have no zone, and klog's has no year. This supplies both, and records when it
 had to assume one. The zone of the machine that runs it plays no part."""
 
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from functools import lru_cache
 from typing import NamedTuple
@@ -197,3 +198,10 @@ class Clock:
             return first
         went_back = logged - first < self._last_ns - OUT_OF_ORDER
         return second if went_back else first
+
+
+def assumptions(zone_assumed: bool, assumed_year: int | None) -> Iterator[str]:
+    if zone_assumed:
+        yield "the log names no time zone, so UTC is assumed; set it with --timezone"
+    if assumed_year:
+        yield f"the log names no year, so {assumed_year} is assumed; set it with --year"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NoReturn
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from klog2otel.records.provenance import Place, Quote, Writer
 
@@ -218,12 +218,17 @@ class Step(Struct, gc=False):
         return self.end_ns - self.start_ns
 
 
-class Operation(Step, kw_only=True):
+def _required() -> NoReturn:
+    raise TypeError("an operation needs its evidence, its writer and its place")
+
+
+class Operation(Step):
     """A Trace block, a request from another log, an etcd operation or an SQL statement."""
 
-    evidence: Evidence
-    writer: Writer
-    place: Place
+    # With `kw_only` these would need no default, but pickling would take twice as long.
+    evidence: Evidence = field(default_factory=_required)
+    writer: Writer = field(default_factory=_required)
+    place: Place = field(default_factory=_required)
     steps: Sequence[Step] = ()  # parents before their children
     number: int | None = None  # N of Trace[N]
     damage: str | None = None  # why it is incomplete

@@ -10,8 +10,18 @@ TRAFFIC_PERIOD_NS = 5_000_000_000
 class ClientLoad(Struct, gc=False):
     client: str  # empty if the requests name none
     lengths_ms: list[int]  # one for each request
+    total_ms: int = 0
+    longest_ms: int = 0
     failed: int = 0  # with a status of 500 or more
     throttled: int = 0  # with a 429
+
+    def absorb(self, other: "ClientLoad") -> None:
+        self.lengths_ms += other.lengths_ms
+        self.total_ms += other.total_ms
+        if other.longest_ms > self.longest_ms:
+            self.longest_ms = other.longest_ms
+        self.failed += other.failed
+        self.throttled += other.throttled
 
 
 class Traffic(Struct, gc=False):

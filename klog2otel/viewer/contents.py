@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -58,7 +57,7 @@ class Contents:
     """Operations, marks and other events have separate limits, so that none crowds out another."""
 
     def __init__(self, spool: IO[bytes]) -> None:
-        self._spool = spool
+        self._spool, self._spooled = spool, 0
         self._operations = _Worst(MAX_OPERATIONS, MAX_OPERATION_BYTES)
         self._marks = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
         self._events = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
@@ -80,9 +79,9 @@ class Contents:
             worst.left_out += 1
             return
         parts = item, _search_words(item, details) if details else "", details
-        offset = self._spool.seek(0, os.SEEK_END)
         size = self._spool.write(b"\n".join(map(msgspec.json.encode, parts)))
-        worst.add(_Kept(item.failed, item.length, item.start, offset, size))
+        worst.add(_Kept(item.failed, item.length, item.start, self._spooled, size))
+        self._spooled += size
 
     def chunks(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Each part of each chunk, by name: a JSON list, gzipped and written in base64."""
@@ -97,7 +96,7 @@ class Contents:
             with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
                 for place, kept in enumerate(chunk):
                     self._spool.seek(kept.offset)
-                    value = self._spool.read(kept.size).split(b"\n")[part]
+                    value = self._spool.read(kept.size).split(b"\n", 2)[part]
                     packer.write((b"," if place else b"[") + value)
                 packer.write(b"]")
             packed.seek(0)

@@ -1,6 +1,6 @@
 """Cuts the records of one control plane into scenes, and gives each scene to the rules."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 
 from klog2otel.common.limits import MAX_PROCESSES, MAX_SCENE_CLUES
@@ -134,13 +134,14 @@ class IncidentFinder:
             self._gathering_at(ending.end_ns).add_ending(ending)
 
     def _add_work(self, traffic: Traffic) -> None:
-        quick_ns_of: Counter[str] = Counter()
+        quick_ns_of: dict[str, int] = {}
         count = 0
         for load in traffic.loads:
-            quick = load.lengths_ms
-            if max(quick) * MS >= SLOW_NS:
+            quick, total_ms = load.lengths_ms, load.total_ms
+            if load.longest_ms * MS >= SLOW_NS:
                 quick = [ms for ms in quick if ms * MS < SLOW_NS]
-            quick_ns_of[load.client] += sum(quick) * MS
+                total_ms = sum(quick)
+            quick_ns_of[load.client] = total_ms * MS
             count += max(len(quick) - load.failed - load.throttled, 0)
         server, times = self._servers.of(traffic.writer), (traffic.start_ns, traffic.end_ns)
         self._work.append(Work(server, traffic.writer, *times, count, quick_ns_of))

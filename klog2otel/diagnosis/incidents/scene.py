@@ -1,6 +1,6 @@
 """A stretch of time in which something may be wrong, with all that the logs tell of it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -29,7 +29,7 @@ class Work:
     start_ns: int
     end_ns: int
     quick_count: int
-    quick_ns_of: Counter[str]  # by client
+    quick_ns_of: dict[str, int]  # by client
 
 
 @dataclass

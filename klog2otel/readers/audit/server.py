@@ -166,13 +166,15 @@ class AuditedServer:
         loads: dict[str, ClientLoad] = {}
         for agent, lengths in self._lengths.items():
             client = clipped(client_of(agent or "") or "")
-            load = loads.get(client) or loads.setdefault(client, ClientLoad(client, []))
-            load.lengths_ms += [
-                int(s * 1000) if s > 0 else 0 for s in map(timedelta.total_seconds, lengths)
-            ]
+            ms = [int(s * 1000) if s > 0 else 0 for s in map(timedelta.total_seconds, lengths)]
+            load = ClientLoad(client, ms, sum(ms), max(ms))
             if codes := self._refusals.get(agent):
-                load.throttled += codes.count(429)
-                load.failed += len(codes) - codes.count(429)
+                load.throttled = codes.count(429)
+                load.failed = len(codes) - load.throttled
+            if client in loads:
+                loads[client].absorb(load)
+            else:
+                loads[client] = load
         if loads and self.counts_requests:
             start = times.from_datetime(self._period_start)
             self._emit(Traffic(self._writer, start, list(loads.values())))

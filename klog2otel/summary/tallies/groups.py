@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Generic, TypeVar
 
 from klog2otel.common.limits import MAX_PROCESSES, MAX_SUMMARY_ROWS
 from klog2otel.records.provenance import Writer
+from klog2otel.records.traffic import ClientLoad
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -54,20 +55,22 @@ class Groups(Generic[Key]):
         self._round_at = MAX_EXACT_LENGTHS
         self._is_rounded = False
 
-    def add(
-        self, key: Key, writer: Writer, lengths_ms: Sequence[int], failed: int, throttled: int = 0
-    ) -> None:
+    def add(self, key: Key, writer: Writer, length_ms: int, failed: bool) -> None:
+        self.add_load(key, writer, ClientLoad("", [length_ms], length_ms, length_ms, failed))
+
+    def add_load(self, key: Key, writer: Writer, load: ClientLoad) -> None:
         group = self._groups.get(key) or self._new_group(key)
         counts = group.lengths_ms
         known = len(counts)
-        if len(lengths_ms) == 1:  # much quicker than `update`
-            counts[lengths_ms[0]] += 1
+        if len(load.lengths_ms) == 1:  # much quicker than `update`
+            counts[load.longest_ms] += 1
         else:
-            counts.update(lengths_ms)
-        group.total_ms += sum(lengths_ms)
-        group.max_ms = max(group.max_ms, max(lengths_ms))
-        group.failed += failed
-        group.throttled += throttled
+            counts.update(load.lengths_ms)
+        group.total_ms += load.total_ms
+        if load.longest_ms > group.max_ms:
+            group.max_ms = load.longest_ms
+        group.failed += load.failed
+        group.throttled += load.throttled
         if len(group.writers) < MAX_PROCESSES:
             group.writers.add(writer)
         self._distinct_lengths += len(counts) - known

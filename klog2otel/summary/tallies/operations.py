@@ -31,11 +31,11 @@ class SlowOperations:
         self.heavy_requests = RequestsBy[tuple[str, str]]()  # by client and operation
 
     def add(self, operation: Operation) -> None:
-        failed, lengths = operation.failure is not None, (operation.duration_ns // MS,)
+        failed, length_ms = operation.failure is not None, operation.duration_ns // MS
         writer, request = operation.writer, operation.subject.request
-        self.by_name.add(operation.subject.name[:MAX_NAME_LENGTH], writer, lengths, failed)
+        self.by_name.add(operation.subject.name[:MAX_NAME_LENGTH], writer, length_ms, failed)
         if client := operation.client:
-            self.by_client.add(client[:MAX_NAME_LENGTH], writer, lengths, failed)
+            self.by_client.add(client[:MAX_NAME_LENGTH], writer, length_ms, failed)
         self._count(operation)
         if (rank := (not operation.is_stream, operation.duration_ns)) > self._slowest_rank:
             self.slowest, self._slowest_rank = operation, rank
@@ -94,8 +94,8 @@ class StoreOperations:
 
     def add(self, operation: Operation, traced_in: Operation) -> None:
         self.count += 1
-        lengths, failed = (operation.duration_ns // MS,), operation.failure is not None
-        self.by_name.add(operation.subject.name, operation.writer, lengths, failed)
+        length_ms, failed = operation.duration_ns // MS, operation.failure is not None
+        self.by_name.add(operation.subject.name, operation.writer, length_ms, failed)
         if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
             self.slowest, self.slowest_traced_in = operation, traced_in
 

@@ -8,7 +8,7 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import ControlPlane, Place, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
-from klog2otel.records.traffic import Traffic
+from klog2otel.records.traffic import ClientLoad, Traffic
 from klog2otel.summary.tallies.groups import MAX_NAME_LENGTH, Groups
 from klog2otel.summary.tallies.operations import SlowOperations, StoreOperations
 from klog2otel.summary.tallies.recurrence import Recurrence
@@ -93,13 +93,11 @@ class Totals:
         self.coverage.add_writer(start.writer, start.first.place.file, start.start_ns, start.end_ns)
 
     def _add_traffic(self, traffic: Traffic) -> None:
-        writer, lengths_ms, failed, throttled = traffic.writer, [], 0, 0
+        writer, whole = traffic.writer, ClientLoad("", [])
         for load in traffic.loads:
-            client = load.client[:MAX_NAME_LENGTH]
-            self.traffic_by_client.add(client, writer, load.lengths_ms, load.failed, load.throttled)
-            lengths_ms += load.lengths_ms
-            failed, throttled = failed + load.failed, throttled + load.throttled
-        self.traffic_by_writer.add(writer, writer, lengths_ms, failed, throttled)
+            self.traffic_by_client.add_load(load.client[:MAX_NAME_LENGTH], writer, load)
+            whole.absorb(load)
+        self.traffic_by_writer.add_load(writer, writer, whole)
 
     def _add_fact(self, fact: Fact) -> None:
         if fact.kind in _WEBHOOK_FAILURES:

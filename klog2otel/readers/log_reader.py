@@ -31,6 +31,7 @@ ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter woul
 _LATER_LINE = re.compile(r'Trace\[(\d+)\]: (?!")')
 _SKIP_IN_SUMMER_TIME = 32 << 10  # the hour that repeats shows only as a clock stepping back
 _FIRST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
+_QUIET_BYTES = 2000
 _ITEMS_AT_ONCE = 200  # a stage that runs many times in a row runs faster
 
 
@@ -54,6 +55,7 @@ class LogReader:
         self._audit = AuditReader(log, emit)
         self._prefilter: Prefilter | None = None
         self._bytes_read, self._bytes_at_once = 0, _FIRST_BYTES
+        self._is_quiet = False  # the last skip was long, so the next is tried as early as can be
 
     @property
     def saw_log(self) -> bool:
@@ -133,7 +135,7 @@ class LogReader:
     def _may_skip(self, unread: UnreadLines) -> bool:
         if self._scanner.assembler.waiting or unread.origin is None:
             return False
-        if not unread.has_entry_at(unread.position):
+        if not (self._is_quiet and unread.has_entry_at(unread.position)):
             return self._entries.may_skip_from_open_entry
         self._entries.close_entry()
         return self._entries.may_skip_from_next_entry
@@ -146,11 +148,12 @@ class LogReader:
         reach = _SKIP_IN_SUMMER_TIME if self.clock.has_daylight_saving else len(unread.data)
         data, position = unread.data, unread.position
         start, end = self._prefilter.next_wanted(unread, position + reach)
+        self._is_quiet = start - position >= _QUIET_BYTES
         if start > position:
             following = data.find(b"\n", end - 1) + 1 or end
             # One line more may be needed to show that the marked entry has ended.
-            last = following - 1 if unread.has_entry_at(following) else following
-            self._bytes_at_once = min(last - start, _MOST_BYTES)
+            has_ended = self._is_quiet and unread.has_entry_at(following)
+            self._bytes_at_once = min(following - has_ended - start, _MOST_BYTES)
         unread.skip_until(start)
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:

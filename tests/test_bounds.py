@@ -34,12 +34,18 @@ def test_a_summary_needs_no_more_of_a_stall_or_an_incident_than_is_kept(monkeypa
     assert [klog2otel.summarize(log, report=klog2otel.Report()) for log in logs] == summaries
 
 
-def test_sharing_the_subjects_of_a_crowded_scene_changes_no_trace(monkeypatch):
-    monkeypatch.setattr(scene, "_CROWDED", 0)
-    monkeypatch.setattr(scene, "_WORTH_SHARING", 0)
-    shared = list(klog2otel.read(EXAMPLES, only="incidents"))
-    monkeypatch.setattr(scene.Gathering, "_share_parts", lambda *_: None)
-    assert shared and list(klog2otel.read(EXAMPLES, only="incidents")) == shared
+def test_shelving_the_requests_of_a_crowded_scene_changes_no_trace(monkeypatch):
+    logs = [EXAMPLES.parent / "demo" / "slow-disk", EXAMPLES]
+    reads, read_page = [], scratch.Pages.read
+    monkeypatch.setattr(scratch.Pages, "read", lambda *a: reads.append(1) or read_page(*a))
+
+    def incidents():
+        return list(klog2otel.read(logs, only="incidents", report=klog2otel.Report()))
+
+    in_memory = incidents()
+    assert in_memory and not reads
+    monkeypatch.setattr(scene, "_WORTH_SHRINKING", 0)
+    assert incidents() == in_memory and len(reads) > 20
 
 
 def test_a_sorted_spool_is_stable(monkeypatch):

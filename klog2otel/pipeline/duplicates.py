@@ -14,7 +14,8 @@ from klog2otel.report import Notice, Report
 class Duplicates:
     def __init__(self, report: Report, live: bool) -> None:
         self._report = report
-        self._wholes: Recent[Hashable, tuple[int, str]] = Recent()  # a block's length and log
+        # A block's length and log, by the hash of its identity, which takes less memory.
+        self._wholes: Recent[int, tuple[int, str]] = Recent()
         self._passed: Recent[Hashable, bool] = Recent()
         self._notes: set[Notice] = set()
         # Cut blocks and unfinished starts wait here, since a whole copy may follow.
@@ -35,13 +36,13 @@ class Duplicates:
 
         A copy from another log is still diagnosed, since that log's stalls rest on it.
         """
-        identity, log = block.identity, block.writer.log
+        identity, log = hash(block.identity), block.writer.log
         seen = self._wholes.get(identity)
         if block.damage is None:
             length = block.end_ns - block.start_ns
             if seen and seen[0] != length:
                 block.has_namesake = True
-                identity = block.identity
+                identity = hash(block.identity)
                 seen = self._wholes.get(identity)
             self._wholes.put(identity, (length, log))
         if not seen:
@@ -81,7 +82,7 @@ class Duplicates:
         identity = next(iter(self._cut))
         record = self._cut.pop(identity)
         self._cut_bytes -= size_of(record)
-        if self._wholes.get(identity) or not self._is_first(identity):
+        if self._wholes.get(hash(identity)) or not self._is_first(identity):
             self._report.duplicate_blocks += isinstance(record, Operation)
             return []
         if isinstance(record, Operation):

@@ -7,7 +7,7 @@ from itertools import groupby
 from msgspec import structs
 
 from klog2otel.common.recent import Recent
-from klog2otel.common.scratch import SortedSpool
+from klog2otel.common.scratch import Pages, SortedSpool
 from klog2otel.diagnosis.incidents.finder import IncidentFinder
 from klog2otel.diagnosis.plane.boots import Boots, judged_by_other_logs
 from klog2otel.diagnosis.plane.servers import Servers
@@ -30,11 +30,13 @@ class Joining:
         self._kinds, self._servers = kinds, servers
         self._finds_incidents = "incidents" in kinds
         self._timeline: SortedSpool[Timed] = SortedSpool(_plane_and_time, size_of)
+        self._shelf: Pages[Operation] = Pages()
         self._seen: Recent[int, str] = Recent()  # the log of each record, by its hash
         self._has_store_operations = False
 
     def close(self) -> None:
         self._timeline.close()
+        self._shelf.close()
 
     def expect_store_operations(self) -> None:
         """From here on blocks wait for the end, since etcd's spans may belong beneath them."""
@@ -66,7 +68,7 @@ class Joining:
     def conclusions(self) -> Iterator[Conclusion]:
         for _, records in groupby(self._timeline.drain(), key=_control_plane):
             boots = Boots(self._servers)
-            incidents = IncidentFinder(self._servers, fact_of_answer)
+            incidents = IncidentFinder(self._servers, fact_of_answer, self._shelf)
             for record in self._joined(records):
                 if isinstance(record, Start):
                     record = judged_by_other_logs(record, self._servers)

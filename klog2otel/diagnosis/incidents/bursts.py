@@ -130,8 +130,7 @@ def _suggests_storage(wait: Wait) -> bool:
         return False
     if wait.spent_on != "unknown":
         return wait.spent_on == "storage"
-    answer = wait.operation.answer
-    if answer and answer.latencies:  # they rule out webhooks, but leave out the time of writes
+    if wait.has_latencies:  # they rule out webhooks, but leave out the time of writes
         return not wait.is_read or wait.failed
     return wait.is_read or wait.request.resource == "leases"
 

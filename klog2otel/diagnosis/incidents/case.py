@@ -101,9 +101,9 @@ class Case:
             self.request_count += wait.count
             self.failed_count += wait.count * wait.failed
             self.throttled_count += wait.count * wait.was_throttled
-            self.longest_request_ns = max(self.longest_request_ns, wait.operation.duration_ns)
+            self.longest_request_ns = max(self.longest_request_ns, wait.duration_ns)
             self.first_logged_ns = min(self.first_logged_ns, wait.end_ns)
-            self.hit.setdefault(wait.server, wait.operation.writer)
+            self.hit.setdefault(wait.server, wait.writer)
         self._add_victims(waits, {wait.request.client or "" for wait in waits})
 
     def add_consequence(self, key: tuple[object, ...], consequence: Consequence) -> None:
@@ -158,7 +158,7 @@ class Case:
 
 
 def _badness(wait: Wait) -> tuple[bool, int]:
-    return wait.failed, wait.operation.duration_ns
+    return wait.failed, wait.duration_ns
 
 
 def _is_death(sign: Sign) -> bool:

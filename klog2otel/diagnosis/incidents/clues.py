@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from klog2otel.common.scratch import Pages
 from klog2otel.common.times import MS
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import SLOW_NS, Operation, Request
-from klog2otel.records.provenance import Quote, Server
+from klog2otel.records.provenance import Quote, Server, Writer
 
 SpentOn = Literal["storage", "webhook", "queue", "own size", "unknown"]
 
@@ -48,10 +49,16 @@ class Sign:
 class Wait:
     """A slow or failed request. In a crowded scene it also stands for others like it."""
 
-    operation: Operation  # as an outline
+    outline: Operation | tuple[Pages[Operation], int]  # or its place in a temporary file
     request: Request
+    writer: Writer
     server: Server
     blame: Fact | None  # what its own error or status says
+    failed: bool
+    is_incomplete: bool
+    has_latencies: bool
+    queued_ns: int  # within its length; a block begins after its queue
+    by_webhook: tuple[tuple[str, int], ...]  # in milliseconds
     spent_on: SpentOn  # most of its time
     start_ns: int
     end_ns: int
@@ -60,13 +67,39 @@ class Wait:
 
     @classmethod
     def of(cls, operation: Operation, server: Server, blame: Fact | None) -> "Wait":
-        request = operation.subject.request or Request()
-        times = operation.start_ns, operation.end_ns
-        return cls(operation.outline(), request, server, blame, _spent_on(operation), *times)
+        return cls(
+            outline=operation.outline(),
+            request=operation.subject.request or Request(),
+            writer=operation.writer,
+            server=server,
+            blame=blame,
+            failed=blame is not None or has_failed(operation),
+            is_incomplete=bool(operation.damage),
+            has_latencies=bool(operation.answer and operation.answer.latencies),
+            queued_ns=0 if operation.evidence == "block" else _queued_ns(operation),
+            by_webhook=operation.split.by_webhook if operation.split else (),
+            spent_on=_spent_on(operation),
+            start_ns=operation.start_ns,
+            end_ns=operation.end_ns,
+        )
+
+    def shelve(self, shelf: Pages[Operation]) -> None:
+        """No rule reads its outline, and an incident shows only the worst few."""
+        self.outline = shelf, shelf.write([self.operation()])
+
+    def operation(self) -> Operation:
+        if isinstance(self.outline, Operation):
+            return self.outline
+        shelf, place = self.outline
+        return shelf.read(place)[0]
+
+    @property
+    def duration_ns(self) -> int:
+        return self.end_ns - self.start_ns
 
     @property
     def is_slow(self) -> bool:
-        return self.operation.duration_ns >= SLOW_NS
+        return self.end_ns - self.start_ns >= SLOW_NS
 
     @property
     def is_list(self) -> bool:
@@ -78,10 +111,6 @@ class Wait:
         return self.request.verb in _READS or is_probe(self.request.path)
 
     @property
-    def failed(self) -> bool:
-        return self.blame is not None or has_failed(self.operation)
-
-    @property
     def was_throttled(self) -> bool:
         return self.blame is not None and self.blame.kind is FactKind.THROTTLED
 
@@ -90,9 +119,9 @@ class Wait:
         """Equal for requests that every rule treats the same."""
         request, blame = self.request, self.blame
         blamed = blame and (blame.kind, blame.subject)
-        webhooks = self.operation.split and [name for name, _ in self.operation.split.by_webhook]
+        webhooks = (name for name, _ in self.by_webhook)
         asked = request.client, request.verb, request.resource
-        return self.server, *asked, self.spent_on, self.failed, blamed, *(webhooks or ())
+        return self.server, *asked, self.spent_on, self.failed, blamed, *webhooks
 
 
 def is_probe(path: str) -> bool:
@@ -107,7 +136,7 @@ def has_failed(operation: Operation) -> bool:
     return operation.failure is not None and operation.failure.kind not in _RIGHTLY_REFUSED
 
 
-def queued_ns(operation: Operation) -> int:
+def _queued_ns(operation: Operation) -> int:
     latencies = operation.answer and operation.answer.latencies
     return latencies.queue if latencies else 0
 
@@ -133,7 +162,7 @@ def _spent_on(operation: Operation) -> SpentOn:
     split = operation.split
     if split is None:
         return "unknown"
-    if queued_ns(operation) >= max(SLOW_NS // 2, operation.duration_ns // 3):
+    if _queued_ns(operation) >= max(SLOW_NS // 2, operation.duration_ns // 3):
         return "queue"
     parts: dict[SpentOn, int] = {
         "storage": split.storage + split.storage_inferred,

@@ -113,7 +113,7 @@ def _incident(case: Case) -> Incident:
         deaths=case.deaths,
         own_deaths=case.own_deaths,
         reasons=list(case.reasons.values()),
-        requests=[wait.operation for wait in case.worst],
+        requests=[wait.operation() for wait in case.worst],
         evidence=_evidence(case),
         new_errors=case.new_errors,
         consequences=sorted(consequences, key=lambda consequence: consequence.quote.time_ns),
@@ -125,6 +125,6 @@ def _evidence(case: Case) -> list[Citation]:
     lines = sorted(case.citations.values(), key=lambda line: line.kind is not case.shown_by)
     if case.shown_by or not case.worst:
         return lines
-    worst = case.worst[0].operation
+    worst = case.worst[0].operation()
     quote, count = quote_of(worst), case.request_count
     return [Citation(worst.writer, quote, count, longest_ns=worst.duration_ns), *lines]

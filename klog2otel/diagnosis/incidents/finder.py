@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable
 
 from klog2otel.common.limits import MAX_PROCESSES, MAX_SCENE_CLUES
+from klog2otel.common.scratch import Pages
 from klog2otel.common.times import END_OF_TIME, MINUTE, MS, SECOND
 from klog2otel.diagnosis.incidents.causes import RULES
 from klog2otel.diagnosis.incidents.causes.one_server import working_servers
@@ -34,9 +35,15 @@ _TOLD_BY_OTHERS = (FactKind.SLOW_APPLY, FactKind.TIMEOUT_OF_AUDIT_ID)
 class IncidentFinder:
     """Records must come in order of start. An incident comes out some minutes after its end."""
 
-    def __init__(self, servers: Servers, blame_of: Callable[[Operation], Fact | None]) -> None:
-        """`blame_of` gives the fact that a failed request's error tells."""
-        self._servers, self._blame_of = servers, blame_of
+    def __init__(
+        self,
+        servers: Servers,
+        blame_of: Callable[[Operation], Fact | None],
+        shelf: Pages[Operation],
+    ) -> None:
+        """`blame_of` gives the fact that a failed request's error tells. The requests of a crowded
+        scene wait on the `shelf`."""
+        self._servers, self._blame_of, self._shelf = servers, blame_of, shelf
         self._lives = Lives()
         self._docket = Docket()
         self._gathering: Gathering | None = None
@@ -148,7 +155,7 @@ class IncidentFinder:
 
     def _gathering_at(self, time_ns: int) -> Gathering:
         if self._gathering is None:
-            self._gathering = Gathering(time_ns, time_ns)
+            self._gathering = Gathering(time_ns, time_ns, self._shelf)
         return self._gathering
 
     def _end_scene(self) -> None:

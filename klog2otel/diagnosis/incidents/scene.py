@@ -4,19 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from klog2otel.common.scratch import Pages
 from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.incidents.clues import Sign, Wait
 from klog2otel.diagnosis.incidents.lives import Ending
 from klog2otel.diagnosis.incidents.periods import Period, Timeline, Window, meet
 from klog2otel.records.facts import Fact, FactKind
-from klog2otel.records.operations import Subject
+from klog2otel.records.operations import Operation, Request
 from klog2otel.records.provenance import ETCD, Server, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Start
 
 ENOUGH = 3  # lines or requests that make a pattern; every long log has a stray one or two
 
-_WORTH_SHARING = 200  # waits; past this, they share their equal parts to save memory
+_WORTH_SHRINKING = 500  # waits; past this, memory holds only what the rules read of each
 _CROWDED = 2000  # waits; past this, alike ones that begin and end in the same second become one
 
 
@@ -38,11 +39,12 @@ class Gathering:
 
     start_ns: int
     end_ns: int
+    shelf: Pages[Operation]
     signs: dict[tuple[object, ...], Sign] = field(default_factory=dict)
     waits: dict[tuple[object, ...], Wait] = field(default_factory=dict)
     stalls: list[Window] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
-    _subjects: dict[tuple[object, ...], Subject] = field(default_factory=dict)
+    _requests: dict[Request, Request] = field(default_factory=dict)
     _likenesses: dict[tuple[object, ...], tuple[object, ...]] = field(default_factory=dict)
     _writers: dict[Writer, Writer] = field(default_factory=dict)
 
@@ -67,17 +69,15 @@ class Gathering:
             alike.count += 1
         else:
             self.waits[key] = wait
-            if len(self.waits) > _WORTH_SHARING:
-                self._share_parts(wait)
+            if len(self.waits) > _WORTH_SHRINKING:
+                self._shrink(wait)
         self.end_ns = max(self.end_ns, wait.end_ns)
 
-    def _share_parts(self, wait: Wait) -> None:
-        """Keep one of each subject and writer. A request from a temporary file has its own."""
-        operation, own = wait.operation, wait.operation.subject
-        key = own.printed_name, own.request, own.failure, *own.fields.items()
-        operation.subject = self._subjects.setdefault(key, own)
-        operation.writer = self._writers.setdefault(operation.writer, operation.writer)
-        wait.request = operation.subject.request or wait.request
+    def _shrink(self, wait: Wait) -> None:
+        wait.shelve(self.shelf)
+        # A record from a temporary file has copies of its own.
+        wait.request = self._requests.setdefault(wait.request, wait.request)
+        wait.writer = self._writers.setdefault(wait.writer, wait.writer)
 
     def add_stall(self, stall: Stall) -> None:
         self.stalls.append(Window(stall.start_ns, stall.end_ns))

@@ -45,6 +45,7 @@ class RequestIndex:
     def __init__(self) -> None:
         self._database = ScratchDatabase(_SCHEMA)
         self._early_blocks: Recent[str, bool] = Recent()  # they came before their audit event
+        self.is_complete = False  # no further request will be added
 
     def close(self) -> None:
         self._database.close()
@@ -62,7 +63,7 @@ class RequestIndex:
     def add_answer(self, block: Operation) -> None:
         """Add what the audit log knows to a request's block, which is then its only trace."""
         audit_id, database = block.audit_id, self._database
-        if audit_id:
+        if audit_id and not self.is_complete:
             self._early_blocks.put(audit_id, True)
         if database.is_empty:
             return

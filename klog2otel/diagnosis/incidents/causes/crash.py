@@ -24,7 +24,7 @@ def case_of(ending: Ending, scene: Scene) -> Case:
     if ending.server.component == API_SERVER:
         if ending.restart and not ending.restart.is_stuck and not stated:
             case.cover(ending.restart)
-        cut_off = (wait for wait in scene.waits(case) if wait.operation.damage)
+        cut_off = (wait for wait in scene.waits(case) if wait.is_incomplete)
         case.hold(wait for wait in cut_off if wait.server == ending.server)
     return case
 

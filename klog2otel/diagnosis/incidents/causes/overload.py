@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.incidents.bursts import store_signs
 from klog2otel.diagnosis.incidents.case import Case
-from klog2otel.diagnosis.incidents.clues import Sign, Wait, count_of, queued_ns
+from klog2otel.diagnosis.incidents.clues import Sign, Wait, count_of
 from klog2otel.diagnosis.incidents.periods import (
     Period,
     Run,
@@ -81,9 +81,7 @@ def _time_held_by_client(period: Period, scene: Scene) -> Counter[str]:
         held_ns.update(work.quick_ns_of)
     for wait in scene.all_waits(period):
         if wait.is_slow and not wait.was_throttled:
-            operation = wait.operation
-            queued = 0 if operation.evidence == "block" else queued_ns(operation)
-            held_ns[wait.request.client or ""] += wait.count * (operation.duration_ns - queued)
+            held_ns[wait.request.client or ""] += wait.count * (wait.duration_ns - wait.queued_ns)
     return held_ns
 
 

@@ -64,8 +64,8 @@ def _case(name: str | None, signs: list[Sign], calls: list[_Call], scene: Scene)
 
 def _calls_of(wait: Wait, scene: Scene) -> dict[str | None, _Call]:
     """By the webhook's name, which is None if no log tells it."""
-    operation, calls = wait.operation, dict[str | None, _Call]()
-    for name, ms in operation.split.by_webhook if operation.split else ():
+    calls: dict[str | None, _Call] = {}
+    for name, ms in wait.by_webhook:
         if ms * MS >= SLOW_NS:
             calls[name] = _Call(wait, wait.start_ns, wait.start_ns + ms * MS)
     failed = _failed_call(wait, scene)

@@ -86,6 +86,22 @@ def test_the_short_cut_agrees_with_the_assembler(log):
     assert read(log)[0] == the_long_way
 
 
+@pytest.mark.parametrize("before", ["", "webhook:a", "UID:", "a:b,UID:", "err:no", "a:{", "a:{b"])
+@pytest.mark.parametrize("after", ["", ",more:}", "x"])
+def test_the_short_cut_keeps_a_calls_uid_as_printed(before, after):
+    uid = "062b63bd-f05c-b51a-bec3-b6e5e2b05b55"
+    log = (
+        'I0305 12:00:01.000000       1 trace.go:236] Trace[7]: "Create" url:/api'
+        " (05-Mar-2024 12:00:00.000) (total time: 900ms):\n"
+        f'Trace[7]: ["Call mutating webhook" {before},UID:{uid}{after} 800ms (12:00:00.100)]\n'
+        "Trace[7]: [900.5ms] [900.5ms] END\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scanner, "plain_block", lambda *_: None)
+        the_long_way = read(log)[0]
+    assert read(log)[0] == the_long_way and len(the_long_way[0].spans) == 2
+
+
 PIECES_OF_ENTRIES = [
     *(f"{severity}0305 12:00:0{n}.000001       1 a.go:1] " for n, severity in enumerate("IWE")),
     *("\n", "\n", "\n", "failed", " ", "\xa0", '\\"', '":', "b.go:2", "#012", "Trace"),

@@ -212,6 +212,7 @@ class Step(Struct, gc=False):
     audit_id: str | None = None  # empty if the field is printed with no value
     failure: Failure | None = None
     quotes: tuple[Quote, ...] = ()  # the lines that tell of its failure
+    call_uid: str | None = None  # a webhook call's `UID`, where its subject leaves that empty
 
     @property
     def duration_ns(self) -> int:

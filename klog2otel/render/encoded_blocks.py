@@ -20,6 +20,8 @@ class BlockEncoder:
         self._encoding, encoder = encoding, encoding.attribute_encoder
         self._of_subject = lru_cache(maxsize=512)(self._encoded_subject)
         self._audit_id = encoder("audit-id")
+        self._uid = encoder("UID")
+        self._empty_uid = self._uid("")
         self._printed_ms = lru_cache(maxsize=4096)(encoder("klog.printed_ms"))
         self._inferred = encoder("klog.inferred")(True)
         self._number, self._line = encoder("klog.trace.number"), encoder("klog.line")
@@ -45,6 +47,10 @@ class BlockEncoder:
                 if step.audit_id != audit_id:
                     audit_id, of_audit_id = step.audit_id, self._audit_id(step.audit_id)
                 attributes = of_audit_id.join(known)
+            if step.call_uid:
+                if len(around := attributes.split(self._empty_uid)) != 2:
+                    return None
+                attributes = self._uid(step.call_uid).join(around)
             if step.printed_ms is not None:
                 attributes += self._printed_ms(step.printed_ms)
             if step.inferred:

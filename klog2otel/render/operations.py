@@ -79,6 +79,8 @@ def _span(step: Step, own_id: str, parent_id: str | None) -> Span:
     )
     if step.audit_id is not None:
         attributes["audit-id"] = step.audit_id
+    if step.call_uid:
+        attributes["UID"] = step.call_uid
     if step.printed_ms is not None:
         attributes["klog.printed_ms"] = step.printed_ms
     if step.inferred:

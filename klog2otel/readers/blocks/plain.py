@@ -12,7 +12,7 @@ from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.readers.blocks.draft import may_print_zero_seconds
 from klog2otel.readers.blocks.grammar import DATE, block_number
 from klog2otel.readers.blocks.headers import midnight_of
-from klog2otel.readers.blocks.subjects import AUDIT_ID, LARGE, small_subject
+from klog2otel.readers.blocks.subjects import AUDIT_ID, LARGE, nested_subject, small_subject
 from klog2otel.readers.blocks.timed import Block
 from klog2otel.readers.blocks.timing import end_nested_traces
 from klog2otel.readers.clock import Clock
@@ -91,20 +91,16 @@ def plain_block(
         if sign == "[":
             needs_bounds = needs_bounds or bool(parent or closers)
             holders.append(len(items))
-            subject, begin, end = (
-                small_subject("nested", name, before + after),
-                at,
-                at + printed_ms * MS,
-            )
+            subject, call_uid = nested_subject(name, before + after)
+            begin, end = at, at + printed_ms * MS
         else:
-            subject, begin, end = (
-                small_subject("step", name, before + after),
-                at - printed_ms * MS,
-                at,
-            )
+            subject, call_uid = small_subject("step", name, before + after), None
+            begin, end = at - printed_ms * MS, at
             begin = begin if begin > floor else floor
         audit_id = uuid or subject.fields.get("audit-id")
-        items.append(Step(subject, begin, end, parent, printed_ms, False, audit_id))
+        items.append(
+            Step(subject, begin, end, parent, printed_ms, False, audit_id, None, (), call_uid)
+        )
         if closers:
             # A nested trace that holds only steps, as most do, ends with the latest.
             needs_bounds = needs_bounds or at < latest

@@ -30,6 +30,7 @@ LARGE = 2000  # characters; such fields are not remembered, and such a line take
 # The two groups are the fields before the id, and the id.
 AUDIT_ID = r"((?:accept:[^:]*+(?<=,audit-id)|audit-id):)([0-9a-f-]{36}+)(?=,[a-z][\w-]*+:(?!//))"
 _AUDIT_ID = re.compile(AUDIT_ID, re.ASCII).match
+_IS_UUID = re.compile("[0-9a-f-]{36}").fullmatch
 
 
 def printed_item(
@@ -42,6 +43,16 @@ def printed_item(
         subject = printed_subject(level, name, fields)
     audit_id = audit[2] if audit else subject.fields.get("audit-id")
     return Step(subject, *times_ns, parent, ms, audit_id=audit_id)
+
+
+def nested_subject(name: str, text: str) -> tuple[Subject, str | None]:
+    """And the id that ends a webhook call's fields. Without that, such calls repeat too."""
+    before, key, uid = text.partition(",UID:")
+    if key and _IS_UUID(uid) and not before.startswith("UID:"):
+        subject = small_subject("nested", name, before + key)
+        if "UID" in subject.fields:
+            return subject, uid
+    return small_subject("nested", name, text), None
 
 
 def printed_subject(level: Level, printed_name: str, text: str) -> Subject:

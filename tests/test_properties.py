@@ -10,7 +10,7 @@ from support.logs import EXAMPLE, MS, UPDATE, of_kind, read, skeleton
 import klog2otel
 from klog2otel.options import settle
 from klog2otel.pipeline.api import Reading
-from klog2otel.readers import scanner
+from klog2otel.readers import clock, scanner
 from klog2otel.readers.blocks import fields
 
 
@@ -171,3 +171,27 @@ def test_the_short_cut_for_fields_agrees_with_the_long_way(text):
         patch.setattr(fields, "_usual_fields", lambda _: None)
         the_long_way = fields.parse_fields(text)
     assert fields.parse_fields(text) == the_long_way
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(
+                ["2024-12-31T23:59:59.5", "2025-01-01T00:00:00.5", "2024-02-29T12:00:00"]
+            ),
+            st.sampled_from(["Z", "Z", "+09:00", ""]),
+            st.sampled_from(["1231 23:59:59", "0101 00:00:00", "0229 12:00:00", "0101 08:59:59"]),
+        ),
+        max_size=6,
+    )
+)
+@settings(max_examples=300)
+def test_the_short_cut_for_a_stamps_day_agrees_with_the_long_way(lines):
+    def readings():
+        own = clock.Clock(None, None, near_ns=10**18, year_assumed=True, knows_day=False)
+        return [(own.local_of_klog(klog, at + zone), own.assumed_year) for at, zone, klog in lines]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(clock, "_utc_day_of_both", lambda *_: None)
+        the_long_way = readings()
+    assert readings() == the_long_way

@@ -70,17 +70,17 @@ def test_the_child_ends_when_the_caller_stops_early(children):
     assert children[0].poll() is not None
 
 
-@pytest.mark.parametrize("calls_before_death", [0, 1, 3])
+@pytest.mark.parametrize("calls_before_death", [0, 1, 2])
 def test_the_log_is_read_whole_if_the_child_dies(children, monkeypatch, calls_before_death):
-    calls, begin = [], SearchAhead.begin
+    calls, advance = [], SearchAhead.advance
 
-    def begin_or_kill(self, runs):
+    def advance_or_kill(self, *runs):
         if len(calls) == calls_before_death:
             children[0].kill()
         calls.append(runs)
-        begin(self, runs)
+        return advance(self, *runs)
 
-    monkeypatch.setattr(SearchAhead, "begin", begin_or_kill)
+    monkeypatch.setattr(SearchAhead, "advance", advance_or_kill)
     assert read(QUIET_LOG * 2, jobs=2) == read(QUIET_LOG * 2)
     assert len(calls) > calls_before_death and len(children) == 1
 

@@ -1,9 +1,7 @@
 """Many lines at once, which is far quicker than one by one."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
 import stringzilla
 
@@ -21,8 +19,9 @@ _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).fin
 _ENTRY_START = re.compile(rf'(?:{_CRI_STAMP}|\{{"log":"|){KLOG_HEADER} '.encode()).match
 _DOCKER_KEYS = {"log", "stream", "time"}
 
-Following = Callable[[int], list[bytes]]  # given n, the next n runs, without taking them
-Split = Callable[[WarnOfNext], Iterator[bytes | Tick]]  # gives runs of whole lines
+# The next run, without taking it. From then on, runs have at least the given number of bytes.
+Following = Callable[[int], bytes | None]
+Split = Callable[[WarnOfNext, Callable[[], int]], Iterator[bytes | Tick]]  # as `runs_of_lines`
 
 
 class BulkLines:
@@ -103,22 +102,29 @@ class UnreadLines:
 
 
 class _Runs:
-    """Runs of lines that can be looked at early. A warning about a run waits for its turn."""
+    """Runs of lines, of which the next can be looked at early. Its warnings wait for its turn."""
 
     def __init__(self, split: Split) -> None:
-        self._warnings: list[str] = []  # about the run that is being split off
-        self._runs = split(lambda message: self._warnings.append(message))
-        self._ahead: deque[tuple[bytes | Tick, list[str]]] = deque()
+        self._least_bytes = 0
+        self._next: bytes | Tick | None = None
+        self._warnings: list[str] = []  # about the next
+        self._runs = split(self._warnings.append, lambda: self._least_bytes)
 
     def __iter__(self) -> Iterator[tuple[bytes | Tick, list[str]]]:
-        while self.following(1) or self._ahead:
-            yield self._ahead.popleft()
+        while (run := self._peek()) is not None:
+            warnings, self._next = self._warnings.copy(), None
+            self._warnings.clear()
+            yield run, warnings
 
-    def following(self, count: int) -> list[bytes]:
-        for run in islice(self._runs, max(count - len(self._ahead), 0)):
-            self._ahead.append((run, self._warnings))
-            self._warnings = []
-        return [run for run, _ in self._ahead if run is not TICK]
+    def following(self, least_bytes: int) -> bytes | None:
+        self._least_bytes = least_bytes
+        run = self._peek()
+        return None if run is TICK else run
+
+    def _peek(self) -> bytes | Tick | None:
+        if self._next is None:
+            self._next = next(self._runs, None)
+        return self._next
 
 
 def in_bulk(split: Split, peeler: Peeler) -> Iterator[UnreadLines | Line | Tick]:

@@ -24,10 +24,14 @@ _QUIET_TICKS = 2
 
 
 def runs_of_lines(
-    chunks: Iterable[bytes | Tick], warn_of_next: WarnOfNext
+    chunks: Iterable[bytes | Tick], warn_of_next: WarnOfNext, least_bytes: Callable[[], int] = int
 ) -> Iterator[bytes | Tick]:
-    """A log collapsed to one line is cut between its entries."""
+    """A log collapsed to one line is cut between its entries.
+
+    Chunks are joined until a run has `least_bytes`, which must be 0 for a live log.
+    """
     quiet = 0
+    gathered: list[bytes | memoryview] = []
     unfinished = b""
     dropping = False  # the rest of an entry that is too long
     is_event = False  # that entry is an audit event, whose body may look like other entries
@@ -44,8 +48,12 @@ def runs_of_lines(
             chunk, dropping = _from_next_entry(unfinished + chunk, is_event)
             unfinished = b""
         if end := chunk.rfind(b"\n") + 1:
-            lines, unfinished = b"".join((unfinished, memoryview(chunk)[:end])), chunk[end:]
+            gathered += unfinished, memoryview(chunk)[:end]
+            unfinished = chunk[end:]
+        if gathered and (not end or sum(map(len, gathered)) >= least_bytes()):
+            lines, gathered = b"".join(gathered), []
             yield lines
+        if end:
             continue
         unfinished += chunk
         if len(unfinished) > MAX_ENTRY_BYTES:
@@ -59,6 +67,8 @@ def runs_of_lines(
                 )
             yield unfinished[:end]
             unfinished = unfinished[end:]
+    if gathered:
+        yield b"".join(gathered)
     if unfinished and not dropping:
         yield unfinished
 

@@ -129,7 +129,7 @@ class Shape:
             every_run = chain(chain.from_iterable(spool.drain()), runs)
             whole_runs = (run for run in every_run if run is not TICK)
             if check.is_in_order:
-                yield from in_bulk(lambda _: (data for _number, data in whole_runs), peeler)
+                yield from in_bulk(lambda *_: (data for _number, data in whole_runs), peeler)
             else:
                 texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)
                 yield from sorting.oldest_first(_without_ticks(peeler.lines(texts)))

@@ -2,7 +2,6 @@
 
 import mmap
 import select
-from collections import deque
 from functools import cache, partial
 from typing import Any, NoReturn
 
@@ -10,7 +9,7 @@ import hyperscan
 
 from klog2otel.common.workers import Ask, Worker
 
-_SLOTS, _SLOT_BYTES = 4, 640 << 10  # of the shared memory; each slot holds one run of lines
+_SLOT_BYTES = 2 << 20  # of shared memory, for one run of lines; a longer run is not searched ahead
 _WAIT_FOR_START_SECONDS = 0
 
 
@@ -50,33 +49,27 @@ class SearchAhead:
 
         with tempfile.TemporaryFile() as file:
             # On a full disk this fails with an error. A write to the mapping would kill us.
-            file.write(bytes(_SLOTS * _SLOT_BYTES))
+            file.write(bytes(2 * _SLOT_BYTES))
             file.flush()
             self._memory = mmap.mmap(file.fileno(), 0)
             self._worker = Worker((file.fileno(),))
             self._worker.send(partial(_search_for_parent, file.fileno()))
         self._database: bytes | None = hyperscan.dumpb(database)  # until the child has started
-        self._begun: deque[bytes] = deque()  # in the order in which the answers will come
+        self._begun: bytes | None = None
         self._slot = 0
 
-    def begin(self, runs: list[bytes]) -> None:
-        """Search those that are new. Does nothing while the child is starting."""
-        for data in runs if self._has_started() else ():
-            if len(data) <= _SLOT_BYTES and not self._has_begun(data):
-                if len(self._begun) == _SLOTS:
-                    self._take_oldest()
-                self._slot = (self._slot + 1) % _SLOTS
-                start = self._slot * _SLOT_BYTES
-                self._memory[start : start + len(data)] = data
-                self._worker.send((start, start + len(data)))
-                self._begun.append(data)
-
-    def marker_ends(self, data: bytes) -> list[int] | None:
-        """None unless its search was begun. Searches that were begun before it are dropped."""
-        ends = None
-        while self._has_begun(data):
-            ends = self._take_oldest()
-        return ends
+    def advance(self, current: bytes, following: bytes | None) -> list[int] | None:
+        """Begin to search the following run. Returns the markers' ends in the current one, if its
+        search was begun. Does nothing while the child is starting."""
+        earlier, self._begun = self._begun, None
+        if following and len(following) <= _SLOT_BYTES and self._has_started():
+            self._slot ^= 1
+            start = self._slot * _SLOT_BYTES
+            self._memory[start : start + len(following)] = following
+            self._worker.send((start, start + len(following)))
+            self._begun = following
+        ends: list[int] | None = None if earlier is None else self._worker.question()
+        return ends if earlier is current else None
 
     def close(self) -> None:
         self._worker.close()
@@ -89,14 +82,6 @@ class SearchAhead:
             self._worker.question()
             self._database = None
         return self._database is None
-
-    def _has_begun(self, data: bytes) -> bool:
-        return any(run is data for run in self._begun)
-
-    def _take_oldest(self) -> list[int]:
-        self._begun.popleft()
-        ends: list[int] = self._worker.question()
-        return ends
 
 
 def _search_for_parent(descriptor: int, ask: Ask) -> NoReturn:

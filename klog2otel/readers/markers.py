@@ -8,8 +8,8 @@ from klog2otel.readers import entry_reader, httplog
 _MARKERS = (*entry_reader.MARKERS, *sorted(entry_reader.SOURCE_FILES), *unwrap.MARKERS, "Trace")
 _PATTERNS = (
     httplog.NOTABLE,
-    # One pattern for each first digit of the month, since two fixed characters are found quickly.
-    *(f"{severity}{digit}[0-9]{{3}} [0-9]{{2}}:" for severity in "WEF" for digit in range(10)),
+    # A month begins with 0 or 1, and two fixed characters are found quickly.
+    *(f"{level}{digit}[0-9]{{3}} [0-9]{{2}}:" for level in "WEF" for digit in ("0", "1", "[2-9]")),
     # Other loggers' lines may be errors with no sign of it, and may tell the zone.
     r'(?:msg|level|severity)\\{0,7}" ?:|msg=',
     r"[0-9] [WEC] \| ",

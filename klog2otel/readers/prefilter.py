@@ -13,7 +13,7 @@ from klog2otel.envelopes.bulk import UnreadLines
 from klog2otel.readers.marker_search import MarkerSearch, SearchAhead, compiled
 from klog2otel.readers.markers import marker_patterns
 
-_RUNS_AHEAD = 2
+_RUN_BYTES = 1400 << 10  # when searching ahead; each run costs a message and a look at its end
 _SKIPPED_BEFORE_SEARCH_AHEAD = 16 << 20  # bytes; a shorter or a busier log would gain nothing
 _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 
@@ -50,11 +50,10 @@ class Prefilter:
 
     def _marker_ends_in(self, unread: UnreadLines) -> list[int]:
         if self._may_search_ahead and self._bytes_skipped >= _SKIPPED_BEFORE_SEARCH_AHEAD:
-            following = unread.following(_RUNS_AHEAD)
+            following = unread.following(_RUN_BYTES)
             try:
                 self._ahead = self._ahead or SearchAhead(self._search.database)
-                self._ahead.begin(following)
-                if ends := self._ahead.marker_ends(unread.data):
+                if ends := self._ahead.advance(unread.data, following):
                     return ends
             except (OSError, WorkerLost):  # this process can do all the searching itself
                 self._may_search_ahead = False

@@ -18,6 +18,7 @@ from klog2otel.pipeline import opening
 from klog2otel.pipeline.api import Reading
 from klog2otel.readers import entry_reader, log_reader, marker_search, prefilter
 from klog2otel.readers.prefilter import Prefilter
+from klog2otel.records.provenance import Activity
 from klog2otel.sources import content
 
 NEVER = 1 << 60
@@ -59,6 +60,8 @@ def pieces(ms, pid):
         get(ms, ms - 900, ms, answered=False).replace("url:", "audit-id:a,url:"),
         get(ms, ms - 700, ms).splitlines(True)[0],
         line(ms, "odd", "W", pid=pid) + "  and its second line\n",
+        line(ms, "odd", "E", pid=pid) + "  its second line\n" * 3 + "  database or disk is full\n",
+        "".join(line(ms, text, pid=7) + filler(ms + 9, 30, pid=7) for _, text in UP[:4]),
         line(ms, "the end", "F", pid=pid),
         line(ms, "syncing", caller="kubelet.go:5", pid=pid),
         line(ms, "a list:", pid=pid) + "[-]etcd failed: reason withheld\n",
@@ -94,6 +97,27 @@ def test_skipping_lines_changes_nothing(log, envelope, chunk_bytes):
     assert skipped == 0
     assert conclusions(log, 0, chunk_bytes)[0] == every_line
     assert conclusions(log, 0, chunk_bytes, jobs=2)[0] == every_line
+
+
+@pytest.mark.parametrize("envelope", [None, "cri", "docker"])
+@pytest.mark.parametrize("index", range(len(pieces(0, 1))))
+def test_any_piece_is_read_the_same_between_quiet_stretches(index, envelope):
+    log = get(1, 0, 700) + filler(800, 200) + pieces(2000, 1)[index] + filler(2100, 200)
+    log = ENVELOPES[envelope](timed_lines(log)) if envelope else log
+    found, skipped = conclusions(log, 0)
+    assert skipped > len(log) / 4 and found == conclusions(log, NEVER)[0]
+
+
+def test_the_first_line_of_a_later_part_is_not_skipped(tmp_path, monkeypatch):
+    (tmp_path / "a.log.1").write_text(get(1, 0, 700) + filler(800, 200))
+    (tmp_path / "a.log").write_text(filler(5000, 1) + filler(6000, 200))
+
+    def activities(always_read_bytes):
+        monkeypatch.setattr(log_reader, "ALWAYS_READ_BYTES", always_read_bytes)
+        found = Reading(tmp_path, settle({}), klog2otel.Report()).conclusions()
+        return [record for record in found if isinstance(record, Activity)]
+
+    assert activities(0) == activities(NEVER) and activities(0)[-1].first.line == 1
 
 
 def test_a_real_log_is_the_same_with_most_of_it_skipped():

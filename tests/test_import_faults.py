@@ -110,7 +110,7 @@ def test_a_batch_with_rejected_spans_is_not_recorded(archive, receiver):
 
 
 @pytest.mark.parametrize(("room", "culprit"), [(120_000, "ledger"), (200_000, "jsonl")])
-def test_a_full_disk(archive, tmp_path, room, culprit):
+def test_a_full_disk(archive, tmp_path, monkeypatch, room, culprit):
     extra = 1000 * (culprit == "jsonl")
     archived(archive / "large.log", many(extra, 10_000))
     arguments = [
@@ -123,6 +123,8 @@ def test_a_full_disk(archive, tmp_path, room, culprit):
         "--jobs",
         "1",
     ]
+
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # or Python caches modules cut short
 
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

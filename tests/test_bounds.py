@@ -1,7 +1,9 @@
 """What a stage holds back is bounded in bytes, and what goes to disk comes back the same."""
 
+import errno
 import io
 import random
+from contextlib import closing
 
 import pytest
 from support.logs import EXAMPLES, block, get, line, read, skeleton
@@ -42,10 +44,23 @@ def test_shelving_the_requests_of_a_crowded_scene_changes_no_trace(monkeypatch):
     def incidents():
         return list(klog2otel.read(logs, only="incidents", report=klog2otel.Report()))
 
-    in_memory = incidents()
-    assert in_memory and not reads
     monkeypatch.setattr(scene, "_WORTH_SHRINKING", 0)
+    in_memory = incidents()
+    assert in_memory and not reads  # a small job shelves nothing
+    monkeypatch.setattr(scratch.SortedSpool, "is_on_disk", True)
     assert incidents() == in_memory and len(reads) > 20
+
+
+def test_closing_pages_on_a_full_disk_hides_no_earlier_error(monkeypatch):
+    class Full(io.BytesIO):
+        def close(self):
+            super().close()
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(scratch.tempfile, "TemporaryFile", Full)
+    with pytest.raises(klog2otel.InputError), closing(scratch.Pages()) as pages:
+        pages.write([1])
+        raise klog2otel.InputError("the earlier error")
 
 
 def test_a_sorted_spool_is_stable(monkeypatch):

@@ -227,3 +227,15 @@ def test_version_help_and_completion():
         cli(_KLOG2OTEL_COMPLETE="complete_bash", COMP_WORDS="klog2otel su", COMP_CWORD="1").out
         == "summary\n"
     )
+
+
+def test_a_closed_stdout_or_stderr_matters_only_if_the_output_goes_there(tmp_path):
+    def convert(closed, *options):
+        command = [*COMMAND, "convert", EXAMPLE, *options]
+        return subprocess.run(command, capture_output=True, preexec_fn=lambda: os.close(closed))
+
+    expected = cli("convert", EXAMPLE).stdout
+    assert convert(1, "-o", tmp_path / "out").returncode == 0
+    assert (tmp_path / "out").read_bytes() == expected == convert(2).stdout
+    lost = convert(1)
+    assert lost.returncode == 1 and lost.stderr.endswith(b"error: stdout: Bad file descriptor\n")

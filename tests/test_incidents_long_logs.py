@@ -9,7 +9,6 @@ from support.incidents import causes, records_in, written
 from support.logs import block, get, step
 from support.troubles import PODS, audit, etcd, failed_webhook, held_up, klog, refused, slow_syncs
 
-from klog2otel.common.scratch import Pages
 from klog2otel.diagnosis.incidents.finder import IncidentFinder
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.records.facts import Fact
@@ -120,7 +119,7 @@ def test_memory_does_not_grow_with_the_length_of_a_fault(tmp_path, gap_seconds):
     [fact] = records_in(written(tmp_path, {API: refused(0)}), Fact, year=2024)
 
     def peak_bytes(count):
-        finder = IncidentFinder(Servers(), lambda request: None, Pages())
+        finder = IncidentFinder(Servers(), lambda request: None)
         tracemalloc.start()
         for n in range(count):
             quote = replace(fact.quote, time_ns=fact.time_ns + round(n * gap_seconds * 1e9))

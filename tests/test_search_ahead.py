@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 
 import pytest
+from support.envelopes import ENVELOPES, timed_lines
 from support.logs import get, line
 from test_prefilter import filler
 
@@ -110,3 +111,16 @@ def test_warnings_keep_their_order_and_their_lines(children):
     assert (first.line, second.line) == (QUIET_LOG.count("\n") + 1, log.count("\n") - 10)
     assert "longer than" in second.message
     assert two.notices == one.notices and children
+
+
+def test_a_short_step_back_in_time_is_noticed_with_any_number_of_jobs(children):
+    lines = ENVELOPES["cri"](
+        timed_lines(get(1, -700, 0) + filler(0, 5000) + filler(900_000, 65_000))
+    ).splitlines(True)
+    for place in range(44_000, 59_000, 5000):  # a run holds about 15,000 of these lines
+        log = "".join([*lines[:place], *lines[:5000], *lines[place:]])
+        one, two = klog2otel.Report(), klog2otel.Report()
+        for jobs, report in (1, one), (2, two):
+            read(log, jobs=jobs, report=report)
+        assert two.notices == one.notices and "back in time" in one.notices[0].message
+    assert len(children) == 3

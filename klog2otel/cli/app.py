@@ -62,6 +62,9 @@ def overview(
 def main() -> None:
     collect_garbage_seldom()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its failures are reported in our words
+    # Python gives None for a closed stream. Writing to this stdout fails, as to a closed one.
+    sys.stdout = sys.stdout or os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     with _cleaning_up_when_terminated():

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -54,7 +54,8 @@ class Pages(Generic[T]):
 
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # a full disk refuses what is still buffered; nobody needs it
+                self._file.close()
 
 
 class Spool(Generic[T]):
@@ -103,6 +104,10 @@ class SortedSpool(Generic[T]):
         self._pages: Pages[T] = Pages()
         self._runs: list[_Run] = []
         self._latest: list[T] = []
+
+    @property
+    def is_on_disk(self) -> bool:
+        return bool(self._runs)
 
     def add(self, value: T) -> None:
         self._latest.append(value)

@@ -24,7 +24,7 @@ _QUIET_TICKS = 2
 
 
 def runs_of_lines(
-    chunks: Iterable[bytes | Tick], warn_of_next: WarnOfNext, least_bytes: Callable[[], int] = int
+    chunks: Iterable[bytes | Tick], warn_of_next: WarnOfNext, least_bytes: Callable[[], int]
 ) -> Iterator[bytes | Tick]:
     """A log collapsed to one line is cut between its entries.
 
@@ -79,7 +79,7 @@ def whole_lines(chunks: Iterable[bytes | Tick], warn: Warn) -> Iterator[Numbered
     def warn_of_next(message: str) -> None:
         warn(number, message)
 
-    for lines in runs_of_lines(chunks, warn_of_next):
+    for lines in runs_of_lines(chunks, warn_of_next, least_bytes=lambda: 0):
         yield TICK if lines is TICK else (number, lines)
         number += 0 if lines is TICK else stringzilla.count(lines, b"\n")
 

@@ -38,6 +38,7 @@ from klog2otel.records.origin import Origin
 _SAMPLE_BYTES = 128 << 10
 _SAMPLE_LINES = 100
 _PROBES = 128  # lines, spread evenly over the head
+_WATCH_EVERY_BYTES = 512 << 10
 
 # Lines with these say how to read later ones, or are counted, so they are never skipped.
 # CRI marks a split line with P.
@@ -137,28 +138,35 @@ class Shape:
     def _watched(self, contents: Iterable[Content], context: FileContext) -> Iterator[Content]:
         """Says so if a log that is read as it comes goes back in time, too late to be sorted."""
         latest: dict[Origin, int] = {}
+        bytes_before = 0
         for content in contents:
-            if isinstance(content, UnreadLines) and (line := self._line_at(content.data, 0)):
-                time = instant_ns(line.outer_stamp)
-                if time and time < latest.get(line.origin, 0) - OUT_OF_ORDER:
-                    context.note(
-                        "it goes back in time, and is read in its own order; if it was joined"
-                        " from several files, give those instead"
-                    )
-                latest = {line.origin: time} if time else latest
+            if isinstance(content, UnreadLines):
+                for line in self._watched_lines(content.data, bytes_before):
+                    time = instant_ns(line.outer_stamp)
+                    if time and time < latest.get(line.origin, 0) - OUT_OF_ORDER:
+                        context.note(
+                            "it goes back in time, and is read in its own order; if it was joined"
+                            " from several files, give those instead"
+                        )
+                    latest = {line.origin: time} if time else latest
+                bytes_before += len(content.data)
             yield content
+
+    def _watched_lines(self, data: bytes, bytes_before: int) -> Iterator[Line]:
+        """Lines at fixed places in the file, since the length of a run depends on `--jobs`."""
+        places = range(-bytes_before % _WATCH_EVERY_BYTES, len(data), _WATCH_EVERY_BYTES)
+        return self._lines_around(data, [0] if self._is_live else places)
 
     def _probes(self, head: bytes) -> Iterator[Line]:
         if not self._allows_bulk or any(mark.encode() in head for mark in sections.MARKERS):
-            return
-        places = range(0, len(head), len(head) // _PROBES + 1)
-        for start in dict.fromkeys(head.rfind(b"\n", 0, place) + 1 for place in places):
-            if line := self._line_at(head, start):
-                yield line
+            return iter(())
+        return self._lines_around(head, range(0, len(head), len(head) // _PROBES + 1))
 
-    def _line_at(self, data: bytes, start: int) -> Line | None:
-        text = data[start : max(data.find(b"\n", start), start)].decode(errors="replace")
-        return self._silent_peeler().line(text, 0)
+    def _lines_around(self, data: bytes, places: Iterable[int]) -> Iterator[Line]:
+        for start in dict.fromkeys(data.rfind(b"\n", 0, place) + 1 for place in places):
+            text = data[start : max(data.find(b"\n", start), start)].decode(errors="replace")
+            if line := self._silent_peeler().line(text, 0):
+                yield line
 
     def _silent_peeler(self) -> Peeler:
         return self._peeler(lambda _line, _message: None, lambda _message: None)

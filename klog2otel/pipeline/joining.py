@@ -66,9 +66,10 @@ class Joining:
         return record
 
     def conclusions(self) -> Iterator[Conclusion]:
+        shelf = self._shelf if self._timeline.is_on_disk else None  # a small job needs no disk
         for _, records in groupby(self._timeline.drain(), key=_control_plane):
             boots = Boots(self._servers)
-            incidents = IncidentFinder(self._servers, fact_of_answer, self._shelf)
+            incidents = IncidentFinder(self._servers, fact_of_answer, shelf)
             for record in self._joined(records):
                 if isinstance(record, Start):
                     record = judged_by_other_logs(record, self._servers)

@@ -51,7 +51,7 @@ def _offsets(zone: tzinfo, local_quarter: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=16)
 def _utc_day_of_both(stamp_start: str, stamp_end: str, month_and_day: str) -> int | None:
-    """The short cut for a runtime's stamp that is in UTC and names the same day as klog does."""
+    """The day of a stamp that is in UTC and names the same day as klog does."""
     if stamp_end != "Z" or stamp_start[4:] != f"-{month_and_day[:2]}-{month_and_day[2:]}T":
         return None
     return times.instant_ns(f"{stamp_start}00:00:00Z")
@@ -137,11 +137,9 @@ class Clock:
 
     def local_of_klog(self, day_and_time: str, stamp: Stamp | None = None) -> int | None:
         """Read `0325 16:58:58` in the year that puts it closest to the lines around it."""
-        if isinstance(stamp, str) and (
-            day := _utc_day_of_both(stamp[:11], stamp[-1:], day_and_time[:4])
-        ):
-            self._near_ns, self.year_assumed = day, False
-        elif stamp is not None and (parts := times.split_stamp(stamp)):
+        if isinstance(stamp, str) and self._is_on_day_of(stamp, day_and_time[:4]):
+            stamp = None
+        if stamp is not None and (parts := times.split_stamp(stamp)):
             stamped = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), parts[0])
             if stamped and abs(stamped - parts[0]) < 2 * DAY:
                 self._near_ns, self.year_assumed = parts[0], False
@@ -197,6 +195,11 @@ class Clock:
             offset = self._offset or 0
         self._last_ns = local_ns + length_ns - offset
         return offset
+
+    def _is_on_day_of(self, stamp: str, month_and_day: str) -> bool:
+        """The short cut for a runtime's stamp, which tells nothing new until the day changes."""
+        day = _utc_day_of_both(stamp[:11], stamp[-1:], month_and_day)
+        return day is not None and not self.year_assumed and 0 <= self._near_ns - day < DAY
 
     def _named_offset(self, zone: tzinfo, local: int, length: int, instant: int | None) -> int:
         first, second = _offsets(zone, local // QUARTER)

@@ -125,14 +125,15 @@ class LogReader:
     def _read_unread(self, unread: UnreadLines) -> Iterator[None]:
         data = unread.data
         while unread.position < len(data):
-            if self._bytes_read > ALWAYS_READ_BYTES and self._may_skip(unread):
+            if self._bytes_read > ALWAYS_READ_BYTES and self._prepare_to_skip(unread):
                 self._skip(unread)
             end = _end_of_block_at(data, unread.position + self._bytes_at_once)
             self._bytes_read += end - unread.position
             self._bytes_at_once = min(self._bytes_at_once * 2, _MOST_BYTES)
             yield from self._take_all(self._scanner.scan_bulk(unread.take_until(end)))
 
-    def _may_skip(self, unread: UnreadLines) -> bool:
+    def _prepare_to_skip(self, unread: UnreadLines) -> bool:
+        """False if the next line has to be read."""
         if self._scanner.assembler.waiting or unread.origin is None:
             return False
         if not (self._is_quiet and unread.has_entry_at(unread.position)):
@@ -150,10 +151,11 @@ class LogReader:
         start, end = self._prefilter.next_wanted(unread, position + reach)
         self._is_quiet = start - position >= _QUIET_BYTES
         if start > position:
-            following = data.find(b"\n", end - 1) + 1 or end
-            # One line more may be needed to show that the marked entry has ended.
-            has_ended = self._is_quiet and unread.has_entry_at(following)
-            self._bytes_at_once = min(following - has_ended - start, _MOST_BYTES)
+            next_line = data.find(b"\n", end - 1) + 1 or end
+            # Unless its bytes show that a new entry begins there, the next line is read too.
+            is_new_entry = self._is_quiet and unread.has_entry_at(next_line)
+            in_last_line = next_line - 1 if is_new_entry else next_line
+            self._bytes_at_once = min(in_last_line - start, _MOST_BYTES)
         unread.skip_until(start)
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:

@@ -10,7 +10,7 @@ import hyperscan
 from klog2otel.common.workers import Ask, Worker
 
 _SLOT_BYTES = 2 << 20  # of shared memory, for one run of lines; a longer run is not searched ahead
-_WAIT_FOR_START_SECONDS = 0
+_WAIT_FOR_START_SECONDS = 0  # until the child has started, its parent does the searching
 
 
 @cache

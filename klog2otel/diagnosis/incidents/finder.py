@@ -39,10 +39,10 @@ class IncidentFinder:
         self,
         servers: Servers,
         blame_of: Callable[[Operation], Fact | None],
-        shelf: Pages[Operation],
+        shelf: Pages[Operation] | None = None,
     ) -> None:
         """`blame_of` gives the fact that a failed request's error tells. The requests of a crowded
-        scene wait on the `shelf`."""
+        scene are kept on the `shelf`, if there is one."""
         self._servers, self._blame_of, self._shelf = servers, blame_of, shelf
         self._lives = Lives()
         self._docket = Docket()

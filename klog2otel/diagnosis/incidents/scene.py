@@ -17,7 +17,7 @@ from klog2otel.records.starts import Start
 
 ENOUGH = 3  # lines or requests that make a pattern; every long log has a stray one or two
 
-_WORTH_SHRINKING = 500  # waits; past this, memory holds only what the rules read of each
+_WORTH_SHRINKING = 200  # waits; past this, memory holds only what the rules read of each
 _CROWDED = 2000  # waits; past this, alike ones that begin and end in the same second become one
 
 
@@ -39,7 +39,7 @@ class Gathering:
 
     start_ns: int
     end_ns: int
-    shelf: Pages[Operation]
+    shelf: Pages[Operation] | None
     signs: dict[tuple[object, ...], Sign] = field(default_factory=dict)
     waits: dict[tuple[object, ...], Wait] = field(default_factory=dict)
     stalls: list[Window] = field(default_factory=list)
@@ -69,12 +69,12 @@ class Gathering:
             alike.count += 1
         else:
             self.waits[key] = wait
-            if len(self.waits) > _WORTH_SHRINKING:
-                self._shrink(wait)
+            if self.shelf and len(self.waits) > _WORTH_SHRINKING:
+                self._shrink(wait, self.shelf)
         self.end_ns = max(self.end_ns, wait.end_ns)
 
-    def _shrink(self, wait: Wait) -> None:
-        wait.shelve(self.shelf)
+    def _shrink(self, wait: Wait, shelf: Pages[Operation]) -> None:
+        wait.shelve(shelf)
         # A record from a temporary file has copies of its own.
         wait.request = self._requests.setdefault(wait.request, wait.request)
         wait.writer = self._writers.setdefault(wait.writer, wait.writer)

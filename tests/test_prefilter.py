@@ -3,6 +3,8 @@
 import io
 import json
 import re
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
@@ -18,6 +20,7 @@ from klog2otel.pipeline import opening
 from klog2otel.pipeline.api import Reading
 from klog2otel.readers import entry_reader, log_reader, marker_search, prefilter
 from klog2otel.readers.prefilter import Prefilter
+from klog2otel.records.facts import Fact
 from klog2otel.records.provenance import Activity
 from klog2otel.sources import content
 
@@ -29,8 +32,8 @@ def conclusions(log, always_read_bytes, chunk_bytes=1 << 19, jobs=1):
     skipped = []
     next_wanted = Prefilter.next_wanted
 
-    def counting(self, unread, farthest):
-        start, end = next_wanted(self, unread, farthest)
+    def counting(self, unread):
+        start, end = next_wanted(self, unread)
         skipped.append(start - unread.position)
         return start, end
 
@@ -118,6 +121,22 @@ def test_the_first_line_of_a_later_part_is_not_skipped(tmp_path, monkeypatch):
         return [record for record in found if isinstance(record, Activity)]
 
     assert activities(0) == activities(NEVER) and activities(0)[-1].first.line == 1
+
+
+@pytest.mark.parametrize("seconds_apart", [1, 40, 600])
+def test_a_quiet_log_shows_which_pass_of_the_repeated_hour_a_line_is_in(seconds_apart, monkeypatch):
+    monkeypatch.setattr(log_reader, "ALWAYS_READ_BYTES", 0)
+    first, berlin = datetime(2024, 10, 26, 22, tzinfo=UTC), ZoneInfo("Europe/Berlin")
+    warned = [first + timedelta(minutes=minutes) for minutes in (130, 200)]  # 02:10, and 02:20
+    log = ""
+    for second in range(0, 6 * 3600, seconds_apart):
+        moment = first + timedelta(seconds=second)
+        said = ("W", "database or disk is full") if moment in warned else ("I", "nothing")
+        log += line(0, said[1], said[0], base=moment.astimezone(berlin).replace(tzinfo=None))
+    settings = settle({"timezone": "Europe/Berlin", "year": 2024})
+    found = Reading(io.StringIO(log), settings, klog2otel.Report()).conclusions()
+    times = [record.time_ns for record in found if isinstance(record, Fact)]
+    assert times == [int(moment.timestamp()) * 10**9 for moment in warned]
 
 
 def test_a_real_log_is_the_same_with_most_of_it_skipped():

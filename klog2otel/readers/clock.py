@@ -154,6 +154,15 @@ class Clock:
             self._assumed_ns = self._near_ns
         return self._near_ns
 
+    def is_repeated(self, day_and_time: str) -> bool:
+        """Whether klog's clock reads so twice, since daylight saving ends. It changes nothing."""
+        midnight = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), self._near_ns)
+        if midnight is None or self._zone is None:
+            return False
+        local = midnight + times.time_of_day_ns(day_and_time[5:13])
+        first, second = _offsets(self._zone, local // QUARTER)
+        return first > second
+
     def saw_date(self, local_ns: int) -> None:
         """Take the year from a block."""
         if self.year_assumed:

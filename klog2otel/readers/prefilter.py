@@ -28,16 +28,16 @@ class Prefilter:
         self._searched, self._bytes_skipped = b"", 0
         self._marker_ends: list[int] = []
 
-    def next_wanted(self, unread: UnreadLines, farthest: int) -> tuple[int, int]:
+    def next_wanted(self, unread: UnreadLines) -> tuple[int, int]:
         """From the klog entry before the next one with a marker, to the end of that marker.
 
-        The entry before gives a time to a line that has none. If no marker comes before `farthest`
-        or the end of the data, the last entries there are read, to follow the log's clock.
+        The entry before gives a time to a line that has none. If no marker comes before the end of
+        the data, the last entries there are read, to follow the log's clock.
         """
         data, position = unread.data, unread.position
         if data is not self._searched:
             self._searched, self._marker_ends = data, self._marker_ends_in(unread)
-        end = min(self._marker_ends[bisect_right(self._marker_ends, position)], farthest)
+        end = self._marker_ends[bisect_right(self._marker_ends, position)]
         marked = _entry_start(data, position, end - 1)
         start = _entry_start(data, position, marked - 1)
         self._bytes_skipped += start - position

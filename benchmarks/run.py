@@ -76,8 +76,8 @@ def audit(folder: Path) -> None:
 
 def jobs(folder: Path) -> None:
     kinds = {
-        "audit": lambda seed: inputs.audit(AUDIT_EVENTS // 2, seed),
-        "sparse": lambda seed: inputs.sparse(SPARSE_LINES // 2, seed),
+        "audit": lambda seed: inputs.audit(AUDIT_EVENTS, seed),
+        "sparse": lambda seed: inputs.sparse(SPARSE_LINES, seed),
         "dense": lambda seed: inputs.dense(BLOCKS // 4, seed),
     }
     for kind, lines in kinds.items():

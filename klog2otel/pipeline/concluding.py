@@ -55,7 +55,7 @@ class Concluding:
     def finish(self, last: Iterable[list[Record]]) -> Iterator[Conclusion]:
         """Call it once the index is complete, with the records that have not been taken yet."""
         forget_subjects()
-        self.index.requests.is_complete = True
+        self.index.requests.complete()
         self.index.link_audit_logs()
         self._clocks = self.index.clocks_revealed()
         for log in self._clocks.apart[:_MAX_NAMED_LOGS]:

@@ -36,7 +36,9 @@ def test_a_summary_needs_no_more_of_a_stall_or_an_incident_than_is_kept(monkeypa
     assert [klog2otel.summarize(log, report=klog2otel.Report()) for log in logs] == summaries
 
 
-def test_shelving_the_requests_of_a_crowded_scene_changes_no_trace(monkeypatch):
+@pytest.mark.parametrize("crowded", [0, scene._CROWDED])
+def test_shelving_the_requests_of_a_crowded_scene_changes_no_trace(monkeypatch, crowded):
+    monkeypatch.setattr(scene, "_CROWDED", crowded)
     logs = [EXAMPLES.parent / "demo" / "slow-disk", EXAMPLES]
     reads, read_page = [], scratch.Pages.read
     monkeypatch.setattr(scratch.Pages, "read", lambda *a: reads.append(1) or read_page(*a))

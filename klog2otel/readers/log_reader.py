@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.lots import lots_of
 from klog2otel.common.ticks import TICK, Tick
 from klog2otel.envelopes.bulk import UnreadLines
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter would not pay
 
 _LATER_LINE = re.compile(r'Trace\[(\d+)\]: (?!")')
-_KLOG_CLOCK = re.compile(KLOG_CLOCK.encode())
 _FIRST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
 _QUIET_BYTES = 2000
 _ITEMS_AT_ONCE = 200  # a stage that runs many times in a row runs faster
@@ -146,12 +144,9 @@ class LogReader:
         if self._prefilter is None:
             from klog2otel.readers.prefilter import Prefilter
 
-            self._prefilter = Prefilter(self._has_spare_core)
+            self._prefilter = Prefilter(self.clock, self._has_spare_core)
         data, position = unread.data, unread.position
         start, end = self._prefilter.next_wanted(unread)
-        # Only the lines before it, whose clock steps back, tell which pass of that hour this is.
-        if start > position and self._is_in_repeated_hour(data, start):
-            start = position
         self._is_quiet = start - position >= _QUIET_BYTES
         if start > position:
             next_line = data.find(b"\n", end - 1) + 1 or end
@@ -160,10 +155,6 @@ class LogReader:
             in_last_line = next_line - 1 if is_new_entry else next_line
             self._bytes_at_once = min(in_last_line - start, _MOST_BYTES)
         unread.skip_until(start)
-
-    def _is_in_repeated_hour(self, data: bytes, entry_start: int) -> bool:
-        header = self.clock.has_daylight_saving and _KLOG_CLOCK.search(data, entry_start)
-        return self.clock.is_repeated(header[0][1:].decode()) if header else False
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:
         for some in lots_of(items, _ITEMS_AT_ONCE):

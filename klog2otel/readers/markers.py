@@ -1,6 +1,7 @@
 """The signs, in raw bytes, of every line that some reader may want."""
 
 import re
+from functools import cache
 
 from klog2otel.envelopes import unwrap
 from klog2otel.readers import entry_reader, httplog
@@ -19,6 +20,7 @@ _PATTERNS = (
 _MARKER_LENGTH = 16
 
 
+@cache
 def marker_patterns() -> tuple[str, ...]:
     # Each marker slows the search, and so does one that ends like a common word. Its beginning is
     # enough, and a marker that holds another adds nothing.

@@ -10,6 +10,7 @@ from bisect import bisect_right
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.workers import WorkerLost
 from klog2otel.envelopes.bulk import UnreadLines
+from klog2otel.readers.clock import Clock
 from klog2otel.readers.marker_search import MarkerSearch, SearchAhead, compiled
 from klog2otel.readers.markers import marker_patterns
 
@@ -21,7 +22,8 @@ _KLOG_CLOCK = re.compile(KLOG_CLOCK.encode()).search
 class Prefilter:
     """One for each log. With a spare core, a child process searches the lines that come next."""
 
-    def __init__(self, has_spare_core: bool) -> None:
+    def __init__(self, clock: Clock, has_spare_core: bool) -> None:
+        self._clock = clock
         self._may_search_ahead = has_spare_core and os.name == "posix"
         self._search = MarkerSearch(compiled(marker_patterns()))
         self._ahead: SearchAhead | None = None
@@ -40,6 +42,9 @@ class Prefilter:
         end = self._marker_ends[bisect_right(self._marker_ends, position)]
         marked = _entry_start(data, position, end - 1)
         start = _entry_start(data, position, marked - 1)
+        # Only the lines before it, whose clock steps back, tell which pass of that hour this is.
+        if start > position and self._is_in_repeated_hour(data, start):
+            start = position
         self._bytes_skipped += start - position
         return start, end
 
@@ -47,6 +52,10 @@ class Prefilter:
         if self._ahead:
             self._ahead.close()
         self._ahead = None
+
+    def _is_in_repeated_hour(self, data: bytes, entry_start: int) -> bool:
+        header = self._clock.has_daylight_saving and _KLOG_CLOCK(data, entry_start)
+        return self._clock.is_repeated(header[0][1:].decode()) if header else False
 
     def _marker_ends_in(self, unread: UnreadLines) -> list[int]:
         if self._may_search_ahead and self._bytes_skipped >= _SKIPPED_BEFORE_SEARCH_AHEAD:

@@ -101,7 +101,7 @@ class Case:
             self.request_count += wait.count
             self.failed_count += wait.count * wait.failed
             self.throttled_count += wait.count * wait.was_throttled
-            self.longest_request_ns = max(self.longest_request_ns, wait.duration_ns)
+            self.longest_request_ns = max(self.longest_request_ns, length_ns(wait))
             self.first_logged_ns = min(self.first_logged_ns, wait.end_ns)
             self.hit.setdefault(wait.server, wait.writer)
         self._add_victims(waits, {wait.request.client or "" for wait in waits})
@@ -158,7 +158,7 @@ class Case:
 
 
 def _badness(wait: Wait) -> tuple[bool, int]:
-    return wait.failed, wait.duration_ns
+    return wait.failed, length_ns(wait)
 
 
 def _is_death(sign: Sign) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from klog2otel.common.scratch import Pages
 from klog2otel.common.times import MS
+from klog2otel.diagnosis.incidents.periods import length_ns
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import SLOW_NS, Operation, Request
 from klog2otel.records.provenance import Quote, Server, Writer
@@ -94,12 +95,8 @@ class Wait:
         return shelf.read(place)[0]
 
     @property
-    def duration_ns(self) -> int:
-        return self.end_ns - self.start_ns
-
-    @property
     def is_slow(self) -> bool:
-        return self.end_ns - self.start_ns >= SLOW_NS
+        return length_ns(self) >= SLOW_NS
 
     @property
     def is_list(self) -> bool:

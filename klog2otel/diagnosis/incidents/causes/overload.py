@@ -14,6 +14,7 @@ from klog2otel.diagnosis.incidents.periods import (
     Period,
     Run,
     Timeline,
+    length_ns,
     lies_in,
     meet,
     runs_of,
@@ -81,7 +82,7 @@ def _time_held_by_client(period: Period, scene: Scene) -> Counter[str]:
         held_ns.update(work.quick_ns_of)
     for wait in scene.all_waits(period):
         if wait.is_slow and not wait.was_throttled:
-            held_ns[wait.request.client or ""] += wait.count * (wait.duration_ns - wait.queued_ns)
+            held_ns[wait.request.client or ""] += wait.count * (length_ns(wait) - wait.queued_ns)
     return held_ns
 
 

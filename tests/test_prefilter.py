@@ -44,7 +44,7 @@ def conclusions(log, always_read_bytes, chunk_bytes=1 << 19, jobs=1):
         patch.setattr(opening, "LOOKAHEAD_BYTES", chunk_bytes)
         patch.setattr(prefilter, "_SKIPPED_BEFORE_SEARCH_AHEAD", 0)
         patch.setattr(prefilter, "_RUN_BYTES", 2 * chunk_bytes)
-        patch.setattr(marker_search, "_WAIT_FOR_START_SECONDS", None)
+        patch.setattr(marker_search, "_WAIT_FOR_START_MS", None)
         reading = Reading(io.StringIO(log), settle({"year": 2024}, jobs=jobs), klog2otel.Report())
         records = sorted(map(repr, reading.conclusions()))
     return (records, reading.report.notices), sum(skipped)

@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import tempfile
+from contextlib import ExitStack
 
 import pytest
 from support.envelopes import ENVELOPES, timed_lines
@@ -39,7 +40,7 @@ def children(monkeypatch):
 
     monkeypatch.setattr(subprocess, "Popen", noting)
     monkeypatch.setattr(prefilter, "_SKIPPED_BEFORE_SEARCH_AHEAD", 1 << 20)
-    monkeypatch.setattr(marker_search, "_WAIT_FOR_START_SECONDS", None)
+    monkeypatch.setattr(marker_search, "_WAIT_FOR_START_MS", None)
     return started
 
 
@@ -57,6 +58,17 @@ def test_the_child_does_the_searching_and_ends_with_the_log(children, monkeypatc
     assert read(QUIET_LOG * 2, jobs=2) == expected
     assert sum(searched_here) < len(QUIET_LOG)
     assert [child.poll() is not None for child in children] == [True]
+
+
+def test_a_program_with_many_open_files_can_search_ahead(children):
+    resource = pytest.importorskip("resource")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        for _ in range(1024):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        assert read(QUIET_LOG, jobs=2) == read(QUIET_LOG) and children
 
 
 def test_a_busy_log_gets_no_child(children):

@@ -10,7 +10,7 @@ import hyperscan
 from klog2otel.common.workers import Ask, Worker
 
 _SLOT_BYTES = 2 << 20  # of shared memory, for one run of lines; a longer run is not searched ahead
-_WAIT_FOR_START_SECONDS = 0  # until the child has started, its parent does the searching
+_WAIT_FOR_START_MS = 0  # until the child has started, its parent does the searching
 
 
 @cache
@@ -54,6 +54,8 @@ class SearchAhead:
             self._memory = mmap.mmap(file.fileno(), 0)
             self._worker = Worker((file.fileno(),))
             self._worker.send(partial(_search_for_parent, file.fileno()))
+        self._messages = select.poll()  # `select.select` refuses descriptors past 1,023
+        self._messages.register(self._worker, select.POLLIN)
         self._database: bytes | None = hyperscan.dumpb(database)  # until the child has started
         self._begun: bytes | None = None
         self._slot = 0
@@ -76,7 +78,7 @@ class SearchAhead:
         self._memory.close()
 
     def _has_started(self) -> bool:
-        if self._database and select.select([self._worker], [], [], _WAIT_FOR_START_SECONDS)[0]:
+        if self._database and self._messages.poll(_WAIT_FOR_START_MS):
             self._worker.question()
             self._worker.send(self._database)
             self._worker.question()

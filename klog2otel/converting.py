@@ -4,10 +4,13 @@ import os
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from copy import copy
+from functools import partial
+from itertools import chain
 from typing import Unpack
 
-from klog2otel.common.span_encoding import BytesEncoding
-from klog2otel.options import Options, settle
+from klog2otel.common.offloading import offloaded
+from klog2otel.diagnosis.plane.servers import Servers
+from klog2otel.options import Options, Settings, settle
 from klog2otel.otlp.batches import ByResource, trace_encoder
 from klog2otel.otlp.writing import Destination, Format, encoding_named, write_encoded
 from klog2otel.pipeline.api import Reading
@@ -44,31 +47,37 @@ def convert(
     settings, encoding = settle(options, jobs=jobs), encoding_named(format)
     reading = Reading(inputs, settings, report, choose_shift=shift_for_export)
     try:
-        with closing(_encoded(reading, encoding)) as traces:
+        with closing(_encoded(reading, format)) as traces:
             return write_encoded(traces, destination, encoding)
     except _NothingWasRead:
         return 0
 
 
-def _encoded(reading: Reading, encoding: BytesEncoding) -> Generator[ByResource[bytes], None, None]:
-    encoder, before = None, copy(reading.report)
+def _encoded(reading: Reading, format: Format) -> Generator[ByResource[bytes], None, None]:
+    before = copy(reading.report)
     with closing(reading.lots_with_trace()) as lots:
-        for records in lots:
-            encoder = encoder or _RecordEncoder(reading.presenter, encoding)
-            yield from list(map(encoder.encoded, records))
+        first = next(lots)  # only after this are the settings final
+        settings = reading.presenter.settings
+        prepare = partial(_RecordEncoder, settings, format)
+        with closing(offloaded(prepare, chain([first], lots), settings.jobs.most)) as encoded:
+            yield from chain.from_iterable(encoded)
     if read_nothing(reading.report, before):
         raise _NothingWasRead
 
 
 class _RecordEncoder:
-    def __init__(self, presenter: Presenter, encoding: BytesEncoding) -> None:
+    def __init__(self, settings: Settings, format: Format) -> None:
+        presenter, encoding = Presenter(settings, Servers()), encoding_named(format)
         self._presenter, self._encoding = presenter, encoding
         self._encode_trace = trace_encoder(encoding)
         self._blocks = None if presenter.shifts_or_redacts else BlockEncoder(encoding)
         self._resource: Mapping[str, str] | None = None
         self._encoded_resource = b""
 
-    def encoded(self, record: Traced) -> ByResource[bytes]:
+    def __call__(self, records: list[Traced]) -> list[ByResource[bytes]]:
+        return list(map(self._encoded, records))
+
+    def _encoded(self, record: Traced) -> ByResource[bytes]:
         presenter = self._presenter
         if self._blocks and isinstance(record, Operation) and record.evidence == "block":
             if spans := self._blocks.spans(record, presenter.ids.of_operation(record)):
@@ -76,4 +85,4 @@ class _RecordEncoder:
                     self._resource = resource
                     self._encoded_resource = self._encoding.resource(resource)
                 return {self._encoded_resource: spans}
-        return self._encode_trace(presenter.trace(record))
+        return self._encode_trace(presenter.rendered(record))

@@ -20,7 +20,7 @@ FIRST_KINDS: frozenset[Kind] = frozenset(("blocks", "startup", "stalls"))  # `re
 
 _TIME_OF_DAY = re.compile(r"(\d\d?)(:\d\d.*)", re.ASCII).fullmatch
 
-_MOST_JOBS_BY_DEFAULT = 8  # one process diagnoses and writes, so more readers only take memory
+_MOST_JOBS_BY_DEFAULT = 8  # one process diagnoses, so more readers only take memory
 
 
 class Options(TypedDict, total=False):
@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
 
 
 class Jobs(NamedTuple):
-    """The processes that read the logs."""
+    """The processes that share the work."""
 
     most: int = 1
     only_if_large: bool = False  # a small input is read in one process all the same

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, Protocol, TypeVar
 
 from klog2otel.common.garbage_collection import collect_garbage_seldom
-from klog2otel.errors import Klog2OtelError
+from klog2otel.errors import Klog2OtelError, cause_of
 
 T = TypeVar("T")
 Ask = Callable[
@@ -24,10 +24,11 @@ Ask = Callable[
 Job = Callable[[Ask], T]  # must be picklable, such as a `partial` of a module's function
 
 _ASKS, _ENDED = range(2)
+_PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 
 
 class WorkerLost(Exception):
-    """The process that ran a job died."""
+    """The process that ran a job died, or could not start."""
 
 
 class Workers(Protocol):
@@ -41,16 +42,21 @@ class Worker:
     """One child process. It inherits the `descriptors`, which only POSIX systems allow."""
 
     def __init__(self, descriptors: tuple[int, ...] = ()) -> None:
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(os.getpid())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pass_fds=descriptors,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,  # Ctrl-C is the parent's to handle
-        )
+        try:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(os.getpid())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=descriptors,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+        except OSError as error:
+            raise WorkerLost(f"it could not start: {cause_of(error)}") from error
         assert self._child.stdin and self._child.stdout
         self._orders, self._answers = self._child.stdin, self._child.stdout
+        _widen(self._answers)
+        _widen(self._orders)
 
     def fileno(self) -> int:
         """For `select`, to see whether its first message has come."""
@@ -66,12 +72,12 @@ class Worker:
         return outcome
 
     def send(self, message: Any) -> None:
-        """A job that never ends, or a reply to it. Replies may be sent before it asks."""
+        """A job, or a reply to one. Either may be sent before the child is ready for it."""
         with self._watched():
             _write(self._orders, message)
 
-    def question(self) -> Any:
-        """What that job asks next."""
+    def receive(self) -> Any:
+        """What its job asks next, or else what the job returned."""
         with self._watched():
             return pickle.load(self._answers)[1]
 
@@ -123,6 +129,15 @@ class LocalWorkers:
                 return self._idle.pop()
             self._started.append(Worker())
             return self._started[-1]
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """A thread waits for Python's lock after each read, so a few large reads are quicker."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _write(pipe: IO[bytes], message: Any) -> None:

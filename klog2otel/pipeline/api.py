@@ -17,11 +17,9 @@ from klog2otel.pipeline.run import Run
 from klog2otel.pipeline.selection import selected, with_trace
 from klog2otel.pipeline.shifts import ChooseShift, shift_for_export, shift_to_now
 from klog2otel.pipeline.time_of_day import with_dates
-from klog2otel.records.kinds import Conclusion, Traced, in_lots
+from klog2otel.records.kinds import LOT_BYTES, Conclusion, Traced, in_lots
 from klog2otel.report import Notice, Report
 from klog2otel.sources.source import Source
-
-_LOT_BYTES = 300_000  # a stage that runs many times in a row runs faster
 
 
 def read(
@@ -79,7 +77,7 @@ class Reading:
     def lots_with_trace(self) -> Generator[list[Traced], None, None]:
         """The conclusions that have a trace, some at a time."""
         with closing(self.conclusions()) as conclusions:
-            yield from in_lots(with_trace(conclusions), 1 if self._stop else _LOT_BYTES)
+            yield from in_lots(with_trace(conclusions), 1 if self._stop else LOT_BYTES)
 
     def conclusions(self) -> Generator[Conclusion, None, None]:
         with ExitStack() as stack:

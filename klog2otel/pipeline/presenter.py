@@ -39,10 +39,13 @@ class Presenter:
     def shifts_or_redacts(self) -> bool:
         return self.settings.shift_to_now or self._redactor is not None
 
-    def trace(self, record: Traced) -> Trace:
+    def rendered(self, record: Traced) -> Trace:
+        """The record's spans. Unlike `trace`, this needs no knowledge of the other records."""
         trace = self._renderer.trace(record)
-        if self._redactor:
-            trace = self._redactor.trace(trace)
+        return self._redactor.trace(trace) if self._redactor else trace
+
+    def trace(self, record: Traced) -> Trace:
+        trace = self.rendered(record)
         trace.server = self.server(record.writer)
         if isinstance(record, (Stall, Incident)):
             trace.harm = record.harm

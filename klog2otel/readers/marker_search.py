@@ -70,7 +70,7 @@ class SearchAhead:
             self._memory[start : start + len(following)] = following
             self._worker.send((start, start + len(following)))
             self._begun = following
-        ends: list[int] | None = None if earlier is None else self._worker.question()
+        ends: list[int] | None = None if earlier is None else self._worker.receive()
         return ends if earlier is current else None
 
     def close(self) -> None:
@@ -79,9 +79,9 @@ class SearchAhead:
 
     def _has_started(self) -> bool:
         if self._database and self._messages.poll(_WAIT_FOR_START_MS):
-            self._worker.question()
+            self._worker.receive()
             self._worker.send(self._database)
-            self._worker.question()
+            self._worker.receive()
             self._database = None
         return self._database is None
 

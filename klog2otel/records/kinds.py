@@ -25,6 +25,8 @@ Conclusion = Traced | Background
 # What is sorted by time, to be diagnosed across the logs of a control plane.
 Timed = Operation | Stall | Start | Fact | ErrorGroup | Traffic | Activity
 
+
+LOT_BYTES = 300_000  # a stage that runs many times in a row runs faster
 _USUAL_BYTES = 1000
 
 
@@ -36,7 +38,7 @@ def period_of(record: Timed) -> tuple[int, int]:
     return time_of(record), record.time_ns if isinstance(record, Fact) else record.end_ns
 
 
-def in_lots(records: Iterable[Traced], size: int) -> Iterator[list[Traced]]:
+def in_lots(records: Iterable[Traced], size: int = LOT_BYTES) -> Iterator[list[Traced]]:
     """Lists of about `size` bytes."""
     lot, room = [], size
     for record in records:

@@ -1,5 +1,7 @@
 """How the page names a server, a time and a log line. The presenter redacts and shifts them."""
 
+from typing import NamedTuple
+
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.provenance import Place, Quote, Writer
 from klog2otel.viewer.data import LogLine, Server, milliseconds
@@ -21,17 +23,47 @@ class Citing:
         found = [*map(presenter.servers.of, self._numbers), *presenter.servers.every()]
         return [Server(presenter.component(each), presenter.server_name(each)) for each in found]
 
+    def server_name(self, writer: Writer) -> str:
+        return self.presenter.server(writer)
+
+    def file_label(self, path: str) -> str:
+        return self.presenter.file_label(path)
+
     def time(self, time_ns: int) -> float:
         return milliseconds(self.presenter.time(time_ns))
 
     def citation(self, place: Place) -> str:
-        return f"{self.presenter.file_label(place.file)}:{place.line}"
+        return f"{self.file_label(place.file)}:{place.line}"
 
     def line(self, quote: Quote, count: int = 1) -> LogLine:
         return LogLine(
-            file=self.presenter.file_label(quote.place.file),
+            file=self.file_label(quote.place.file),
             line=quote.place.line,
             text=self.presenter.text(quote.text),
             time=self.time(quote.time_ns) if quote.time_ns else None,
             count=count,
         )
+
+
+class Labels(NamedTuple):
+    """What Citing says of some writers and files. That rests on all the logs, which a worker
+    process has not seen."""
+
+    numbers: dict[Writer, int]
+    server_names: dict[Writer, str]
+    files: dict[str, str]
+
+
+class CitingFromLabels(Citing):
+    def __init__(self, presenter: Presenter, labels: Labels) -> None:
+        super().__init__(presenter)
+        self._labels = labels
+
+    def number(self, writer: Writer) -> int:
+        return self._labels.numbers[writer]
+
+    def server_name(self, writer: Writer) -> str:
+        return self._labels.server_names[writer]
+
+    def file_label(self, path: str) -> str:
+        return self._labels.files[path]

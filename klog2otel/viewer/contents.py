@@ -3,14 +3,17 @@
 import base64
 import gzip
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from heapq import heappop, heappush
 from typing import IO, NamedTuple
 
-import msgspec
-
-from klog2otel.viewer.data import Details, Item
+from klog2otel.common.lots import lots_of
+from klog2otel.records.operations import Operation
+from klog2otel.viewer.data import milliseconds
+from klog2otel.viewer.entries import Entry
 
 MAX_OPERATIONS = 100_000
 MAX_EVENTS = 10_000
@@ -20,7 +23,7 @@ CHUNK_SIZE = 250  # the items that a selection unpacks together
 
 # The items in one chunk of each part. The page unpacks the first two whole.
 _CHUNK_SIZES = {"items": 10_000, "words": 10_000, "details": CHUNK_SIZE}
-_MAX_SEARCHED_CHARACTERS = 4000
+_CHUNKS_PER_THREAD = 4
 _PIECE_BYTES = 3 << 18  # a multiple of 3, so that the pieces join into one base64 text
 
 
@@ -42,8 +45,10 @@ class _Worst:
     size: int = 0
     left_out: int = 0
 
-    def would_drop(self, item: Item) -> bool:
-        return self.left_out > 0 and bool(self.heap) and (item.failed, item.length) < self.heap[0]
+    def leaves_out(self, failed: bool, length: float) -> bool:
+        is_too_mild = self.left_out > 0 and bool(self.heap) and (failed, length) < self.heap[0]
+        self.left_out += is_too_mild
+        return is_too_mild
 
     def add(self, kept: _Kept) -> None:
         heappush(self.heap, kept)
@@ -58,6 +63,7 @@ class Contents:
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool, self._spooled = spool, 0
+        self._reading = threading.Lock()
         self._operations = _Worst(MAX_OPERATIONS, MAX_OPERATION_BYTES)
         self._marks = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
         self._events = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
@@ -67,55 +73,54 @@ class Contents:
     def left_out(self) -> int:
         return sum(worst.left_out for worst in self._all)
 
-    def extend(self, items: Iterable[tuple[Item, Details | None]]) -> None:
-        for item, details in items:
-            self._add(item, details)
+    def leaves_out(self, operation: Operation) -> bool:
+        """Whether it is already sure to find no room. It is then counted as left out."""
+        rank = operation.failure is not None, milliseconds(operation.duration_ns)
+        return not operation.store_operations and self._operations.leaves_out(*rank)
 
-    def _add(self, item: Item, details: Details | None) -> None:
-        is_operation = item.kind in ("request", "datastore")
-        events = self._marks if item.kind == "mark" else self._events
-        worst = self._operations if is_operation else events
-        if worst.would_drop(item):
-            worst.left_out += 1
-            return
-        parts = item, _search_words(item, details) if details else "", details
-        size = self._spool.write(b"\n".join(map(msgspec.json.encode, parts)))
-        worst.add(_Kept(item.failed, item.length, item.start, self._spooled, size))
-        self._spooled += size
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for kind, failed, length, start, lines in entries:
+            events = self._marks if kind == "mark" else self._events
+            worst = self._operations if kind in ("request", "datastore") else events
+            if not worst.leaves_out(failed, length):
+                worst.add(_Kept(failed, length, start, self._spooled, len(lines)))
+                self._spooled += self._spool.write(lines)
 
-    def chunks(self) -> Iterator[tuple[str, Iterator[bytes]]]:
+    def chunks(self, jobs: int) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Each part of each chunk, by name: a JSON list, gzipped and written in base64."""
+        from concurrent.futures import ThreadPoolExecutor
+
         kept = [each for worst in self._all for each in worst.heap]
         kept.sort(key=lambda each: each.start)
-        for number, (part, size) in enumerate(_CHUNK_SIZES.items()):
-            for first in range(0, len(kept), size):
-                yield part, self._packed(kept[first : first + size], number)
+        with ThreadPoolExecutor(jobs) as threads:
+            for number, (part, size) in enumerate(_CHUNK_SIZES.items()):
+                for some in lots_of(lots_of(kept, size), _CHUNKS_PER_THREAD * jobs):
+                    for packed in threads.map(partial(self._packed, number), some):
+                        yield part, _in_base64(packed)
 
-    def _packed(self, chunk: list[_Kept], part: int) -> Iterator[bytes]:
-        with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as packed:
-            with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
-                for place, kept in enumerate(chunk):
-                    self._spool.seek(kept.offset)
-                    value = self._spool.read(kept.size).split(b"\n", 2)[part]
-                    packer.write((b"," if place else b"[") + value)
-                packer.write(b"]")
-            packed.seek(0)
-            while piece := packed.read(_PIECE_BYTES):
-                yield base64.b64encode(piece)
+    def _packed(self, part: int, chunk: list[_Kept]) -> IO[bytes]:
+        packed = tempfile.SpooledTemporaryFile(_PIECE_BYTES)  # noqa: SIM115
+        with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
+            rest, before = iter(chunk), b"["
+            while values := self._some_values(part, rest):
+                packer.write(before + b",".join(values))
+                before = b","
+            packer.write(b"]")
+        return packed
+
+    def _some_values(self, part: int, rest: Iterator[_Kept]) -> list[bytes]:
+        """Enough for one long call of zlib, during which the other threads can run."""
+        values, size = [], 0
+        with self._reading:
+            while size < _PIECE_BYTES and (kept := next(rest, None)):
+                self._spool.seek(kept.offset)
+                values.append(self._spool.read(kept.size).split(b"\n", 2)[part])
+                size += len(values[-1])
+        return values
 
 
-def _search_words(item: Item, details: Details) -> str:
-    """What the page shows of an item, the most telling first, without its times and lengths."""
-    texts = [item.id, item.name, item.client, item.path, details.error]
-    texts += [value for _, value in details.facts]
-    texts += [text for span in details.spans for text in (span.error, span.name)]
-    # A block's own lines have no time. They are left out, since they repeat its spans.
-    texts += [line.text for line in details.lines if line.time]
-    # A short number among the attributes is a length or a count, and would pass for a status.
-    texts += [
-        value
-        for span in details.spans
-        for value in span.attributes.values()
-        if len(value) > 5 or not value.isdigit()
-    ]
-    return " ".join(filter(None, dict.fromkeys(texts)))[:_MAX_SEARCHED_CHARACTERS].lower()
+def _in_base64(packed: IO[bytes]) -> Iterator[bytes]:
+    with packed:
+        packed.seek(0)
+        while piece := packed.read(_PIECE_BYTES):
+            yield base64.b64encode(piece)

@@ -8,10 +8,10 @@ from klog2otel.model import Trace
 from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
-from klog2otel.records.provenance import Place, Quote
+from klog2otel.records.provenance import Place, Quote, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
-from klog2otel.viewer.citing import Citing
+from klog2otel.viewer.citing import Citing, Labels
 from klog2otel.viewer.data import Details, Item, Kind, LogLine, milliseconds
 from klog2otel.viewer.waterfall import waterfall_of
 
@@ -23,7 +23,7 @@ def items_of(
     record: Traced, citing: Citing, ui: Jaeger | Grafana | None
 ) -> Iterator[tuple[Item, Details | None]]:
     """The record's own item, and then those of its parts that lie in other servers' lanes."""
-    trace = citing.presenter.trace(record)
+    trace = citing.presenter.rendered(record)
     root = trace.root
     if isinstance(record, Operation):
         item = _operation_item(record, trace.trace_id, root.name, citing)
@@ -40,7 +40,7 @@ def items_of(
     if isinstance(record, Stall | Incident):
         item.holds = [citing.presenter.trace_id(request) for request in record.requests]
     details = Details(
-        spans=waterfall_of(record, trace, citing.presenter),
+        spans=waterfall_of(record, trace, citing),
         lines=_lines_of(record, trace, citing),
         facts=_facts_of(record, citing),
         citation=citing.citation(_place_of(record)),
@@ -52,6 +52,28 @@ def items_of(
     for number, part in enumerate(_parts_of(record, citing)):
         part.id, part.part_of = f"{item.id}-{number}", item.id
         yield part, None
+
+
+def labels_for(records: list[Traced], citing: Citing) -> Labels:
+    """All that `items_of` asks of `citing` for these records."""
+    writers: list[Writer] = []
+    starts: list[Start] = []
+    files = set()
+    for record in records:
+        if isinstance(record, Boot):
+            starts += record.starts
+            writers += (start.writer for start in record.starts if not start.is_api_server)
+        elif not isinstance(record, Incident):
+            writers.append(record.writer)
+        if isinstance(record, Operation):
+            writers += (inner.writer for inner in record.store_operations)
+        files.add(_place_of(record).file)
+        files.update(quote.place.file for quote in _quotes_of(record))
+    return Labels(
+        {writer: citing.number(writer) for writer in dict.fromkeys(writers)},
+        {start.writer: citing.server_name(start.writer) for start in starts},
+        {file: citing.file_label(file) for file in files},
+    )
 
 
 def _operation_item(operation: Operation, own_id: str, name: str, citing: Citing) -> Item:
@@ -123,16 +145,18 @@ def _place_of(record: Traced) -> Place:
 def _lines_of(record: Traced, trace: Trace, citing: Citing) -> list[LogLine]:
     if isinstance(record, Incident):
         return [citing.line(citation.quote, citation.count) for citation in record.evidence]
-    file = citing.presenter.file_label(_place_of(record).file)
+    file = citing.file_label(_place_of(record).file)
     own = [LogLine(file, number, text) for number, text in trace.lines]
     return own + [citing.line(quote) for quote in dict.fromkeys(_quotes_of(record))]
 
 
-def _quotes_of(record: Operation | Stall | Start | Boot) -> list[Quote]:
+def _quotes_of(record: Traced) -> list[Quote]:
     if isinstance(record, Operation):
         return [quote for step in (record, *record.steps) for quote in step.quotes]
     if isinstance(record, Stall):
         return [fact.quote for fact in record.evidence]
+    if isinstance(record, Incident):
+        return [citation.quote for citation in record.evidence]
     if isinstance(record, Start):
         return [*filter(None, [record.death]), *record.warnings]
     return [quote for start in record.starts for quote in (start.first, start.death) if quote]

@@ -2,9 +2,13 @@
 
 import io
 import tempfile
-from itertools import chain, islice
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain, islice, starmap
 from typing import IO, Unpack
 
+from klog2otel.common.offloading import offloaded
 from klog2otel.delivery.receiver import checked_url
 from klog2otel.delivery.user_interfaces import Grafana, Jaeger, ui_at
 from klog2otel.errors import OutputError, cause_of
@@ -12,18 +16,20 @@ from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.pipeline.shifts import shift_of_last_export, shift_to_now
-from klog2otel.records.kinds import Traced
+from klog2otel.records.kinds import Traced, in_lots
+from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import FileRead
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
 from klog2otel.summary.heading import heading
 from klog2otel.summary.tally import Tally
 from klog2otel.viewer import story
-from klog2otel.viewer.citing import Citing
+from klog2otel.viewer.citing import Citing, Labels
 from klog2otel.viewer.contents import CHUNK_SIZE, Contents
 from klog2otel.viewer.data import Page
 from klog2otel.viewer.document import document
-from klog2otel.viewer.items import items_of
+from klog2otel.viewer.entries import EntryMaker, entry_of
+from klog2otel.viewer.items import labels_for
 from klog2otel.viewer.marks import Marks
 from klog2otel.viewer.rates import RateTally
 from klog2otel.viewer.zones import zone_offsets
@@ -50,7 +56,7 @@ def write_page(
         with tempfile.TemporaryFile() as spool:
             contents = Contents(spool)
             page = _read(reading, contents, backend)
-            file.writelines(document(page, contents.chunks()))
+            file.writelines(document(page, contents.chunks(settings.jobs.most)))
     except OSError as error:
         raise OutputError(f"cannot write the page: {cause_of(error)}") from error
 
@@ -77,16 +83,20 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
     citing, tally = Citing(presenter), Tally()
     marks, rates = Marks(citing), RateTally(citing)
     files = []
-    for record in chain(first, conclusions):
-        tally.add(record)
-        if isinstance(record, Traffic):
-            rates.add(record)
-        elif isinstance(record, FileRead):
-            files.append(presenter.file(record.file))
-        elif isinstance(record, Traced) and record.end_ns:
-            contents.extend(items_of(record, citing, ui))
-        contents.extend(marks.add(record))
-    contents.extend(marks.finish())
+
+    def with_items() -> Iterator[Traced]:
+        for record in chain(first, conclusions):
+            tally.add(record)
+            contents.extend(starmap(entry_of, marks.add(record)))
+            if isinstance(record, Traffic):
+                rates.add(record)
+            elif isinstance(record, FileRead):
+                files.append(presenter.file(record.file))
+            elif isinstance(record, Traced) and record.end_ns:
+                yield record
+
+    _add_items(with_items(), contents, citing, ui)
+    contents.extend(starmap(entry_of, marks.finish()))
     summary = tally.summary(presenter, reading.report)
     start, end = story.time_of(summary.start), story.time_of(summary.end)
     zone = tally.coverage.zone(presenter.settings)
@@ -107,3 +117,15 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
         zone_offsets=zone_offsets(zone, start, end),
         chunk_size=CHUNK_SIZE,
     )
+
+
+def _add_items(
+    records: Iterator[Traced], contents: Contents, citing: Citing, ui: Jaeger | Grafana | None
+) -> None:
+    def with_room(lot: list[Traced]) -> tuple[list[Traced], Labels]:
+        kept = [r for r in lot if not (isinstance(r, Operation) and contents.leaves_out(r))]
+        return kept, labels_for(lot, citing)
+
+    settings, lots = citing.presenter.settings, map(with_room, in_lots(records))
+    with closing(offloaded(partial(EntryMaker, settings, ui), lots, settings.jobs.most)) as made:
+        contents.extend(chain.from_iterable(made))

@@ -8,12 +8,13 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Boot, Start
 from klog2otel.render.attributes import is_inferred
+from klog2otel.viewer.citing import Citing
 from klog2otel.viewer.data import Span, milliseconds
 
 _COLOURS = {Stall: "stall", Start: "startup", Boot: "startup", Incident: "incident"}
 
 
-def waterfall_of(record: Traced, trace: Trace, presenter: Presenter) -> list[Span]:
+def waterfall_of(record: Traced, trace: Trace, citing: Citing) -> list[Span]:
     places = {span.span_id: place for place, span in enumerate(trace.spans)}
     origin_ns = trace.root.start_ns
     rows = [
@@ -44,9 +45,9 @@ def waterfall_of(record: Traced, trace: Trace, presenter: Presenter) -> list[Spa
     if isinstance(record, Boot):
         processes = (row for row in rows if row.parent == 0)
         for row, start in zip(processes, record.starts, strict=True):
-            row.who = presenter.server(start.writer)
+            row.who = citing.server_name(start.writer)
     else:
-        _show_requests(rows, record.requests, presenter)
+        _show_requests(rows, record.requests, citing.presenter)
     return rows
 
 

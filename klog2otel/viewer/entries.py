@@ -1,0 +1,57 @@
+"""Items as the JSON that the page holds. Worker processes can make them."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from klog2otel.delivery.user_interfaces import Grafana, Jaeger
+from klog2otel.diagnosis.plane.servers import Servers
+from klog2otel.options import Settings
+from klog2otel.pipeline.presenter import Presenter
+from klog2otel.records.kinds import Traced
+from klog2otel.viewer.citing import CitingFromLabels, Labels
+from klog2otel.viewer.data import Details, Item, Kind
+from klog2otel.viewer.items import items_of
+
+_MAX_SEARCHED_CHARACTERS = 4000
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    failed: bool
+    length: float
+    start: float
+    lines: bytes  # three lines of JSON: the item, its words for the search, and its details
+
+
+class EntryMaker:
+    def __init__(self, settings: Settings, ui: Jaeger | Grafana | None) -> None:
+        self._presenter, self._ui = Presenter(settings, Servers()), ui
+
+    def __call__(self, lot: tuple[list[Traced], Labels]) -> list[Entry]:
+        records, labels = lot
+        citing = CitingFromLabels(self._presenter, labels)
+        return [entry_of(*pair) for each in records for pair in items_of(each, citing, self._ui)]
+
+
+def entry_of(item: Item, details: Details | None) -> Entry:
+    parts = item, _search_words(item, details) if details else "", details
+    lines = b"\n".join(map(msgspec.json.encode, parts))
+    return Entry(item.kind, item.failed, item.length, item.start, lines)
+
+
+def _search_words(item: Item, details: Details) -> str:
+    """What the page shows of an item, the most telling first, without its times and lengths."""
+    texts = [item.id, item.name, item.client, item.path, details.error]
+    texts += [value for _, value in details.facts]
+    texts += [text for span in details.spans for text in (span.error, span.name)]
+    # A block's own lines have no time. They are left out, since they repeat its spans.
+    texts += [line.text for line in details.lines if line.time]
+    # A short number among the attributes is a length or a count, and would pass for a status.
+    texts += [
+        value
+        for span in details.spans
+        for value in span.attributes.values()
+        if len(value) > 5 or not value.isdigit()
+    ]
+    return " ".join(filter(None, dict.fromkeys(texts)))[:_MAX_SEARCHED_CHARACTERS].lower()

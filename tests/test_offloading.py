@@ -1,0 +1,134 @@
+"""Spans and pages that helper processes make are those that one process makes."""
+
+import io
+import os
+import signal
+import sys
+import threading
+from functools import partial
+
+import pytest
+from support.importing import archived_all, files_under
+from support.logs import ROOT, block, many
+from support.processes import children_of
+
+import klog2otel
+from klog2otel import converting
+from klog2otel.common import offloading
+from klog2otel.common.offloading import offloaded
+from klog2otel.viewer import contents, entries
+
+INPUTS = {
+    "a control plane": files_under(ROOT / "demo" / "slow-disk"),
+    "a startup": {"api.log": (ROOT / "examples" / "apiserver.log").read_bytes()},
+    "many lots, in files of one name": {"a/0.log": many(2000), "b/0.log": many(2000, 2000)},
+}
+OPTIONS = [{}, {"redact": True}, {"service_name": "api", "only": "stalls,incidents,blocks"}]
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="finds the helpers through /proc")
+
+
+@pytest.fixture
+def at_once(monkeypatch):
+    monkeypatch.setattr(offloading, "_LOTS_BEFORE_HELPERS", 0)
+
+
+@pytest.fixture
+def only_in_helpers(monkeypatch, at_once):
+    def forbid():
+        monkeypatch.setattr(offloading, "_LOTS_PER_HELPER", 1000)
+        monkeypatch.delattr(converting._RecordEncoder, "__call__")
+        monkeypatch.delattr(entries.EntryMaker, "__call__")
+
+    return forbid
+
+
+def outputs(folder, **options):
+    files = {"json": io.BytesIO(), "proto": io.BytesIO()}
+    counts = [klog2otel.convert(folder, file, name, **options) for name, file in files.items()]
+    page = klog2otel.render_page(folder, ui="http://127.0.0.1:16686", **options)
+    return counts, [file.getvalue() for file in files.values()], page
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.parametrize("case", INPUTS)
+def test_the_same_bytes(tmp_path, only_in_helpers, case, options):
+    archived_all(tmp_path, INPUTS[case])
+    expected = outputs(tmp_path, **options)
+    only_in_helpers()
+    assert all(expected[0]) and outputs(tmp_path, jobs=2, **options) == expected
+
+
+def test_a_full_page_keeps_the_same_items(tmp_path, monkeypatch, only_in_helpers):
+    log = "".join(block(n, n * 5000, n * 5000 + 501 + n * 7919 % 3000) for n in range(4000))
+    archived_all(tmp_path, {"a.log": log})
+    monkeypatch.setattr(contents, "MAX_OPERATIONS", 100)
+    with monkeypatch.context() as patch:
+        patch.setattr(contents.Contents, "leaves_out", lambda self, operation: False)
+        expected = klog2otel.render_page(tmp_path)
+    assert "3,900 others are left out" in expected
+    assert klog2otel.render_page(tmp_path) == expected
+    only_in_helpers()
+    assert klog2otel.render_page(tmp_path, jobs=2) == expected
+
+
+def with_pid(lot):
+    return lot, os.getpid()
+
+
+def dies_at(fatal, parent, lot):
+    if lot == fatal and os.getpid() != parent:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return with_pid(lot)
+
+
+def prepared(function, *arguments):
+    return partial(partial, function, *arguments)
+
+
+@pytest.mark.parametrize(("count", "jobs"), [(offloading._LOTS_BEFORE_HELPERS, 2), (500, 1)])
+def test_a_small_job_or_one_job_starts_no_process(count, jobs):
+    results = list(offloaded(prepared(with_pid), range(count), jobs))
+    assert results == [(lot, os.getpid()) for lot in range(count)]
+
+
+@pytest.mark.parametrize("jobs", [2, 3])
+def test_results_keep_their_order_whoever_makes_them(at_once, jobs):
+    lots, pids = zip(*offloaded(prepared(with_pid), range(500), jobs), strict=True)
+    assert list(lots) == list(range(500))
+    assert len(set(pids)) == jobs and os.getpid() in pids
+
+
+def test_lots_and_results_may_be_larger_than_a_pipe(at_once):
+    lots = [bytes([n]) * (3 << 20) for n in range(8)]
+    assert [lot for lot, _ in offloaded(prepared(with_pid), lots, 2)] == lots
+
+
+def test_only_a_few_lots_are_taken_ahead(at_once):
+    lots = iter(range(10_000))
+    results = offloaded(prepared(with_pid), lots, 2)
+    assert next(results)[0] == 0 and next(lots) <= offloading._MOST_WAITING + 1
+    results.close()
+
+
+@pytest.mark.parametrize("jobs", [2, 3])
+def test_when_a_helper_dies_nothing_is_lost(at_once, jobs):
+    results = list(offloaded(prepared(dies_at, 2, os.getpid()), range(200), jobs))
+    assert [lot for lot, _ in results] == list(range(200))
+    assert results[0][1] != os.getpid() == results[2][1] == results[-1][1]
+
+
+def test_when_no_process_can_start_this_one_does_the_work(tmp_path, monkeypatch, at_once):
+    archived_all(tmp_path, INPUTS["a control plane"])
+    expected = outputs(tmp_path)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    assert outputs(tmp_path, jobs=2) == expected
+
+
+@on_linux
+def test_stopping_early_leaves_no_process_or_thread(at_once):
+    before = set(children_of(os.getpid())), set(threading.enumerate())
+    results = offloaded(prepared(with_pid), range(10_000), 2)
+    _, helper = next(results)
+    assert helper in children_of(os.getpid())
+    results.close()
+    assert set(children_of(os.getpid())) <= before[0] and set(threading.enumerate()) <= before[1]

@@ -95,6 +95,25 @@ def test_an_audit_id_tells_two_like_requests_apart():
     assert list(map(bool, errors(log))) == [False, True]
 
 
+ABORTED = '"Timeout or abort while handling" method="GET" auditID="{}"'
+
+
+def test_a_retry_with_the_same_audit_id_has_not_timed_out():
+    retry = get(1, 5000, 5900, more="audit-id:a,")
+    assert errors(line(4000, ABORTED.format("a"), "E") + retry) == [None]
+
+
+def test_a_handler_that_runs_on_for_long_has_still_timed_out():
+    log = line(4000, ABORTED.format("a"), "E") + line(1_000_000, ABORTED.format("b"), "E")
+    assert all(errors(log + get(1, 0, 1_001_000, answered=False, more="audit-id:a,")))
+
+
+def test_a_timeout_line_that_lost_its_time_still_names_its_request():
+    log = get(1, 0, 900) + "".join(ABORTED.format(audit_id) + "\n" for audit_id in "ab")
+    log += "".join(get(n, 5000, 5900, more=f"audit-id:{i},") for n, i in enumerate("ab", 2))
+    assert list(map(bool, errors(log))) == [False, True, True]
+
+
 def test_a_line_that_names_nothing_is_probable():
     assert errors(line(4999, DEADLINE, "E") + get(1, 0, 5000, answered=False)) == [
         f"probable: {DEADLINE}"

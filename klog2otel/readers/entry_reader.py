@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
+
 from klog2otel.common.times import OUT_OF_ORDER, QUARTER
 from klog2otel.readers import httplog
 from klog2otel.readers.activities import Activities
@@ -126,7 +128,7 @@ class EntryReader:
             writer = writer_of(entry, process)  # the line may have told who it is
         if fact := fact_of(entry, writer):
             self.found_evidence = True
-            self._emit(fact)
+            self._emit(fact if has_time else structs.replace(fact, has_own_time=False))
         if entry.pid or entry.fields:
             if request := httplog.request_in(entry, lambda: process.writer(API_SERVER)):
                 self._emit(request)

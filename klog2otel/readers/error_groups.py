@@ -89,7 +89,7 @@ class ErrorGroups:
         return group
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def _shape(text: bytes) -> str:
     shape = _NAME.sub("_", text.decode(errors="replace"))
     # Numbers differ in length, so a long line is not always cut at the same word.

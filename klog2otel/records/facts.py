@@ -82,6 +82,7 @@ class Fact(Struct, frozen=True):
     timeout_ns: int | None = None  # how long a webhook was given
     member: str = ""  # the id of the etcd member that wrote the line
     blames_store: bool = False  # for a timeout or a failed check
+    has_own_time: bool = True  # else it has the time of the line before it
 
     @property
     def marks_block(self) -> bool:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from klog2otel.common.limits import MAX_HELD
-from klog2otel.common.times import END_OF_TIME, MS
+from klog2otel.common.times import DAY, END_OF_TIME, MS
 from klog2otel.diagnosis.process.tracked import Tracked, shows_success
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Operation, Step
@@ -35,9 +35,8 @@ class Timeouts:
 
     def add(self, line: Fact) -> None:
         if line.kind is FactKind.TIMEOUT_OF_AUDIT_ID:  # its handler may run on for long
+            self._forget_before(line.time_ns - DAY)
             self.by_audit_id[line.subject] = line
-            if len(self.by_audit_id) > MAX_HELD:
-                del self.by_audit_id[next(iter(self.by_audit_id))]
         elif line.kind in (FactKind.TIMEOUT_OF_PATH, FactKind.TIMEOUT_OF_UNNAMED):
             (self._named if line.subject else self._unnamed).append(line)
             self.waiting = True
@@ -69,17 +68,33 @@ class Timeouts:
 
     def mark(self, request: Operation) -> None:
         """Apply the line that names a request's audit id."""
-        if line := self.by_audit_id.pop(request.audit_id or "", None):
+        if line := self._line_with_id_of(request):
+            del self.by_audit_id[line.subject]
             fail(request, line)
 
+    def _line_with_id_of(self, request: Operation) -> Fact | None:
+        """A client may send one id with each retry. A line is not about a try that began later."""
+        line = self.by_audit_id.get(request.audit_id or "")
+        return None if line is None or _is_before(line, request.start_ns - _NAMED_GAP) else line
+
+    def _forget_before(self, time_ns: int) -> None:
+        """Many requests time out and print no block, so their lines are never claimed."""
+        lines = self.by_audit_id
+        while lines and (len(lines) >= MAX_HELD or _is_before(next(iter(lines.values())), time_ns)):
+            del lines[next(iter(lines))]
+
     def _is_unexplained(self, block: Operation) -> bool:
-        return not (block.failure or block.audit_id in self.by_audit_id or shows_success(block))
+        return not (block.failure or self._line_with_id_of(block) or shows_success(block))
 
 
 def fail(step: Step, line: Fact) -> None:
     if all(known.text != line.quote.text for known in step.quotes):
         step.quotes += (line.quote,)
     step.failure = step.failure or line.failure
+
+
+def _is_before(line: Fact, time_ns: int) -> bool:
+    return line.has_own_time and line.time_ns < time_ns
 
 
 def _end_of(block: Operation) -> int:

@@ -113,4 +113,4 @@ def _identity(record: Diagnosed) -> Hashable:
         return record.start_ns, record.is_api_server, *record.first.text.split()[:5]
     first = record.requests[0].start_ns
     openers = frozenset(r.identity for r in record.requests if r.start_ns == first)
-    return record.start_ns, hash(openers)
+    return hash((record.start_ns, openers))

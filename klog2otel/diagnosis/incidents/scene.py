@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from msgspec import structs
 
 from klog2otel.common.scratch import Pages
 from klog2otel.common.times import SECOND
@@ -14,6 +17,8 @@ from klog2otel.records.operations import Operation, Request
 from klog2otel.records.provenance import ETCD, Server, Writer
 from klog2otel.records.stalls import Stall
 from klog2otel.records.starts import Start
+
+T = TypeVar("T")
 
 ENOUGH = 3  # lines or requests that make a pattern; every long log has a stray one or two
 
@@ -44,9 +49,7 @@ class Gathering:
     waits: dict[tuple[object, ...], Wait] = field(default_factory=dict)
     stalls: list[Window] = field(default_factory=list)
     endings: list[Ending] = field(default_factory=list)
-    _requests: dict[Request, Request] = field(default_factory=dict)
-    _likenesses: dict[tuple[object, ...], tuple[object, ...]] = field(default_factory=dict)
-    _writers: dict[Writer, Writer] = field(default_factory=dict)
+    _copies: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -63,7 +66,7 @@ class Gathering:
     def add_wait(self, wait: Wait) -> None:
         key: tuple[object, ...] = (len(self.waits),)
         if len(self.waits) >= _CROWDED:
-            likeness = self._likenesses.setdefault(own := wait.likeness, own)
+            likeness = self._one_copy(tuple(map(self._one_copy, wait.likeness)))
             key = likeness, wait.start_ns // SECOND, wait.end_ns // SECOND
         if alike := self.waits.get(key):
             alike.count += 1
@@ -75,9 +78,13 @@ class Gathering:
 
     def _shrink(self, wait: Wait, shelf: Pages[Operation]) -> None:
         wait.shelve(shelf)
-        # A record from a temporary file has copies of its own.
-        wait.request = self._requests.setdefault(wait.request, wait.request)
-        wait.writer = self._writers.setdefault(wait.writer, wait.writer)
+        wait.request = self._one_copy(Request(*map(self._one_copy, structs.astuple(wait.request))))
+        wait.writer = self._one_copy(wait.writer)
+
+    def _one_copy(self, value: T) -> T:
+        """Each record from a temporary file brings its own copies of the same few names."""
+        kept: T = self._copies.setdefault(value, value)
+        return kept
 
     def add_stall(self, stall: Stall) -> None:
         self.stalls.append(Window(stall.start_ns, stall.end_ns))

@@ -1,7 +1,7 @@
 """`convert`: logs in, an OTLP file out."""
 
 import os
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator
 from contextlib import closing
 from copy import copy
 from functools import partial
@@ -9,17 +9,14 @@ from itertools import chain
 from typing import Unpack
 
 from klog2otel.common.offloading import offloaded
-from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.options import Options, Settings, settle
-from klog2otel.otlp.batches import ByResource, trace_encoder
+from klog2otel.otlp.batches import ByResource
 from klog2otel.otlp.writing import Destination, Format, encoding_named, write_encoded
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs, listed, refuse_to_replace_input
-from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.shifts import shift_for_export
+from klog2otel.record_encoder import RecordEncoder
 from klog2otel.records.kinds import Traced
-from klog2otel.records.operations import Operation
-from klog2otel.render.encoded_blocks import BlockEncoder
 from klog2otel.report import Report, read_nothing
 
 
@@ -58,31 +55,14 @@ def _encoded(reading: Reading, format: Format) -> Generator[ByResource[bytes], N
     with closing(reading.lots_with_trace()) as lots:
         first = next(lots)  # only after this are the settings final
         settings = reading.presenter.settings
-        prepare = partial(_RecordEncoder, settings, format)
+        prepare = partial(_lot_encoder, settings, format)
         with closing(offloaded(prepare, chain([first], lots), settings.jobs.most)) as encoded:
             yield from chain.from_iterable(encoded)
     if read_nothing(reading.report, before):
         raise _NothingWasRead
 
 
-class _RecordEncoder:
-    def __init__(self, settings: Settings, format: Format) -> None:
-        presenter, encoding = Presenter(settings, Servers()), encoding_named(format)
-        self._presenter, self._encoding = presenter, encoding
-        self._encode_trace = trace_encoder(encoding)
-        self._blocks = None if presenter.shifts_or_redacts else BlockEncoder(encoding)
-        self._resource: Mapping[str, str] | None = None
-        self._encoded_resource = b""
-
-    def __call__(self, records: list[Traced]) -> list[ByResource[bytes]]:
-        return list(map(self._encoded, records))
-
-    def _encoded(self, record: Traced) -> ByResource[bytes]:
-        presenter = self._presenter
-        if self._blocks and isinstance(record, Operation) and record.evidence == "block":
-            if spans := self._blocks.spans(record, presenter.ids.of_operation(record)):
-                if (resource := presenter.resources.of(record.writer)) is not self._resource:
-                    self._resource = resource
-                    self._encoded_resource = self._encoding.resource(resource)
-                return {self._encoded_resource: spans}
-        return self._encode_trace(presenter.rendered(record))
+def _lot_encoder(
+    settings: Settings, format: Format
+) -> Callable[[list[Traced]], list[ByResource[bytes]]]:
+    return RecordEncoder(settings, encoding_named(format)).encode_all

@@ -1,15 +1,20 @@
-"""`convert` writes what `read` and `write_otlp` write together. Only it encodes blocks directly."""
+"""`convert` writes what `read` and `write_otlp` write together. Those never encode blocks directly."""
 
 import io
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.importing import files_under
 from support.logs import EXAMPLE, ROOT, UPDATE
 from test_properties import damaged_logs
 
 import klog2otel
+from klog2otel.batch.tasks import Claim, Grant, Task
+from klog2otel.batch.work import work
+from klog2otel.options import settle
 from klog2otel.render.encoded_blocks import BlockEncoder
+from klog2otel.sources.discovery import locate
 
 UUID = "062b63bd-f05c-b51a-bec3-b6e5e2b05b55"
 FORMATS = ["json", "proto"]
@@ -76,6 +81,25 @@ def test_printed_fields_give_the_same_bytes(fields, format):
     )
     is_ordinary = "." not in fields and len(fields) < 2000
     assert both_ways(lambda: io.StringIO(log), format) == is_ordinary
+
+
+def test_an_import_claims_and_writes_the_same_without_the_short_cut(tmp_path, monkeypatch):
+    files = list(locate([str(ROOT / "demo" / "slow-disk"), str(EXAMPLE)], pytest.fail))
+
+    def imported(folder):
+        messages = []
+
+        def answer(message):
+            messages.append(message)
+            return Grant([True] * len(message.pieces)) if isinstance(message, Claim) else None
+
+        folder.mkdir()
+        outcome = work(Task(files, settle({}), folder=str(folder)), answer)
+        return outcome, messages, files_under(folder)
+
+    direct = imported(tmp_path / "direct")
+    monkeypatch.setattr(BlockEncoder, "spans", lambda *_: None)
+    assert direct[2] and imported(tmp_path / "plain") == direct
 
 
 def test_redacted_spans_never_take_the_short_cut():

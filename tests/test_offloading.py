@@ -13,9 +13,9 @@ from support.logs import ROOT, block, many
 from support.processes import children_of
 
 import klog2otel
-from klog2otel import converting
 from klog2otel.common import offloading
 from klog2otel.common.offloading import offloaded
+from klog2otel.record_encoder import RecordEncoder
 from klog2otel.viewer import contents, entries
 
 INPUTS = {
@@ -36,7 +36,7 @@ def at_once(monkeypatch):
 def only_in_helpers(monkeypatch, at_once):
     def forbid():
         monkeypatch.setattr(offloading, "_LOTS_PER_HELPER", 1000)
-        monkeypatch.delattr(converting._RecordEncoder, "__call__")
+        monkeypatch.setattr(RecordEncoder, "encode_all", None)
         monkeypatch.delattr(entries.EntryMaker, "__call__")
 
     return forbid

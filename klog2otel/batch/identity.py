@@ -6,7 +6,6 @@ from hashlib import blake2b
 from klog2otel.common.json_text import to_json
 from klog2otel.common.times import MINUTE
 from klog2otel.delivery.receiver import Receiver
-from klog2otel.model import Trace
 from klog2otel.options import Settings
 from klog2otel.sources.discovery import Location
 from klog2otel.version import __version__
@@ -18,9 +17,9 @@ TRACE_KEY_BYTES = _MINUTE_BYTES + 16
 _TENANT_HEADER = re.compile(r"org|tenant|scope|dataset|project|account")
 
 
-def trace_key(trace: Trace) -> bytes:
+def trace_key(trace_id: str, start_ns: int) -> bytes:
     """The minute comes first, so that a batch's rows share a few of the ledger's pages."""
-    return (trace.root.start_ns // MINUTE).to_bytes(_MINUTE_BYTES) + bytes.fromhex(trace.trace_id)
+    return (start_ns // MINUTE).to_bytes(_MINUTE_BYTES) + bytes.fromhex(trace_id)
 
 
 def trace_id_in(key: bytes) -> str:

@@ -22,15 +22,20 @@ class Piece(NamedTuple):
     span_count: int
 
 
+def first_piece(record: Traced, trace_id: str, start_ns: int) -> Piece:
+    """The one that holds the root span."""
+    key = trace_key(trace_id, start_ns)
+    if isinstance(record, Operation):
+        count = 1 + len(record.steps)
+        return Piece(key, 2 * count + (record.damage is None), count)
+    return Piece(key, int(not (isinstance(record, Start) and record.outcome == "unfinished")), 1)
+
+
 def pieces_of(record: Traced, trace: Trace) -> Iterator[tuple[Piece, Trace]]:
     """Each piece, with a trace of only its spans."""
-    key, spans = trace_key(trace), trace.spans
-    count, rank = 1, int(not (isinstance(record, Start) and record.outcome == "unfinished"))
-    if isinstance(record, Operation):
-        count += len(record.steps)
-        rank = 2 * count + (record.damage is None)
-    own = trace if count == len(spans) else replace(trace, spans=spans[:count])
-    yield Piece(key, rank, count), own
+    first, spans = first_piece(record, trace.trace_id, trace.root.start_ns), trace.spans
+    key, _, count = first
+    yield first, trace if count == len(spans) else replace(trace, spans=spans[:count])
     for span, is_whole in zip(spans[count:], _wholeness(record), strict=False):
         yield Piece(key + bytes.fromhex(span.span_id), +is_whole, 1), replace(trace, spans=[span])
 

@@ -6,19 +6,17 @@ from contextlib import closing
 from typing import NamedTuple
 
 from klog2otel.batch.growth import Growth
-from klog2otel.batch.identity import trace_key
-from klog2otel.batch.pieces import Piece, pieces_of
+from klog2otel.batch.pieces import Piece, first_piece, pieces_of
 from klog2otel.batch.sinks import Sink, encoding_for, sink_for
 from klog2otel.batch.tasks import Ask, Begin, Claim, Outcome, Sent, Task
 from klog2otel.delivery.answers import Tally
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import Klog2OtelError
-from klog2otel.model import Span
-from klog2otel.otlp.batches import ByResource, Encoding, batch_sized, batches, trace_encoder
-from klog2otel.pipeline.presenter import Presenter
+from klog2otel.otlp.batches import ByResource, batch_sized, batches
 from klog2otel.pipeline.run import Run
 from klog2otel.pipeline.selection import selected, with_trace
-from klog2otel.records.kinds import Traced
+from klog2otel.record_encoder import RecordEncoder
+from klog2otel.records.kinds import Traced, in_lots
 from klog2otel.report import Notice, Report
 from klog2otel.sources.rotation import log_name
 
@@ -29,7 +27,8 @@ _SAMPLES_OF_LOG, _MAX_SAMPLES = 64, 512
 class _Encoded(NamedTuple):
     spans: ByResource[bytes]
     piece: Piece
-    root: Span
+    start_ns: int  # of its whole trace
+    end_ns: int
 
 
 def work(task: Task, ask: Ask) -> Outcome:
@@ -38,13 +37,13 @@ def work(task: Task, ask: Ask) -> Outcome:
 
     ask(Begin())
     outcome = Outcome(Report(on_notice=notify))
-    report, presenter = outcome.report, Presenter(task.settings, Servers())
+    report, encoder = outcome.report, RecordEncoder(task.settings, encoding_for(task))
     log_count = len({log_name(file.name) for file in task.files})
     samples = _Samples(min(_SAMPLES_OF_LOG * log_count, _MAX_SAMPLES))
     try:
         with closing(sink_for(task)) as sink:
-            records = _final_records(task, log_count, presenter.servers, outcome)
-            pieces = _encoded(records, presenter, encoding_for(task), samples)
+            records = _final_records(task, log_count, outcome)
+            pieces = _encoded(records, encoder, samples)
             for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
                 outcome.spans += sum(item.piece.span_count for item in group)
                 if not _send_what_is_new(group, sink, ask, report.bytes_read):
@@ -57,12 +56,10 @@ def work(task: Task, ask: Ask) -> Outcome:
     return outcome
 
 
-def _final_records(
-    task: Task, log_count: int, servers: Servers, outcome: Outcome
-) -> Iterator[Traced]:
+def _final_records(task: Task, log_count: int, outcome: Outcome) -> Iterator[Traced]:
     settings, report = task.settings, outcome.report
     growing = {f.name for f in task.files if abs(time.time() - (f.modified or 0)) < _RECENT_SECONDS}
-    run, growth = Run(settings, report, servers, growing), Growth(log_count > 1)
+    run, growth = Run(settings, report, Servers(), growing), Growth(log_count > 1)
     conclusions = run.conclusions([file.source() for file in task.files])
     if growing:
         yield from growth.final(
@@ -74,14 +71,24 @@ def _final_records(
 
 
 def _encoded(
-    records: Iterable[Traced], presenter: Presenter, encoding: Encoding[bytes], samples: "_Samples"
+    records: Iterable[Traced], encoder: RecordEncoder, samples: "_Samples"
 ) -> Iterator[_Encoded]:
-    encode = trace_encoder(encoding)
-    for record in records:
-        trace = presenter.trace(record)
-        samples.add(trace_key(trace))
-        for piece, its_spans in pieces_of(record, trace):
-            yield _Encoded(encode(its_spans), piece, trace.root)
+    for lot in in_lots(records):
+        for pieces in [_encoded_pieces(record, encoder) for record in lot]:
+            samples.add(pieces[0].piece.key)
+            yield from pieces
+
+
+def _encoded_pieces(record: Traced, encoder: RecordEncoder) -> list[_Encoded]:
+    if direct := encoder.encode_directly(record):
+        trace_id, spans = direct
+        piece = first_piece(record, trace_id, record.start_ns)
+        return [_Encoded(spans, piece, record.start_ns, record.end_ns)]
+    trace = encoder.presenter.rendered(record)
+    return [
+        _Encoded(encoder.encode_trace(its_spans), piece, trace.root.start_ns, trace.root.end_ns)
+        for piece, its_spans in pieces_of(record, trace)
+    ]
 
 
 def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: int) -> bool:
@@ -94,7 +101,7 @@ def _send_what_is_new(group: list[_Encoded], sink: Sink, ask: Ask, bytes_read: i
         tally = Tally()
         for batch in batches(item.spans for item in new):
             sink.put(batch, tally)
-        start, end = min(i.root.start_ns for i in new), max(i.root.end_ns for i in new)
+        start, end = min(i.start_ns for i in new), max(i.end_ns for i in new)
         ask(Sent(tally.rejected, tally.reason, start, end))
     return True
 

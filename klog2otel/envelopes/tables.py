@@ -61,7 +61,8 @@ def find_table(sample: str) -> Table | None:
     for header, table in _possible_headers(sample):
         if table.has_content and (len(table.columns) > 1 or header.strip('"') in _LONE_COLUMNS):
             return table
-    if not sample.startswith("{") and (cell := _QUOTED_CELL.search(sample)):
+    may_have_cells = '""' in sample and not sample.startswith("{")  # the search is slow
+    if may_have_cells and (cell := _QUOTED_CELL.search(sample)):
         return Table(cell[1] or _separator_after_first_cell(sample[cell.start() :]), [])
     return None
 

@@ -55,7 +55,7 @@ def _encoded(reading: Reading, format: Format) -> Generator[ByResource[bytes], N
     with closing(reading.lots_with_trace()) as lots:
         first = next(lots)  # only after this are the settings final
         settings = reading.presenter.settings
-        prepare = partial(_lot_encoder, settings, format)
+        prepare = partial(_lot_encoder, settings.for_rendering, format)
         with closing(offloaded(prepare, chain([first], lots), settings.jobs.most)) as encoded:
             yield from chain.from_iterable(encoded)
     if read_nothing(reading.report, before):

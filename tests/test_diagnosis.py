@@ -5,6 +5,11 @@ import pytest
 from support.logs import EXAMPLE, EXAMPLES, MS, at, block, clock, get, line, ns, of_kind, step
 
 import klog2otel
+from klog2otel.common.times import HOUR
+from klog2otel.diagnosis.process.timeouts import Timeouts
+from klog2otel.records.facts import Fact, FactKind
+from klog2otel.records.origin import Origin
+from klog2otel.records.provenance import Place, Quote, Writer
 
 PATH = "/api/v1/namespaces/shop/pods/cart"
 POST_TIMEOUT = f'post-timeout activity - time-elapsed: 2ms, GET "{PATH}" result: <nil>'
@@ -101,6 +106,22 @@ ABORTED = '"Timeout or abort while handling" method="GET" auditID="{}"'
 def test_a_retry_with_the_same_audit_id_has_not_timed_out():
     retry = get(1, 5000, 5900, more="audit-id:a,")
     assert errors(line(4000, ABORTED.format("a"), "E") + retry) == [None]
+
+
+def test_each_try_gets_its_own_timeout_line():
+    log = ""
+    for number, start in enumerate((0, 905)):
+        log += line(start + 900, f"{ABORTED.format('a')} try={number}", "E")
+        log += get(number + 1, start, start + 901, answered=False, more="audit-id:a,")
+    assert [error[-5:] for error in errors(log)] == ["try=0", "try=1"]
+
+
+def test_timeout_lines_that_no_block_claims_are_forgotten_after_a_day():
+    timeouts, writer = Timeouts(), Writer("log", None, Origin(), "1", "kube-apiserver")
+    for hour in range(100):
+        quote = Quote("", "E", hour * HOUR, Place("log", hour))
+        timeouts.add(Fact(FactKind.TIMEOUT_OF_AUDIT_ID, writer, quote, str(hour)))
+    assert list(timeouts.by_audit_id) == [str(hour) for hour in range(75, 100)]
 
 
 def test_a_handler_that_runs_on_for_long_has_still_timed_out():

@@ -6,6 +6,9 @@ import signal
 import sys
 import threading
 from functools import partial
+from importlib import import_module
+from importlib.resources import files
+from zoneinfo import ZoneInfo
 
 import pytest
 from support.importing import archived_all, files_under
@@ -16,7 +19,8 @@ import klog2otel
 from klog2otel.common import offloading
 from klog2otel.common.offloading import offloaded
 from klog2otel.record_encoder import RecordEncoder
-from klog2otel.viewer import contents, entries
+from klog2otel.records.kinds import LOT_BYTES, in_lots
+from klog2otel.viewer import contents, entries, page
 
 INPUTS = {
     "a control plane": files_under(ROOT / "demo" / "slow-disk"),
@@ -43,10 +47,10 @@ def only_in_helpers(monkeypatch, at_once):
 
 
 def outputs(folder, **options):
-    files = {"json": io.BytesIO(), "proto": io.BytesIO()}
-    counts = [klog2otel.convert(folder, file, name, **options) for name, file in files.items()]
-    page = klog2otel.render_page(folder, ui="http://127.0.0.1:16686", **options)
-    return counts, [file.getvalue() for file in files.values()], page
+    written = {"json": io.BytesIO(), "proto": io.BytesIO()}
+    counts = [klog2otel.convert(folder, file, name, **options) for name, file in written.items()]
+    html = klog2otel.render_page(folder, ui="http://127.0.0.1:16686", **options)
+    return counts, [file.getvalue() for file in written.values()], html
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -58,17 +62,39 @@ def test_the_same_bytes(tmp_path, only_in_helpers, case, options):
     assert all(expected[0]) and outputs(tmp_path, jobs=2, **options) == expected
 
 
-def test_a_full_page_keeps_the_same_items(tmp_path, monkeypatch, only_in_helpers):
+@pytest.mark.parametrize("with_etcd", [False, True])
+def test_a_full_page_keeps_the_same_items(tmp_path, monkeypatch, only_in_helpers, with_etcd):
     log = "".join(block(n, n * 5000, n * 5000 + 501 + n * 7919 % 3000) for n in range(4000))
-    archived_all(tmp_path, {"a.log": log})
-    monkeypatch.setattr(contents, "MAX_OPERATIONS", 100)
+    archived_all(tmp_path, INPUTS["a control plane"] if with_etcd else {"a.log": log})
+    monkeypatch.setattr(contents, "MAX_OPERATIONS", 5)
+    monkeypatch.setattr(page, "in_lots", partial(in_lots, size=1 if with_etcd else LOT_BYTES))
+    rendered, items_of = [], entries.items_of
+    monkeypatch.setattr(entries, "items_of", lambda *a: rendered.append(1) or items_of(*a))
     with monkeypatch.context() as patch:
-        patch.setattr(contents.Contents, "leaves_out", lambda self, operation: False)
-        expected = klog2otel.render_page(tmp_path)
-    assert "3,900 others are left out" in expected
-    assert klog2otel.render_page(tmp_path) == expected
+        patch.setattr(contents.Contents, "drop_those_without_room", lambda self, records: records)
+        expected, count = klog2otel.render_page(tmp_path), len(rendered)
+    assert "others are left out" in expected
+    assert klog2otel.render_page(tmp_path) == expected and len(rendered) < 2 * count
     only_in_helpers()
     assert klog2otel.render_page(tmp_path, jobs=2) == expected
+
+
+def test_a_zone_that_cannot_be_pickled(tmp_path, only_in_helpers):
+    with (files("tzdata") / "zoneinfo" / "Asia" / "Tokyo").open("rb") as file:
+        zone = ZoneInfo.from_file(file)
+    archived_all(tmp_path, {"a.log": many(3)})
+    expected = outputs(tmp_path, timezone=zone)
+    only_in_helpers()
+    assert outputs(tmp_path, timezone=zone, jobs=2) == expected
+
+
+def test_helpers_import_from_the_current_folder_if_their_parent_does(
+    tmp_path, monkeypatch, at_once
+):
+    (tmp_path / "only_here.py").write_text("import os\ndef prepare(): return lambda _: os.getpid()")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend("")
+    assert list(offloaded(import_module("only_here").prepare, [0], 2)) != [os.getpid()]
 
 
 def with_pid(lot):

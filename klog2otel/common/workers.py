@@ -42,13 +42,14 @@ class Worker:
     """One child process. It inherits the `descriptors`, which only POSIX systems allow."""
 
     def __init__(self, descriptors: tuple[int, ...] = ()) -> None:
+        search_path = (folder or os.curdir for folder in sys.path)  # so it runs the same code
         try:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(os.getpid())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=descriptors,
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(search_path)},
                 start_new_session=True,  # Ctrl-C is the parent's to handle
             )
         except OSError as error:

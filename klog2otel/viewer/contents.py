@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 from typing import IO, NamedTuple
 
 from klog2otel.common.lots import lots_of
+from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
 from klog2otel.viewer.data import milliseconds
 from klog2otel.viewer.entries import Entry
@@ -45,10 +46,8 @@ class _Worst:
     size: int = 0
     left_out: int = 0
 
-    def leaves_out(self, failed: bool, length: float) -> bool:
-        is_too_mild = self.left_out > 0 and bool(self.heap) and (failed, length) < self.heap[0]
-        self.left_out += is_too_mild
-        return is_too_mild
+    def would_drop(self, failed: bool, length: float) -> bool:
+        return self.left_out > 0 and bool(self.heap) and (failed, length) < self.heap[0]
 
     def add(self, kept: _Kept) -> None:
         heappush(self.heap, kept)
@@ -73,16 +72,25 @@ class Contents:
     def left_out(self) -> int:
         return sum(worst.left_out for worst in self._all)
 
-    def leaves_out(self, operation: Operation) -> bool:
-        """Whether it is already sure to find no room. It is then counted as left out."""
-        rank = operation.failure is not None, milliseconds(operation.duration_ns)
-        return not operation.store_operations and self._operations.leaves_out(*rank)
+    def drop_those_without_room(self, records: list[Traced]) -> list[Traced]:
+        """The short cut that spares rendering operations which are already sure to be left out."""
+        kept = [record for record in records if not self._has_no_room_for(record)]
+        self._operations.left_out += len(records) - len(kept)
+        return kept
+
+    def _has_no_room_for(self, record: Traced) -> bool:
+        if not isinstance(record, Operation) or record.store_operations:  # these are items too
+            return False
+        rank = record.failure is not None, milliseconds(record.duration_ns)
+        return self._operations.would_drop(*rank)
 
     def extend(self, entries: Iterable[Entry]) -> None:
         for kind, failed, length, start, lines in entries:
             events = self._marks if kind == "mark" else self._events
             worst = self._operations if kind in ("request", "datastore") else events
-            if not worst.leaves_out(failed, length):
+            if worst.would_drop(failed, length):
+                worst.left_out += 1
+            else:
                 worst.add(_Kept(failed, length, start, self._spooled, len(lines)))
                 self._spooled += self._spool.write(lines)
 

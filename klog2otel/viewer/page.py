@@ -17,7 +17,6 @@ from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.pipeline.shifts import shift_of_last_export, shift_to_now
 from klog2otel.records.kinds import Traced, in_lots
-from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import FileRead
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
@@ -122,10 +121,13 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
 def _add_items(
     records: Iterator[Traced], contents: Contents, citing: Citing, ui: Jaeger | Grafana | None
 ) -> None:
-    def with_room(lot: list[Traced]) -> tuple[list[Traced], Labels]:
-        kept = [r for r in lot if not (isinstance(r, Operation) and contents.leaves_out(r))]
-        return kept, labels_for(lot, citing)
+    def with_labels(lot: list[Traced]) -> tuple[list[Traced], Labels]:
+        # Labels for the whole lot: what is dropped this early depends on how far the helpers are.
+        return contents.drop_those_without_room(lot), labels_for(lot, citing)
 
-    settings, lots = citing.presenter.settings, map(with_room, in_lots(records))
-    with closing(offloaded(partial(EntryMaker, settings, ui), lots, settings.jobs.most)) as made:
+    settings = citing.presenter.settings
+    prepare = partial(EntryMaker, settings.for_rendering, ui)
+    with closing(
+        offloaded(prepare, map(with_labels, in_lots(records)), settings.jobs.most)
+    ) as made:
         contents.extend(chain.from_iterable(made))

@@ -18,13 +18,14 @@ _LATE_GAP = 250 * MS
 _NAMED_WAIT = 500 * MS
 _UNNAMED_WAIT = 750 * MS
 _LOOK_EVERY = 100 * MS  # soon enough for blocks that are held for a second
+_MAX_TRIES = 3  # with one audit id, whose lines wait at the same time
 
 
 class Timeouts:
     """The lines of one process that still wait for their block."""
 
     def __init__(self) -> None:
-        self.by_audit_id: dict[str, Fact] = {}
+        self.by_audit_id: dict[str, list[Fact]] = {}  # a client may send one id with each retry
         self._named: deque[Fact] = deque(maxlen=MAX_HELD)
         self._unnamed: deque[Fact] = deque(maxlen=MAX_HELD)
         self._last_look_ns = 0
@@ -36,7 +37,8 @@ class Timeouts:
     def add(self, line: Fact) -> None:
         if line.kind is FactKind.TIMEOUT_OF_AUDIT_ID:  # its handler may run on for long
             self._forget_before(line.time_ns - DAY)
-            self.by_audit_id[line.subject] = line
+            earlier = self.by_audit_id.pop(line.subject, [])
+            self.by_audit_id[line.subject] = [*earlier, line][-_MAX_TRIES:]
         elif line.kind in (FactKind.TIMEOUT_OF_PATH, FactKind.TIMEOUT_OF_UNNAMED):
             (self._named if line.subject else self._unnamed).append(line)
             self.waiting = True
@@ -69,19 +71,22 @@ class Timeouts:
     def mark(self, request: Operation) -> None:
         """Apply the line that names a request's audit id."""
         if line := self._line_with_id_of(request):
-            del self.by_audit_id[line.subject]
+            (lines := self.by_audit_id[line.subject]).remove(line)
+            if not lines:
+                del self.by_audit_id[line.subject]
             fail(request, line)
 
     def _line_with_id_of(self, request: Operation) -> Fact | None:
-        """A client may send one id with each retry. A line is not about a try that began later."""
-        line = self.by_audit_id.get(request.audit_id or "")
-        return None if line is None or _is_before(line, request.start_ns - _NAMED_GAP) else line
+        """A line cannot be about a try that began after it."""
+        lines = self.by_audit_id.get(request.audit_id or "", ())
+        return next((line for line in lines if not _is_before(line, request.start_ns)), None)
 
     def _forget_before(self, time_ns: int) -> None:
         """Many requests time out and print no block, so their lines are never claimed."""
-        lines = self.by_audit_id
-        while lines and (len(lines) >= MAX_HELD or _is_before(next(iter(lines.values())), time_ns)):
-            del lines[next(iter(lines))]
+        while oldest := next(iter(self.by_audit_id.values()), None):
+            if len(self.by_audit_id) < MAX_HELD and not _is_before(oldest[-1], time_ns):
+                break
+            del self.by_audit_id[oldest[-1].subject]
 
     def _is_unexplained(self, block: Operation) -> bool:
         return not (block.failure or self._line_with_id_of(block) or shows_success(block))

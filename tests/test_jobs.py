@@ -1,4 +1,4 @@
-"""Logs that are read in several processes give what one process gives."""
+"""Logs that are read apart, in this process or in several, give what one reader gives."""
 
 import gzip
 import io
@@ -55,15 +55,20 @@ def outcome(folder, **options):
 
 @pytest.fixture
 def forbid_one_process(monkeypatch):
-    return lambda: monkeypatch.delattr(Run, "_in_this_process")
+    return lambda: monkeypatch.delattr("klog2otel.pipeline.logs.Logs.records")
 
 
+@pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("case", INPUTS)
-def test_the_same_traces_in_the_same_order(tmp_path, forbid_one_process, case):
+def test_the_same_traces_in_the_same_order(tmp_path, monkeypatch, case, count):
     archived_all(tmp_path, INPUTS[case])
-    expected = outcome(tmp_path)
-    forbid_one_process()
-    assert expected[0] and outcome(tmp_path, jobs=2) == expected
+    with monkeypatch.context() as patch:
+        patch.delattr(Run, "_read_apart")
+        patch.setattr(jobs, "_QUICKLY_READ_BYTES", 1 << 40)
+        expected = outcome(tmp_path)
+    monkeypatch.delattr(Run, "_read_together")
+    monkeypatch.setattr(jobs, "_QUICKLY_READ_BYTES", 0)
+    assert expected[0] and outcome(tmp_path, jobs=count) == expected
 
 
 def test_the_same_summary_and_page(tmp_path, forbid_one_process):
@@ -77,12 +82,14 @@ def test_the_same_summary_and_page(tmp_path, forbid_one_process):
     assert results(2) == expected
 
 
+@pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_block_split_over_two_logs_is_still_whole(tmp_path, order):
+def test_a_block_split_over_two_logs_is_still_whole(tmp_path, monkeypatch, order, count):
     parts = ["".join(LINES[:3]), "".join(LINES[3:])][::order]
     written(tmp_path, dict(zip("xy", parts, strict=True)))
-    traces, _, report = outcome(tmp_path, jobs=2)
-    assert report.lossless and traces == outcome(tmp_path)[0]
+    expected = outcome(tmp_path)
+    monkeypatch.setattr(jobs, "_QUICKLY_READ_BYTES", 0)
+    assert expected[2].lossless and outcome(tmp_path, jobs=count) == expected
 
 
 def test_an_open_file_among_the_logs(tmp_path, forbid_one_process):
@@ -95,7 +102,7 @@ def test_by_default_only_a_large_input_gets_workers(tmp_path, monkeypatch, forbi
     written(tmp_path, {"a.log": many(20), "b.log": many(20, 20)})
     monkeypatch.setattr("klog2otel.options.core_count", lambda: 2)
     with monkeypatch.context() as patch:
-        patch.delattr(Run, "_from_workers")
+        patch.delattr(workers, "Worker")
         expected = outcome(tmp_path, jobs=None)
         patch.setattr(jobs, "_WORTHWHILE_BYTES", 1000)
         assert outcome(tmp_path) == expected

@@ -79,11 +79,13 @@ def test_a_full_page_keeps_the_same_items(tmp_path, monkeypatch, only_in_helpers
     assert klog2otel.render_page(tmp_path, jobs=2) == expected
 
 
-def test_a_zone_that_cannot_be_pickled(tmp_path, only_in_helpers):
+@pytest.mark.parametrize("logs", ["a", "ab"])
+def test_a_zone_that_cannot_be_pickled(tmp_path, monkeypatch, only_in_helpers, logs):
     with (files("tzdata") / "zoneinfo" / "Asia" / "Tokyo").open("rb") as file:
         zone = ZoneInfo.from_file(file)
-    archived_all(tmp_path, {"a.log": many(3)})
+    archived_all(tmp_path, {f"{name}.log": many(3, ord(name)) for name in logs})
     expected = outputs(tmp_path, timezone=zone)
+    monkeypatch.setattr("klog2otel.pipeline.jobs._QUICKLY_READ_BYTES", 0)
     only_in_helpers()
     assert outputs(tmp_path, timezone=zone, jobs=2) == expected
 

@@ -35,8 +35,11 @@ def _explained(*errors: type[Exception]) -> Iterator[None]:
 class Pages(Generic[T]):
     """Lists of values in one temporary file, each known by its place there."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory_bytes: int = 0) -> None:
+        """The file stays in memory until it has `memory_bytes`."""
         self._file: IO[bytes] | None = None
+        if memory_bytes:
+            self._file = tempfile.SpooledTemporaryFile(memory_bytes)  # noqa: SIM115
 
     def write(self, values: list[T]) -> int:
         with _explained(OSError):

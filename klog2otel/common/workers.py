@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, Protocol, TypeVar
 
@@ -115,6 +115,19 @@ class LocalWorkers:
         if isinstance(outcome, Klog2OtelError):
             raise outcome
         return outcome
+
+    def run_all(self, jobs: Iterable[tuple[Job[None], Ask]]) -> None:
+        """As many at a time as there are slots. If one fails, all workers are closed."""
+        from concurrent.futures import ThreadPoolExecutor, as_completed  # slow to import
+
+        with ThreadPoolExecutor(self.slots) as threads:
+            try:
+                futures = [threads.submit(self.run, job, answer) for job, answer in jobs]
+                for future in as_completed(futures):
+                    future.result()
+            except BaseException:
+                self.close()  # or the other threads would be waited for
+                raise
 
     def close(self) -> None:
         with self._lock:

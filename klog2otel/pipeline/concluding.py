@@ -37,6 +37,8 @@ class Concluding:
 
     def corrections(self, own: Mapping[str, Correction]) -> dict[str, Correction]:
         """What the next reading must know: what logs showed late, or show of each other."""
+        if any(late.near_ns for late in own.values()):
+            return dict(own)  # those logs were left unfinished, so they show nothing of the others
         found, clocks = dict(own), self.index.clocks_revealed()
         for log in clocks.wrong_year:
             found[log] = found.get(log, Correction())._replace(near_ns=clocks.starts_ns[log])

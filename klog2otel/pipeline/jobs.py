@@ -1,42 +1,62 @@
-"""Whether logs are read in parallel, and how they are divided among the workers."""
+"""Whether logs are read apart from each other, and how they are divided among the workers."""
 
+import pickle
+from datetime import tzinfo
 from typing import NamedTuple
 
-from klog2otel.options import Jobs
+from klog2otel.options import Settings
 from klog2otel.sources.bundles import is_bundle
 from klog2otel.sources.rotation import in_rotation_order
 from klog2otel.sources.source import Source
 
-_WORTHWHILE_BYTES = 16 << 20  # as stored; for less, starting the workers takes longer than it saves
+# These count bytes as they are stored.
+_WORTHWHILE_BYTES = 16 << 20  # for less, starting the workers takes longer than it saves
+_QUICKLY_READ_BYTES = 4 << 20  # less can just as well be read again as a whole
 _MOST_ON_ONE_BUNDLE = 4  # each of them unpacks a compressed bundle for itself
+
+_Inputs = list[tuple[list[Source], int]]  # a log's parts or a bundle, and how many workers share it
 
 
 class Division(NamedTuple):
-    jobs: int
-    inputs: list[tuple[list[Source], int]]  # a log's parts or a bundle, and how many share it
+    jobs: int  # with 1, this process reads
+    inputs: _Inputs
 
 
-def divided(sources: list[Source], asked: Jobs) -> Division | None:
-    """None if one process is to read everything."""
-    jobs, only_if_large = asked
-    if jobs == 1 or not all(map(_opens_in_any_process, sources)):
-        return None
-    if only_if_large and sum(source.size for source in sources) < _WORTHWHILE_BYTES:
+def divided(sources: list[Source], settings: Settings) -> Division | None:
+    """None if one reader is to take all logs in turn."""
+    if not all(map(_opens_in_any_process, sources)):
         return None
     logs = in_rotation_order(sources, lambda source: source.name)
+    if inputs := _for_workers(logs, settings):
+        return Division(settings.jobs.most, inputs)
+    is_large = sum(source.size for source in sources) >= _QUICKLY_READ_BYTES
+    if is_large and (len(logs) > 1 or _is_local_bundle(logs[0])):
+        return Division(1, [(parts, 1) for parts in logs])
+    return None
+
+
+def _for_workers(logs: list[list[Source]], settings: Settings) -> _Inputs | None:
+    jobs, only_if_large = settings.jobs
     sizes = [sum(part.size for part in parts) for parts in logs]
-    fair_size = sum(sizes) / jobs
+    if jobs == 1 or (only_if_large and sum(sizes) < _WORTHWHILE_BYTES):
+        return None
+    fair_size, sharers = sum(sizes) / jobs, min(jobs, _MOST_ON_ONE_BUNDLE)
     inputs = [
-        (
-            parts,
-            min(jobs, _MOST_ON_ONE_BUNDLE) if size > fair_size and _is_local_bundle(parts) else 1,
-        )
+        (parts, sharers if size > fair_size and _is_local_bundle(parts) else 1)
         for parts, size in zip(logs, sizes, strict=True)
     ]
-    if all(sharers == 1 for _, sharers in inputs):
+    if all(count == 1 for _, count in inputs):
         if len(logs) < 2 or (only_if_large and sum(sizes) - max(sizes) < _WORTHWHILE_BYTES / 2):
             return None
-    return Division(jobs, inputs)
+    return inputs if _can_be_sent(settings.zone) else None
+
+
+def _can_be_sent(zone: tzinfo | None) -> bool:
+    try:
+        pickle.dumps(zone)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return type(zone).__module__ != "__main__"  # a worker does not import the caller's script
 
 
 def _opens_in_any_process(source: Source) -> bool:

@@ -55,6 +55,7 @@ class Logs:
         self._corrections: dict[str, Correction] = {}
         self.headerless_numbers: list[str] = []  # at the end: blocks that were seen only in part
         self.may_hold_companions = False  # a later record may add to a block that has been read
+        self.stops_at_wrong_year = False  # set it only if such a log will be read again
 
     @property
     def corrections(self) -> dict[str, Correction]:
@@ -107,6 +108,12 @@ class Logs:
                         is_first_part = False
                         yield from self._read(reader, source, opening, shape)
                 yield None
+                if not is_first_part and self._is_given_up():
+                    break
+
+    def _is_given_up(self) -> bool:
+        correction = self._reader and self._reader.clock.correction
+        return bool(self.stops_at_wrong_year and correction and correction.near_ns)
 
     def _is_readable(self, source: Source, opening: Opening) -> bool:
         if opening.head and not opening.is_binary:
@@ -160,10 +167,13 @@ class Logs:
 
         try:
             note = partial(self._say, file=source.name)
-            for pause in reader.read(source.name, shape, chunks(), note):
-                if pause is TICK:  # a live log may never end
-                    self._say_assumptions(reader.clock)
-                yield pause
+            with closing(reader.read(source.name, shape, chunks(), note)) as pauses:
+                for pause in pauses:
+                    if pause is TICK:  # a live log may never end
+                        self._say_assumptions(reader.clock)
+                    yield pause
+                    if self._is_given_up():
+                        return
         except InputError as error:
             faults.append(error)
         if faults:

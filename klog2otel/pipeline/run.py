@@ -2,7 +2,7 @@
 
 An audit log adds to the blocks of another log, so every log is read before any is diagnosed, and
 the records wait in a temporary file. A single log usually needs no wait, and streams through.
-Several logs can be read by worker processes; the other two stages always run in this one.
+Several logs can be read apart, by worker processes; the other two stages always run in this one.
 """
 
 from collections.abc import Collection, Generator, Mapping
@@ -26,10 +26,12 @@ from klog2otel.sources.rotation import log_name
 from klog2otel.sources.source import Source
 
 if TYPE_CHECKING:
-    from klog2otel.pipeline.parallel import ParallelLogs
+    from klog2otel.pipeline.apart import LogsApart
 
 _Corrections = Mapping[str, Correction]  # by log
 _Attempt = Generator[Conclusion, None, _Corrections]
+
+_MOST_READINGS = 4  # a log's own year, then that of a log beside it, then the zone of that one
 
 
 class Run:
@@ -40,41 +42,52 @@ class Run:
         self._settings, self._report = settings, report
         self._servers, self._growing = servers, growing
         self._pipe: Recording | None = None
+        self._apart: LogsApart | None = None
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
-        """If a log's year or zone shows only after some of its lines, all is read again."""
+        """If a log's year or zone shows only after some of its lines, it is read again."""
         bytes_before, may_repeat = self._report.bytes_read, all(s.rereadable for s in sources)
         if len(sources) == 1 and not may_repeat:
             self._pipe = Recording(sources[0])
             sources, may_repeat = [self._pipe.source], True
+        elif division := divided(sources, self._settings):
+            from klog2otel.pipeline.apart import LogsApart
+
+            self._apart = LogsApart(division, self._settings, self._report, self._growing)
         known: _Corrections = {}
+        readings = 1
         try:
             while corrections := (yield from self._attempt(sources, known, may_repeat)):
                 self._report.bytes_read = bytes_before
                 self._servers.clear()
-                # Lines in the wrong year cannot show their zone, so that may take a third reading.
-                may_repeat = not known and any(late.near_ns for late in corrections.values())
-                known = _together(known, corrections)
+                known, readings = _together(known, corrections), readings + 1
+                # Lines in the wrong year cannot show their zone, so that may take another reading.
+                has_new_year = any(late.near_ns for late in corrections.values())
+                may_repeat = has_new_year and readings < _MOST_READINGS
         finally:
             self._stop_recording()
+            self._stop_reading_apart()
 
     def _stop_recording(self) -> None:
         if self._pipe:
             self._pipe.stop()
 
+    def _stop_reading_apart(self) -> None:
+        if self._apart:
+            self._apart.close()
+        self._apart = None
+
     def _attempt(self, sources: list[Source], known: _Corrections, may_repeat: bool) -> _Attempt:
         """Returns corrections only before its first conclusion, and only if it `may_repeat`."""
-        if division := divided(sources, self._settings.jobs):
-            from klog2otel.pipeline.parallel import ParallelLogs
-
+        if self._apart:
             bytes_before = self._report.bytes_read
-            with closing(ParallelLogs(self._report)) as logs:
-                if logs.read(division, self._settings, known, self._growing):
-                    return (yield from self._from_workers(logs, may_repeat))
+            if self._apart.read(known, may_repeat):
+                return (yield from self._read_apart(self._apart, may_repeat))
             self._report.bytes_read = bytes_before
-        return (yield from self._in_this_process(sources, known, may_repeat))
+            self._stop_reading_apart()
+        return (yield from self._read_together(sources, known, may_repeat))
 
-    def _from_workers(self, logs: "ParallelLogs", may_repeat: bool) -> _Attempt:
+    def _read_apart(self, logs: "LogsApart", may_repeat: bool) -> _Attempt:
         with ExitStack() as stack:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
             for lookups in logs.for_index():
@@ -85,7 +98,7 @@ class Run:
             yield from concluding.finish(logs.for_diagnosis(with_rivals))
         return {}
 
-    def _in_this_process(
+    def _read_together(
         self, sources: list[Source], known: _Corrections, may_repeat: bool
     ) -> _Attempt:
         from klog2otel.pipeline.logs import Logs  # slow to import, and needless if workers read
@@ -93,6 +106,7 @@ class Run:
         settings, sorter = self._settings, Sorter()
         has_spare_core = settings.jobs.most > 1
         logs = Logs(settings, self._report, known, self._growing, has_spare_core=has_spare_core)
+        logs.stops_at_wrong_year = may_repeat and not self._pipe
         may_stream = not known and len({log_name(source.name) for source in sources}) == 1
         with ExitStack() as stack:
             concluding = Concluding(self._settings, self._report, self._servers, stack)
@@ -114,6 +128,7 @@ class Run:
                     if may_repeat and logs.corrections and not self._pipe:
                         return logs.corrections
                     is_streaming = not (may_repeat and logs.corrections)
+                    logs.stops_at_wrong_year = False  # it streams, or it is a pipe
                     for earlier in waiting.drain() if is_streaming else ():
                         yield from concluding.take(earlier)
             if may_repeat and not is_streaming:

@@ -1,8 +1,9 @@
-"""A worker's share of a parallel reading: one log, or those that it claims of a bundle's."""
+"""One share of a reading that is divided: a log, or those that it claims of a bundle's."""
 
 import pickle
 from array import array
 from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from klog2otel.common.workers import Ask
@@ -13,6 +14,7 @@ from klog2otel.records.kinds import Record, size_of
 from klog2otel.records.operations import Operation
 from klog2otel.report import Notice, Report
 from klog2otel.sources.bundles import logs_in
+from klog2otel.sources.rotation import log_name
 from klog2otel.sources.source import Source
 
 _PAGE_BYTES = 2 << 20  # of records
@@ -21,16 +23,19 @@ _PROGRESS_BYTES = 32 << 20  # of input; after that a page goes out, however smal
 
 class Share(NamedTuple):
     files: list[Source]
-    reports_faults: bool  # of a bundle itself, which every worker on it meets
     settings: Settings
     known: Mapping[str, Correction]
     growing: Collection[str]
+    may_repeat: bool  # a log that needs a correction will be read again
+    has_spare_core: bool
+    reports_faults: bool = False  # of a bundle itself, which every share of it meets
 
 
 class Claim(NamedTuple):
-    """Is answered with whether this worker is to read that log of its files."""
+    """Is answered with whether this share is to read that log of its files."""
 
     log: int
+    name: str
 
 
 class Page(NamedTuple):
@@ -48,7 +53,7 @@ class Page(NamedTuple):
 
 class LogEnd(NamedTuple):
     log: int
-    corrections: dict[str, Correction]
+    correction: Correction | None
     headerless_numbers: list[int]  # of the blocks whose lines it holds without their header
 
 
@@ -57,17 +62,23 @@ def read_share(share: Share, ask: Ask) -> None:
     number = -1
     logs = logs_in(share.files, lambda name, cause: faults.append(Notice("error", cause, name)))
     for number, parts in enumerate(logs):
-        if ask(Claim(number)):
-            _read_log(share, number, parts, ask)
+        first = next(parts)
+        if ask(claim := Claim(number, log_name(first.name))):
+            _read_log(share, claim, chain([first], parts), ask)
     if faults and share.reports_faults:
         ask(_page(number + 1, faults, Sorter(), 0))
 
 
-def _read_log(share: Share, number: int, parts: Iterable[Source], ask: Ask) -> None:
-    from klog2otel.pipeline.logs import Logs  # slow to import, and only the workers need it
+def _read_log(share: Share, claim: Claim, parts: Iterable[Source], ask: Ask) -> None:
+    from klog2otel.pipeline.logs import (
+        Logs,
+    )  # slow to import, and the workers' parent does not need it
 
-    progress, sorter = Report(), Sorter()
-    logs = Logs(share.settings, progress, share.known, share.growing)
+    number, progress, sorter = claim.log, Report(), Sorter()
+    logs = Logs(
+        share.settings, progress, share.known, share.growing, has_spare_core=share.has_spare_core
+    )
+    logs.stops_at_wrong_year = share.may_repeat
     held: list[Record] = []
     size = 0
     for records in logs.records([parts]):
@@ -78,7 +89,8 @@ def _read_log(share: Share, number: int, parts: Iterable[Source], ask: Ask) -> N
             ask(_page(number, held, sorter, progress.bytes_read))
             held, size, progress.bytes_read = [], 0, 0
     ask(_page(number, held, sorter, progress.bytes_read))
-    ask(LogEnd(number, logs.corrections, [_fitted(int(n)) for n in logs.headerless_numbers]))
+    headerless = [_fitted(int(block)) for block in logs.headerless_numbers]
+    ask(LogEnd(number, logs.corrections.get(claim.name), headerless))
 
 
 def _page(log: int, records: list[Record], sorter: Sorter, bytes_read: int) -> Page:

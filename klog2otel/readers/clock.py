@@ -87,8 +87,9 @@ class Clock:
         return self._zone or times.fixed_zone(self._offset or 0)
 
     @property
-    def was_read(self) -> bool:
-        return self._last_ns is not None
+    def own_zone(self) -> tzinfo | None:
+        """None if the user named the zone, or if no line has needed one."""
+        return None if self._zone or self._last_ns is None else self.zone
 
     @property
     def has_daylight_saving(self) -> bool:

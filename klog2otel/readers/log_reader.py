@@ -1,7 +1,7 @@
 """One log, over all its rotated parts: lines in, records out."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from klog2otel.common.lots import lots_of
@@ -72,7 +72,7 @@ class LogReader:
 
     def read(
         self, file: str, shape: Shape, chunks: Iterable[bytes | Tick], note: Note
-    ) -> Iterator[Tick | None]:
+    ) -> Generator[Tick | None, None, None]:
         self._end_file()
         scanner = self._scanner
         scanner.begin_file(file, shape.ordered)
@@ -113,7 +113,7 @@ class LogReader:
         self._end_file()
         self._entries.finish()
         self._audit.finish()
-        zone = clock.zone if clock.was_read else None
+        zone = clock.own_zone
         assumed = clock.zone_assumed, clock.assumed_year
         self._emit(LogRead(self.log[0], zone, *assumed, may_go_on, is_cut, ends_mid_line))
 

@@ -103,7 +103,7 @@ class LogRead(Struct, frozen=True):
     """The end of a log with all its rotated parts, and what its clock turned out to be."""
 
     log: str
-    zone: tzinfo | None  # None if no line needed a zone
+    zone: tzinfo | None  # None if the user named it, or if no line needed one
     zone_assumed: bool
     assumed_year: int | None
     growing: bool = False  # it is still being written, so its last records may yet change

@@ -1,5 +1,6 @@
 """When a year or a zone shows late among several logs, only what needs it is read again."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from test_jobs import outcome
 from test_time import FILLER, START
 from test_zones import TOKYO, started
 
+from klog2otel.common.limits import MAX_BLOCK_GAP
 from klog2otel.pipeline import jobs
 from klog2otel.pipeline.apart import LogsApart
 from klog2otel.pipeline.run import Run
@@ -74,9 +76,10 @@ def test_the_first_reading_of_a_log_ends_where_it_shows_another_year(tmp_path, b
 
 
 def test_a_log_that_has_begun_to_stream_is_read_to_its_end(tmp_path):
-    undated = get(1, 1000, 1900).partition(" (05-Mar")[0] + "\n"
-    log = FILLER + undated + FILLER * 3 + get(2, 2000, 2900) + FILLER * 3 + get(3, 3000, 3900)
+    undated = re.sub(r" \(05-Mar.*", "", get(1, 1000, 1900))
+    ends_the_wait = line(1950, "nothing of interest") * 3 * MAX_BLOCK_GAP
+    log = FILLER + undated + ends_the_wait + get(2, 2000, 2900) + FILLER * 3 + get(3, 3000, 3900)
     archived_all(tmp_path, {"a": log})
     traces, _, report = outcome(tmp_path / "a")
     assert ns(3000) in [trace.root.start_ns for trace in traces]
-    assert report.bytes_read == len(log)
+    assert "earlier lines got an assumed year" in str(report.notices)

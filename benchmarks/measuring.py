@@ -1,6 +1,7 @@
 """Whole processes, timed side by side."""
 
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -26,6 +27,11 @@ def seconds_of(command: Command) -> float:
         command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment, check=True
     )
     return time.perf_counter() - began
+
+
+def at_once(first: Command, second: Command) -> Command:
+    one, other = (shlex.join(map(str, command)) for command in (first, second))
+    return ["sh", "-c", f"{one} & {other} && wait $!"]
 
 
 def medians(

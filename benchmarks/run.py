@@ -13,7 +13,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.measuring import KLOG2OTEL, Command, medians, seconds_and_peak, seconds_of, show
+from benchmarks.measuring import (
+    KLOG2OTEL,
+    Command,
+    at_once,
+    medians,
+    seconds_and_peak,
+    seconds_of,
+    show,
+)
 from tests.support.jaeger import JAEGER, Jaeger
 
 BLOCKS = 30_000
@@ -62,13 +70,16 @@ def errors(folder: Path) -> None:
 
 def audit(folder: Path) -> None:
     log = inputs.write(folder / "audit.log", inputs.audit(AUDIT_EVENTS))
-    contenders: dict[str, Command] = {"summary": [KLOG2OTEL, "summary", log, *ONE_CORE]}
+    (yearless := folder / "api.log").write_text("E0101 01:00:00.000000 1 a.go:1] no year here\n")
+    summary = [KLOG2OTEL, "summary", log, *ONE_CORE]
+    contenders: dict[str, Command] = {"summary": summary, "beside": [*summary, yearless]}
     if jq := shutil.which("jq"):
         contenders["jq"] = [jq, JQ_FILTER, log]
     if find_spec("duckdb"):
         contenders["DuckDB"] = [sys.executable, "-c", DUCKDB_QUERY, log]
     taken = dict(zip(contenders, medians(*contenders.values()), strict=True))
     show(f"summary of an audit log, {_megabytes(log)}", f"{taken['summary']:.2f} s")
+    show("  with a log that takes its year from it", f"{taken['beside']:.2f} s")
     for name in ("jq", "DuckDB"):
         ratio = name in taken and f"{taken[name]:.2f} s: {taken[name] / taken['summary']:.2f}×"
         show(f"  against {name}", ratio or "not run: it is not installed")
@@ -83,14 +94,28 @@ def jobs(folder: Path) -> None:
     for kind, lines in kinds.items():
         logs = [inputs.write(folder / kind / f"server-{n}.log", lines(n)) for n in range(4)]
         for name, *flags in (["convert"], ["summary"], ["view", "--no-open", "-o", "-"]):
-            _one_job_against_two(f"{name} of 4 {kind} logs", [KLOG2OTEL, name, *flags, *logs])
+            command = [KLOG2OTEL, name, *flags]
+            halves = ([*command, *ONE_CORE, *half] for half in (logs[:2], logs[2:]))
+            one, two, apart = medians(
+                [*command, *logs, *ONE_CORE], [*command, *logs, "--jobs", "2"], at_once(*halves)
+            )
+            show(
+                f"{name} of 4 {kind} logs",
+                f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×;"
+                f" two commands with half the logs each: {one / apart:.2f}×",
+            )
         shutil.rmtree(folder / kind)
 
 
 def importing(folder: Path) -> None:
     archive, output = _archive(folder), folder / "otlp"
     command = [KLOG2OTEL, "import", archive, "-o", output, "--state", output / "ledger"]
-    _one_job_against_two("import of 60 logs", command, output)
+    one, two = medians(
+        [*command, *ONE_CORE],
+        [*command, "--jobs", "2"],
+        before=lambda: shutil.rmtree(output, ignore_errors=True),
+    )
+    show("import of 60 logs", f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×")
     show("ledger", f"{(output / 'ledger').stat().st_size / BLOCKS:.0f} bytes a block")
 
 
@@ -181,15 +206,6 @@ def _against_a_bare_loop(label: str, log: Path) -> None:
         f" on one core {one_core:.2f} s: {bare / one_core:.3f}×",
     )
     log.unlink()
-
-
-def _one_job_against_two(label: str, command: Command, output: Path | None = None) -> None:
-    def forget() -> None:
-        if output:
-            shutil.rmtree(output, ignore_errors=True)
-
-    one, two = medians([*command, "--jobs", "1"], [*command, "--jobs", "2"], before=forget)
-    show(label, f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×")
 
 
 def _megabytes(file: Path) -> str:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from datetime import timedelta, tzinfo
 from functools import partial
 from importlib import import_module
 from importlib.resources import files
@@ -79,15 +80,36 @@ def test_a_full_page_keeps_the_same_items(tmp_path, monkeypatch, only_in_helpers
     assert klog2otel.render_page(tmp_path, jobs=2) == expected
 
 
-@pytest.mark.parametrize("logs", ["a", "ab"])
-def test_a_zone_that_cannot_be_pickled(tmp_path, monkeypatch, only_in_helpers, logs):
+class Ahead(tzinfo):
+    """It can be pickled, but not loaded again."""
+
+    def __init__(self, hours):
+        self.hours = hours
+
+    def utcoffset(self, _):
+        return timedelta(hours=self.hours)
+
+    def dst(self, _):
+        return timedelta()
+
+    def __str__(self):
+        return "ahead"
+
+
+def tokyo_from_a_file():
     with (files("tzdata") / "zoneinfo" / "Asia" / "Tokyo").open("rb") as file:
-        zone = ZoneInfo.from_file(file)
+        return ZoneInfo.from_file(file)
+
+
+@pytest.mark.parametrize("logs", ["a", "ab"])
+@pytest.mark.parametrize("zone", [tokyo_from_a_file(), Ahead(9)])
+def test_a_zone_that_cannot_be_pickled(tmp_path, monkeypatch, capfd, only_in_helpers, logs, zone):
     archived_all(tmp_path, {f"{name}.log": many(3, ord(name)) for name in logs})
     expected = outputs(tmp_path, timezone=zone)
     monkeypatch.setattr("klog2otel.pipeline.jobs._QUICKLY_READ_BYTES", 0)
     only_in_helpers()
     assert outputs(tmp_path, timezone=zone, jobs=2) == expected
+    assert "Traceback" not in capfd.readouterr().err
 
 
 def test_helpers_import_from_the_current_folder_if_their_parent_does(

@@ -67,6 +67,36 @@ def test_it_gives_what_whole_readings_give(tmp_path, monkeypatch, bytes_read, ca
     assert bytes_read["audit"] == len(LOGS[case].get("audit", ""))
 
 
+def chain_in_tokyo(length):
+    """Each log overlaps only the one before it. The first shares a request with the audit log."""
+    logs = {"audit": event("a", 0, 900)}
+    for link in range(length):
+        at, own = link * 600_000, "" if link else "audit-id:a,"
+        spans = get(10 + link, at, at + 900, more=own) + get(20 + link, at + 600_000, at + 600_900)
+        logs[f"api-{link}"] = spans.replace(" 12:", " 21:").replace("(12:", "(21:")
+    return logs
+
+
+@pytest.mark.parametrize(("length", "other"), [(3, ""), (2, LATE_YEAR)], ids=["zones", "a year"])
+def test_a_corrected_log_lends_its_zone_in_turn(tmp_path, length, other):
+    archived_all(tmp_path, chain_in_tokyo(length) | {"other": other})
+    traces, _, report = outcome(tmp_path)
+    assert max(trace.root.start_ns for trace in traces) == ns(length * 600_000)
+    assert str(report.notices).count("UTC+09:00 is assumed") == 1
+
+
+def test_a_zone_that_the_last_reading_could_not_correct_is_still_called_assumed(tmp_path):
+    archived_all(tmp_path, chain_in_tokyo(4))
+    assert "so UTC is assumed" in str(outcome(tmp_path)[2].notices)
+
+
+def test_lines_in_a_wrong_year_give_no_year_to_a_log_of_other_days(tmp_path):
+    archived_all(tmp_path, {"api": LATE_YEAR, "b": started(NOON.replace(month=8))})
+    traces, _, report = outcome(tmp_path)
+    assert max(trace.root.start_ns for trace in traces) > ns(365 * 86_400_000)
+    assert "the log names no year" in str(report.notices)
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_the_first_reading_of_a_log_ends_where_it_shows_another_year(tmp_path, bytes_read, count):
     archived_all(tmp_path, {"a": LATE_YEAR, "b": LATE_YEAR})

@@ -128,9 +128,13 @@ def test_a_year_that_shows_only_past_the_first_mib(tmp_path, is_piped):
     assert report.bytes_read == len(log) and "--year" not in str(report.notices)
 
 
-def test_the_first_reading_ends_at_the_block_that_shows_another_year(tmp_path, monkeypatch):
+@pytest.mark.parametrize("other", ["", "b.log"])
+def test_the_first_reading_ends_at_the_block_that_shows_another_year(tmp_path, monkeypatch, other):
     log = FILLER + block(1, 2000, 2600, base=NOON.replace(year=2019)) + FILLER * 9
     (tmp_path / "a.log").write_text(log)
+    if other:
+        (tmp_path / other).write_text(block(2, 0, 600))
+        monkeypatch.setattr("klog2otel.pipeline.run.divided", lambda *_: None)
     sizes = []
 
     def counting(source):
@@ -139,7 +143,7 @@ def test_the_first_reading_ends_at_the_block_that_shows_another_year(tmp_path, m
             yield chunk
 
     monkeypatch.setattr("klog2otel.pipeline.logs.chunks_of", counting)
-    assert len(list(klog2otel.read(tmp_path / "a.log"))) == 1
+    assert len(list(klog2otel.read(tmp_path))) == 1 + bool(other)
     assert len(log) + len(FILLER) < sum(sizes) < 1.3 * len(log)
 
 

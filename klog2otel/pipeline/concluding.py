@@ -26,11 +26,17 @@ _MAX_NAMED_LOGS = 5
 
 class Concluding:
     def __init__(
-        self, settings: Settings, report: Report, servers: Servers, stack: ExitStack
+        self,
+        settings: Settings,
+        report: Report,
+        servers: Servers,
+        notes: set[Notice],
+        stack: ExitStack,
     ) -> None:
+        """`notes` are those that have been given already."""
         self.index = index = Index(servers, stack)
         self._servers, self._report = servers, report
-        self._clocks, self._notes = Revealed(), set[Notice]()
+        self._clocks, self._notes = Revealed(), notes
         self._joining = stack.enter_context(closing(Joining(settings.kinds, servers)))
         self._duplicates = Duplicates(report, live=False)
         self._diagnosing = Diagnosing(settings, report, self._duplicates, index.requests.add_answer)
@@ -38,7 +44,7 @@ class Concluding:
     def corrections(self, own: Mapping[str, Correction]) -> dict[str, Correction]:
         """What the next reading must know: what logs showed late, or show of each other."""
         if any(late.near_ns for late in own.values()):
-            return dict(own)  # those logs were left unfinished, so they show nothing of the others
+            return dict(own)  # a log that lies partly in a wrong year would mislead the others
         found, clocks = dict(own), self.index.clocks_revealed()
         for log in clocks.wrong_year:
             found[log] = found.get(log, Correction())._replace(near_ns=clocks.starts_ns[log])
@@ -83,8 +89,10 @@ class Concluding:
 
     def _confirmed(self, log: LogRead) -> LogRead:
         """Without the assumptions that other logs have shown to be right. The rest are said."""
-        zone_assumed = log.zone_assumed and log.log not in self._clocks.offsets_ns
-        year = None if log.log in self._clocks.starts_ns else log.assumed_year
+        clocks = self._clocks
+        zone_assumed = log.zone_assumed and clocks.offsets_ns.get(log.log) != 0
+        is_right_year = log.log in clocks.starts_ns and log.log not in clocks.wrong_year
+        year = None if is_right_year else log.assumed_year
         for note in assumptions(zone_assumed, year):
             self._note(note)
         return structs.replace(log, zone_assumed=zone_assumed, assumed_year=year)

@@ -11,7 +11,7 @@ from klog2otel.sources.source import Source
 
 # These count bytes as they are stored.
 _WORTHWHILE_BYTES = 16 << 20  # for less, starting the workers takes longer than it saves
-_QUICKLY_READ_BYTES = 4 << 20  # less can just as well be read again as a whole
+_QUICKLY_READ_BYTES = 4 << 20  # for less, reading all logs again takes only a moment
 _MOST_ON_ONE_BUNDLE = 4  # each of them unpacks a compressed bundle for itself
 
 _Inputs = list[tuple[list[Source], int]]  # a log's parts or a bundle, and how many workers share it
@@ -53,8 +53,8 @@ def _for_workers(logs: list[list[Source]], settings: Settings) -> _Inputs | None
 
 def _can_be_sent(zone: tzinfo | None) -> bool:
     try:
-        pickle.dumps(zone)
-    except (pickle.PicklingError, AttributeError, TypeError):
+        pickle.loads(pickle.dumps(zone))
+    except Exception:  # the zone's own code runs, and may raise anything
         return False
     return type(zone).__module__ != "__main__"  # a worker does not import the caller's script
 

@@ -19,7 +19,7 @@ from klog2otel.pipeline.lookups import Sorter
 from klog2otel.readers.clock import Correction
 from klog2otel.records.kinds import Conclusion, Record, size_of
 from klog2otel.records.operations import Operation
-from klog2otel.report import Report
+from klog2otel.report import Notice, Report
 from klog2otel.sources.bundles import logs_in
 from klog2otel.sources.recording import Recording
 from klog2otel.sources.rotation import log_name
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 _Corrections = Mapping[str, Correction]  # by log
 _Attempt = Generator[Conclusion, None, _Corrections]
 
-_MOST_READINGS = 4  # a log's own year, then that of a log beside it, then the zone of that one
+# A corrected log may show more of itself or of the logs beside it, which takes another reading.
+_MOST_READINGS = 4
 
 
 class Run:
@@ -43,6 +44,7 @@ class Run:
         self._servers, self._growing = servers, growing
         self._pipe: Recording | None = None
         self._apart: LogsApart | None = None
+        self._notes: set[Notice] = set()  # so that a later reading does not repeat one
 
     def conclusions(self, sources: list[Source]) -> Generator[Conclusion, None, None]:
         """If a log's year or zone shows only after some of its lines, it is read again."""
@@ -61,9 +63,7 @@ class Run:
                 self._report.bytes_read = bytes_before
                 self._servers.clear()
                 known, readings = _together(known, corrections), readings + 1
-                # Lines in the wrong year cannot show their zone, so that may take another reading.
-                has_new_year = any(late.near_ns for late in corrections.values())
-                may_repeat = has_new_year and readings < _MOST_READINGS
+                may_repeat = readings < _MOST_READINGS
         finally:
             self._stop_recording()
             self._stop_reading_apart()
@@ -77,6 +77,9 @@ class Run:
             self._apart.close()
         self._apart = None
 
+    def _concluding(self, stack: ExitStack) -> Concluding:
+        return Concluding(self._settings, self._report, self._servers, self._notes, stack)
+
     def _attempt(self, sources: list[Source], known: _Corrections, may_repeat: bool) -> _Attempt:
         """Returns corrections only before its first conclusion, and only if it `may_repeat`."""
         if self._apart:
@@ -89,7 +92,7 @@ class Run:
 
     def _read_apart(self, logs: "LogsApart", may_repeat: bool) -> _Attempt:
         with ExitStack() as stack:
-            concluding = Concluding(self._settings, self._report, self._servers, stack)
+            concluding = self._concluding(stack)
             for lookups in logs.for_index():
                 concluding.index.add(lookups)
             if may_repeat and (corrections := concluding.corrections(logs.corrections)):
@@ -109,7 +112,7 @@ class Run:
         logs.stops_at_wrong_year = may_repeat and not self._pipe
         may_stream = not known and len({log_name(source.name) for source in sources}) == 1
         with ExitStack() as stack:
-            concluding = Concluding(self._settings, self._report, self._servers, stack)
+            concluding = self._concluding(stack)
             waiting = stack.enter_context(closing(Spool[Record](size_of)))
             is_streaming = False
             lots = logs.records(logs_in(sources, logs.on_fault))
@@ -128,7 +131,7 @@ class Run:
                     if may_repeat and logs.corrections and not self._pipe:
                         return logs.corrections
                     is_streaming = not (may_repeat and logs.corrections)
-                    logs.stops_at_wrong_year = False  # it streams, or it is a pipe
+                    logs.stops_at_wrong_year = False  # a log that streams is not read again
                     for earlier in waiting.drain() if is_streaming else ():
                         yield from concluding.take(earlier)
             if may_repeat and not is_streaming:

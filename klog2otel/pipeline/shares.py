@@ -1,4 +1,4 @@
-"""One share of a reading that is divided: a log, or those that it claims of a bundle's."""
+"""One share of a divided reading: a single log, or the logs that it claims from a bundle."""
 
 import pickle
 from array import array
@@ -70,9 +70,7 @@ def read_share(share: Share, ask: Ask) -> None:
 
 
 def _read_log(share: Share, claim: Claim, parts: Iterable[Source], ask: Ask) -> None:
-    from klog2otel.pipeline.logs import (
-        Logs,
-    )  # slow to import, and the workers' parent does not need it
+    from klog2otel.pipeline.logs import Logs  # slow to import, and needless if workers read
 
     number, progress, sorter = claim.log, Report(), Sorter()
     logs = Logs(

@@ -60,7 +60,7 @@ def forbid_one_process(monkeypatch):
 
 @pytest.mark.parametrize("count", [1, 2])
 @pytest.mark.parametrize("case", INPUTS)
-def test_the_same_traces_in_the_same_order(tmp_path, monkeypatch, case, count):
+def test_the_same_traces_in_the_same_order(tmp_path, monkeypatch, forbid_one_process, case, count):
     archived_all(tmp_path, INPUTS[case])
     with monkeypatch.context() as patch:
         patch.delattr(Run, "_read_apart")
@@ -68,6 +68,8 @@ def test_the_same_traces_in_the_same_order(tmp_path, monkeypatch, case, count):
         expected = outcome(tmp_path)
     monkeypatch.delattr(Run, "_read_together")
     monkeypatch.setattr(jobs, "_QUICKLY_READ_BYTES", 0)
+    if count > 1:
+        forbid_one_process()
     assert expected[0] and outcome(tmp_path, jobs=count) == expected
 
 

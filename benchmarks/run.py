@@ -101,8 +101,7 @@ def jobs(folder: Path) -> None:
             )
             show(
                 f"{name} of 4 {kind} logs",
-                f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×;"
-                f" two commands with half the logs each: {one / apart:.2f}×",
+                f"{_gain(one, two)}; two commands with half the logs each: {one / apart:.2f}×",
             )
         shutil.rmtree(folder / kind)
 
@@ -115,7 +114,7 @@ def importing(folder: Path) -> None:
         [*command, "--jobs", "2"],
         before=lambda: shutil.rmtree(output, ignore_errors=True),
     )
-    show("import of 60 logs", f"--jobs 2 {two:.2f} s, --jobs 1 {one:.2f} s: {one / two:.2f}×")
+    show("import of 60 logs", _gain(one, two))
     show("ledger", f"{(output / 'ledger').stat().st_size / BLOCKS:.0f} bytes a block")
 
 
@@ -206,6 +205,10 @@ def _against_a_bare_loop(label: str, log: Path) -> None:
         f" on one core {one_core:.2f} s: {bare / one_core:.3f}×",
     )
     log.unlink()
+
+
+def _gain(one_job: float, two_jobs: float) -> str:
+    return f"--jobs 2 {two_jobs:.2f} s, --jobs 1 {one_job:.2f} s: {one_job / two_jobs:.2f}×"
 
 
 def _megabytes(file: Path) -> str:

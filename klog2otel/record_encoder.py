@@ -1,11 +1,9 @@
 """A conclusion's spans as OTLP's bytes, for `convert` and `import`."""
 
-from collections.abc import Mapping
-
 from klog2otel.common.span_encoding import BytesEncoding
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.options import Settings
-from klog2otel.otlp.batches import ByResource, trace_encoder
+from klog2otel.otlp.batches import ByResource, resource_encoder, trace_encoder
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
@@ -14,11 +12,10 @@ from klog2otel.render.encoded_blocks import BlockEncoder
 
 class RecordEncoder:
     def __init__(self, settings: Settings, encoding: BytesEncoding) -> None:
-        self.presenter, self._encoding = Presenter(settings, Servers()), encoding
+        self.presenter = Presenter(settings, Servers())
         self.encode_trace = trace_encoder(encoding)
         self._blocks = None if self.presenter.shifts_or_redacts else BlockEncoder(encoding)
-        self._resource: Mapping[str, str] | None = None
-        self._encoded_resource = b""
+        self._encode_resource = resource_encoder(encoding)
 
     def encode_all(self, records: list[Traced]) -> list[ByResource[bytes]]:
         return [
@@ -35,6 +32,4 @@ class RecordEncoder:
         trace_id = self.presenter.ids.of_operation(record)
         if not (spans := self._blocks.spans(record, trace_id)):
             return None
-        if (resource := self.presenter.resources.of(record.writer)) is not self._resource:
-            self._resource, self._encoded_resource = resource, self._encoding.resource(resource)
-        return trace_id, {self._encoded_resource: spans}
+        return trace_id, {self._encode_resource(self.presenter.resources.of(record.writer)): spans}

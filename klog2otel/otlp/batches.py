@@ -58,18 +58,27 @@ class Batch(Generic[S]):
             yield half
 
 
-def trace_encoder(encoding: Encoding[S]) -> Callable[[Trace], ByResource[S]]:
+def resource_encoder(encoding: Encoding[S]) -> Callable[[Mapping[str, str]], bytes]:
     """Consecutive traces mostly share their resource, which is then encoded once."""
-    last_resource, encoded_resource = None, b""
+    last, encoded = None, b""
+
+    def encode(resource: Mapping[str, str]) -> bytes:
+        nonlocal last, encoded
+        if resource is not last:
+            last, encoded = resource, encoding.resource(resource)
+        return encoded
+
+    return encode
+
+
+def trace_encoder(encoding: Encoding[S]) -> Callable[[Trace], ByResource[S]]:
+    encode_resource = resource_encoder(encoding)
 
     def encode(trace: Trace) -> ByResource[S]:
-        nonlocal last_resource, encoded_resource
         for span in trace.spans:
             if span.resource is not None:
                 return _of_several_services(trace, encoding)
-        if trace.resource is not last_resource:
-            last_resource, encoded_resource = trace.resource, encoding.resource(trace.resource)
-        return {encoded_resource: encoding.spans(trace)}
+        return {encode_resource(trace.resource): encoding.spans(trace)}
 
     return encode
 

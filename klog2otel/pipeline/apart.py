@@ -5,7 +5,7 @@ logs, and a second reading takes only those that need it. The records come out a
 import pickle
 import threading
 from array import array
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -61,10 +61,12 @@ class LogsApart:
 
     def read(self, known: Mapping[str, Correction], may_repeat: bool) -> bool:
         """False if the logs have to be read together after all."""
-        shares = list(self._shares(known, may_repeat))
+        is_first = self._known is None
+        numbers = range(len(self._division.inputs)) if is_first else self._forget_corrected(known)
+        self._known = known
         self._report.bytes_read += sum(log.bytes_read for log in self._logs.values())
         try:
-            self._read_all(shares)
+            self._read_all(self._shares(numbers, known, may_repeat, is_first))
         except WorkerLost as error:
             cause = f"a reading process died ({error}), so the logs are read again in one"
             self._report.add(Notice("note", cause))
@@ -84,14 +86,15 @@ class LogsApart:
             yield records
 
     def _shares(
-        self, known: Mapping[str, Correction], may_repeat: bool
+        self,
+        numbers: Iterable[int],
+        known: Mapping[str, Correction],
+        may_repeat: bool,
+        is_first: bool,
     ) -> Iterator[tuple[Share, Ask]]:
         """The largest first, so that the workers end at about the same time."""
         jobs, inputs = self._division
-        is_first = self._known is None
-        numbers = range(len(inputs)) if is_first else self._forget_corrected(known)
         has_spare_core = jobs == 1 and self._settings.jobs.most > 1
-        self._known = known
         for number in sorted(numbers, key=lambda n: -sum(file.size for file in inputs[n][0])):
             files, sharers = inputs[number]
             growing = [file.name for file in files if file.name in self._growing]
@@ -108,7 +111,7 @@ class LogsApart:
             del self._logs[key]
         return {number for number, _ in keys}
 
-    def _read_all(self, shares: list[tuple[Share, Ask]]) -> None:
+    def _read_all(self, shares: Iterable[tuple[Share, Ask]]) -> None:
         if self._division.jobs == 1:
             for share, answer in shares:
                 read_share(share, answer)

@@ -113,9 +113,8 @@ class LogReader:
         self._end_file()
         self._entries.finish()
         self._audit.finish()
-        zone = clock.own_zone
         assumed = clock.zone_assumed, clock.assumed_year
-        self._emit(LogRead(self.log[0], zone, *assumed, may_go_on, is_cut, ends_mid_line))
+        self._emit(LogRead(self.log[0], clock.own_zone, *assumed, may_go_on, is_cut, ends_mid_line))
 
     def _end_file(self) -> None:
         self._entries.end_file()

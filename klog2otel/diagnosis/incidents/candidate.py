@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import IntEnum, auto
 from heapq import nlargest
+from typing import Literal
 
 from msgspec import structs
 
@@ -63,6 +64,14 @@ class Cause:
     title: str
     order: int
     rule: Callable[[Evidence], Iterable["Candidate"]]
+    labels: tuple[str, str]  # for a cell of the table of days: up to nine letters, and up to five
+    _: KW_ONLY
+    told_apart_by: Literal["", "culprit", "component"] = ""  # what makes two of it different faults
+    refines: str = ""  # the vaguer cause that fewer logs give
+    explains: Literal["", "flood", "refusals", "webhook"] = ""  # the finding that it tells too
+    is_known: bool = True
+    says_why: bool = True  # else only an error class does
+    blames_client: bool = False  # its culprit may be one
 
 
 @dataclass(eq=False)

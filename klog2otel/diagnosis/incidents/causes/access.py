@@ -206,4 +206,4 @@ def _busiest_writer(series: Period, evidence: Evidence) -> tuple[tuple[str, str]
     return first if first[1] >= max(_MANY, 2 * second[1]) else None
 
 
-CAUSE = Cause("access", "access refused", 40, _candidates)
+CAUSE = Cause("access", "access refused", 40, _candidates, ("access", "auth"), explains="refusals")

@@ -165,4 +165,4 @@ def _failing(candidate: Candidate, series: Series[Observation], evidence: Eviden
     return candidate.as_symptom()
 
 
-CAUSE = Cause("api_unreachable", "API server unreachable", 140, _candidates)
+CAUSE = Cause("api_unreachable", "API server unreachable", 140, _candidates, ("no API", "API"))

@@ -62,4 +62,6 @@ def _candidate(name: str, series: Series[Observation], evidence: Evidence) -> Ca
     return candidate.as_symptom()
 
 
-CAUSE = Cause("apiservice", "aggregated API", 60, _candidates)
+CAUSE = Cause(
+    "apiservice", "aggregated API", 60, _candidates, ("extension", "ext"), told_apart_by="culprit"
+)

@@ -281,4 +281,6 @@ def _back_offs(evidence: Evidence, explained: set[str]) -> Iterator[Candidate]:
             yield candidate.as_symptom(LONGEST_BACK_OFF_NS)
 
 
-CAUSE = Cause("crash", "crash", 30, _candidates)
+CAUSE = Cause(
+    "crash", "crash", 30, _candidates, ("crash", "crash"), told_apart_by="component", says_why=False
+)

@@ -251,4 +251,4 @@ def _starvation(evidence: Evidence) -> Iterator[Candidate]:
     yield candidate
 
 
-CAUSE = Cause("machine", "machine", 10, _candidates)
+CAUSE = Cause("machine", "machine", 10, _candidates, ("machine", "host"))

@@ -51,4 +51,4 @@ def _only_slow_server(burst: Burst) -> Server | None:
     return server if count >= _SHARE * waits_of.total() else None
 
 
-CAUSE = Cause("one_server", "one slow server", 110, _candidates)
+CAUSE = Cause("one_server", "one slow server", 110, _candidates, ("1 server", "node"))

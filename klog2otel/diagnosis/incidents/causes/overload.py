@@ -129,4 +129,13 @@ def _times_of_slow_storage(evidence: Evidence) -> Iterator[Period]:
     yield from (s for s in series_of(items, AFTERMATH_NS // 2) if count_of(s.items) >= ENOUGH)
 
 
-CAUSE = Cause("overload", "overload", 70, _candidates)
+CAUSE = Cause(
+    "overload",
+    "overload",
+    70,
+    _candidates,
+    ("overload", "load"),
+    told_apart_by="culprit",
+    explains="flood",
+    blames_client=True,
+)

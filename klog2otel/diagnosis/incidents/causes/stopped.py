@@ -58,4 +58,4 @@ def _wording(name: str, runs: list[Run]) -> Wording:
     return Wording(headline=headline, basis=basis, next_step=phrase(step))
 
 
-CAUSE = Cause("stopped", "stopped", 150, _candidates)
+CAUSE = Cause("stopped", "stopped", 150, _candidates, ("stopped", "stop"))

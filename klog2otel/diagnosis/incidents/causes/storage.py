@@ -85,4 +85,4 @@ def _late_heartbeats(series: Series[Observation]) -> Candidate:
     return candidate.as_symptom(SKEW_NS)
 
 
-CAUSE = Cause("storage", "slow storage", 120, _candidates)
+CAUSE = Cause("storage", "slow storage", 120, _candidates, ("storage", "store"))

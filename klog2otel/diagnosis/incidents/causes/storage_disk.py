@@ -104,4 +104,6 @@ def _was_frozen(series: Series[Observation], evidence: Evidence) -> bool:
     return any(wait.end_ns < inside.end_ns for wait in reads)
 
 
-CAUSE = Cause("storage_disk", "slow etcd disk", 90, _candidates)
+CAUSE = Cause(
+    "storage_disk", "slow etcd disk", 90, _candidates, ("etcd disk", "disk"), refines="storage"
+)

@@ -244,4 +244,11 @@ def _judge(
         candidate.doubt = phrase("clients also see a handover as a few errors at one instant")
 
 
-CAUSE = Cause("storage_leader", "etcd lost its leader", 80, _candidates)
+CAUSE = Cause(
+    "storage_leader",
+    "etcd lost its leader",
+    80,
+    _candidates,
+    ("no leader", "raft"),
+    refines="storage",
+)

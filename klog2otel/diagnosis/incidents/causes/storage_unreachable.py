@@ -108,4 +108,12 @@ def _wording(
     return Wording(headline=headline, basis=STATED, next_step=phrase(step))
 
 
-CAUSE = Cause("storage_unreachable", "storage unavailable", 100, _candidates)
+CAUSE = Cause(
+    "storage_unreachable",
+    "storage unavailable",
+    100,
+    _candidates,
+    ("no store", "etcd"),
+    refines="storage",
+    blames_client=True,
+)

@@ -70,4 +70,4 @@ def _candidate(target: str, series: Series[Observation], evidence: Evidence) -> 
     return candidate
 
 
-CAUSE = Cause("tunnel", "tunnel down", 20, _candidates)
+CAUSE = Cause("tunnel", "tunnel down", 20, _candidates, ("tunnel", "proxy"))

@@ -127,4 +127,12 @@ def _unreadiness(evidence: Evidence) -> Iterator[Candidate]:
         yield candidate.as_symptom(EXIT_NS)
 
 
-CAUSE = Cause("unknown", "unknown cause", 130, _candidates)
+CAUSE = Cause(
+    "unknown",
+    "unknown cause",
+    130,
+    _candidates,
+    ("trouble", "other"),
+    is_known=False,
+    says_why=False,
+)

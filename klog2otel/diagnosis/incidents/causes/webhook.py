@@ -145,4 +145,12 @@ def _failed_call(wait: Wait, evidence: Evidence) -> tuple[str, int] | None:
     return None
 
 
-CAUSE = Cause("webhook", "webhook", 50, _candidates)
+CAUSE = Cause(
+    "webhook",
+    "webhook",
+    50,
+    _candidates,
+    ("webhook", "hook"),
+    told_apart_by="culprit",
+    explains="webhook",
+)

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from klog2otel.records.facts import Classed, ErrorGroup, Fact, FactKind
 from klog2otel.records.operations import Operation
-from klog2otel.records.provenance import Quote, Writer
+from klog2otel.records.provenance import Quote, Server, Writer
 
 # `symptom` is a failure of something that depends on the root.
 ConsequenceKind = Literal[
@@ -114,6 +114,15 @@ class Consequence(Struct, frozen=True):
     until_ns: int = 0  # when a lost lease was taken again, if a log tells
 
 
+class Pause(Struct, frozen=True):
+    """A time in which an API server did nothing at all."""
+
+    server: Server
+    start_ns: int
+    end_ns: int
+    of: Literal["machine", "server", "log"]  # what stood still; a log may only lack that part
+
+
 class Incident(Struct, kw_only=True):
     """One fault over one stretch of time."""
 
@@ -151,6 +160,7 @@ class Incident(Struct, kw_only=True):
     new_errors: list[ErrorGroup] = []  # lines that no rule knows, first seen as it began
     consequences: list[Consequence]  # in order of time; a stop may come before the root
     changes: list[Fact] = []  # audited writes just before it that concern it
+    pauses: list[Pause] = []
 
     @property
     def writer(self) -> Writer:

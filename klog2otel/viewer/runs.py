@@ -1,22 +1,23 @@
-"""The state of each server over time: running, silent, stopped, dead, or without a log.
+"""The state of each server over time: running, paused, silent, stopped, dead, or without a log.
 
 Its starts are not among them, since they have traces of their own.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 from klog2otel.common.text import shortened
 from klog2otel.common.times import MINUTE, SECOND
+from klog2otel.records.incidents import Incident, Pause, Rejected
 from klog2otel.records.kinds import Conclusion
 from klog2otel.records.provenance import Activity, Server, Writer
 from klog2otel.records.starts import HowEnded, ProcessRun
 from klog2otel.viewer.citing import Citing
 from klog2otel.viewer.data import Item, PageDetails, milliseconds
 
-_State = Literal["running", "starting", "no sign", "no log", "stopped", "dead", "died"]
-_Stretch = tuple[int, int]
+_State = Literal["running", "starting", "paused", "no sign", "no log", "stopped", "dead", "died"]
 
 MAX_RECORDS = 20_000
 _MAX_NOTE = 300
@@ -34,131 +35,171 @@ _CUT_SHORT = ("stopped", "quit", "killed")
 _AFTER: dict[HowEnded | None, _State] = {"stopped": "stopped", "vanished": "died"}
 _NOTES: dict[_State, str] = {
     "running": "Its log goes on through this time. That need not mean that it was healthy.",
+    "paused": "It stood still. No line says so; the incident tells how that is inferred.",
     "no sign": "Nothing shows its state at this time. It may have been quiet, or its log is cut.",
     "no log": "No log of this server covers this time, so nothing is known of it.",
 }
+
+
+class _Stretch(NamedTuple):
+    state: _State
+    writer: Writer
+    start_ns: int
+    end_ns: int
+    ended: ProcessRun | None = None  # the run whose end it begins with
+    is_last: bool = False  # no start follows that end
 
 
 class Runs:
     def __init__(self, citing: Citing) -> None:
         self._citing = citing
         self._records: list[ProcessRun | Activity] = []
-        self._count = 0
-        self.is_full = False
+        self._pauses: list[Pause] = []
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._records) + len(self._pauses) > MAX_RECORDS
 
     def add(self, record: Conclusion) -> None:
-        if isinstance(record, ProcessRun | Activity) and record.start_ns:
-            self.is_full = len(self._records) >= MAX_RECORDS
-            if not self.is_full:
-                self._records.append(record)
+        if isinstance(record, ProcessRun | Activity) and record.start_ns and not self.is_full:
+            self._records.append(record)
+        elif isinstance(record, Incident | Rejected) and not self.is_full:
+            self._pauses += (record.incident if isinstance(record, Rejected) else record).pauses
 
     def items(self, start_ns: int, end_ns: int) -> Iterator[tuple[Item, PageDetails | None]]:
-        """For logs that cover that time. Outside --since and --until the runs are not known."""
-        settings, time = self._citing.presenter.settings, self._citing.time
-        since, until = time(settings.since_ns or start_ns), time(settings.until_ns or end_ns)
-        for item, details in self._all(start_ns, end_ns):
-            start, end = max(item.start, since), min(item.start + item.length, until)
-            if start <= end:
-                item.start, item.length = start, end - start
-                yield item, details
+        """For logs that cover that time. A part of the states would mislead, so a full page has
+        none. Outside --since and --until the runs are not known."""
+        citing, settings = self._citing, self._citing.presenter.settings
+        stretches = () if self.is_full else self._stretches(start_ns, end_ns)
+        for number, stretch in enumerate(stretches, 1):
+            since_ns = max(stretch.start_ns, settings.since_ns or start_ns)
+            until_ns = min(max(stretch.start_ns, stretch.end_ns), settings.until_ns or end_ns)
+            if since_ns <= until_ns:
+                item = Item(
+                    id=f"state-{number}",
+                    kind="state",
+                    name=stretch.state,
+                    server=citing.number(stretch.writer),
+                    start=citing.time(since_ns),
+                    length=milliseconds(until_ns - since_ns),
+                    failed=stretch.state in ("dead", "died"),
+                    note=self._how(stretch.ended) if stretch.ended else _NOTES.get(stretch.state),
+                    is_last=stretch.is_last,
+                )
+                yield item, self._last_words(stretch.ended) if stretch.ended else None
 
-    def _all(self, start_ns: int, end_ns: int) -> Iterator[tuple[Item, PageDetails | None]]:
-        """A part of the states would mislead, so a full page has none."""
+    def _stretches(self, start_ns: int, end_ns: int) -> Iterator[_Stretch]:
         of_server: dict[Server, list[ProcessRun | Activity]] = defaultdict(list)
         file_starts: dict[str, int] = {}
-        for record in sorted([] if self.is_full else self._records, key=lambda it: it.start_ns):
-            of_server[self._citing.presenter.servers.of(record.writer)].append(record)
+        machines: dict[Server, str | None] = {}
+        for record in sorted(self._records, key=lambda record: record.start_ns):
+            server = self._citing.presenter.servers.of(record.writer)
+            of_server[server].append(record)
+            machines[server] = machines.get(server) or record.writer.machine
             if isinstance(record, Activity):
                 file_starts.setdefault(record.first.file, record.start_ns)
-        for records in of_server.values():
+        self._pauses.sort(key=lambda pause: pause.start_ns)
+        for server, records in of_server.items():
             logs = [record for record in records if isinstance(record, Activity)]
             runs = [record for record in records if isinstance(record, ProcessRun)]
-            # Without its runs, nothing tells a rotation from a restart.
-            holes = list(_holes(logs, _LEAST_HOLE_NS if runs else _LEAST_EDGE_NS))
-            runs = runs or [_as_run(logs)]
+            writer, seen_ns = (runs or logs)[0].writer, records[0].start_ns
             # In a file of several programs, ordinary lines are skipped, and its first may be one.
-            seen_ns = records[0].start_ns
             given_ns = min([seen_ns, *(file_starts[log.first.file] for log in logs)])
-            yield from self._gap("no log", runs[0].writer, start_ns, given_ns)
-            yield from self._gap("no sign", runs[0].writer, given_ns, seen_ns)
-            last_line_ns = max((log.end_ns for log in logs), default=0)
-            yield from self._of_server(runs, holes, (seen_ns, last_line_ns), end_ns)
+            yield from _gap("no log", writer, start_ns, given_ns)
+            yield from _gap("no sign", writer, given_ns, seen_ns)
+            pauses = [
+                (state, pause)
+                for pause in self._pauses
+                if (state := _state_during(pause, server, machines))
+            ]
+            for stretch in _of_runs(runs, logs, seen_ns, end_ns):
+                yield from _interrupted(stretch, pauses)
 
-    def _of_server(
-        self, runs: list[ProcessRun], holes: list[_Stretch], seen: _Stretch, end_ns: int
-    ) -> Iterator[tuple[Item, PageDetails | None]]:
-        seen_ns, last_line_ns = seen
-        if runs[0].saw_start:  # its audit log may begin before that
-            yield from self._gap("no sign", runs[0].writer, seen_ns, runs[0].start_ns)
-        for place, (run, later) in enumerate(zip(runs, [*runs[1:], None], strict=True)):
-            writer, last_ns = run.writer, run.end_ns
-            if later is None and run.how_ended is None:
-                last_ns = max(last_ns, last_line_ns)
-            state: _State = "starting" if run.saw_start and not run.ready_ns else "running"
-            time_ns = run.ready_ns or (run.start_ns if run.saw_start or place else seen_ns)
-            for hole_start, hole_end in holes:
-                if time_ns <= hole_start and hole_end <= last_ns:
-                    yield self._item(state, writer, time_ns, hole_start), None
-                    yield self._item("no sign", writer, hole_start, hole_end), None
-                    time_ns = hole_end
-            yield self._item(state, writer, min(time_ns, last_ns), last_ns), None
-            until_ns = later.start_ns if later else end_ns
-            if run.how_ended in _ENDINGS:
-                yield self._ending(run, until_ns, is_last=later is None)
-            else:
-                yield from self._gap("no sign", writer, last_ns, until_ns)
-
-    def _gap(
-        self, state: _State, writer: Writer, start_ns: int, end_ns: int
-    ) -> Iterator[tuple[Item, None]]:
-        if end_ns - start_ns > _LEAST_EDGE_NS:
-            yield self._item(state, writer, start_ns, end_ns), None
-
-    def _ending(self, run: ProcessRun, until_ns: int, is_last: bool) -> tuple[Item, PageDetails]:
-        citing, writer, line = self._citing, run.writer, run.last_line
-        item = self._item(_AFTER.get(run.how_ended, "dead"), writer, run.end_ns, until_ns)
+    def _how(self, run: ProcessRun) -> str:
         is_failed_start = run.saw_start and not run.ready_ns and run.how_ended in _CUT_SHORT
         how = _ENDINGS[run.how_ended] + " while starting" * is_failed_start
-        last_words = line.text if line and run.how_ended == "quit" else ""
-        reason = citing.presenter.text(run.reason or last_words)
-        item.note = shortened(f"{how}: {reason}" if reason else how, _MAX_NOTE)
-        item.failed, item.is_last = item.name != "stopped", is_last
-        if line is None:
+        last_words = run.last_line.text if run.last_line and run.how_ended == "quit" else ""
+        reason = self._citing.presenter.text(run.reason or last_words)
+        return shortened(f"{how}: {reason}" if reason else how, _MAX_NOTE)
+
+    def _last_words(self, run: ProcessRun) -> PageDetails:
+        if run.last_line is None:
             unseen = "No line tells of this end. Its log stops here, and a new start follows."
-            return item, PageDetails([], [], [], "", source=unseen)
-        return item, PageDetails(
-            [], [citing.line(writer, line)], [], citing.citation(writer, line.place)
+            return PageDetails([], [], [], "", source=unseen)
+        citation = self._citing.citation(run.writer, run.last_line.place)
+        return PageDetails([], [self._citing.line(run.writer, run.last_line)], [], citation)
+
+
+def _of_runs(
+    runs: list[ProcessRun], logs: list[Activity], seen_ns: int, end_ns: int
+) -> Iterator[_Stretch]:
+    # Without its runs, nothing tells a rotation from a restart.
+    holes = list(_holes(logs, _LEAST_HOLE_NS if runs else _LEAST_EDGE_NS))
+    last_line_ns = max((log.end_ns for log in logs), default=0)
+    if not runs:  # its starts and ends are not followed, so only its lines show that it ran
+        writer = logs[0].writer
+        runs = [
+            ProcessRun(
+                writer=writer, program=writer.program, start_ns=seen_ns, end_ns=0, saw_start=False
+            )
+        ]
+    if runs[0].saw_start:  # its audit log may begin before that
+        yield from _gap("no sign", runs[0].writer, seen_ns, runs[0].start_ns)
+    for run, later in zip_longest(runs, runs[1:]):
+        writer, last_ns = run.writer, run.end_ns
+        if later is None and run.how_ended is None:
+            last_ns = max(last_ns, last_line_ns)
+        state: _State = "starting" if run.saw_start and not run.ready_ns else "running"
+        time_ns = run.ready_ns or (
+            seen_ns if run is runs[0] and not run.saw_start else run.start_ns
         )
-
-    def _item(self, state: _State, writer: Writer, start_ns: int, end_ns: int) -> Item:
-        self._count += 1
-        return Item(
-            id=f"state-{self._count}",
-            kind="state",
-            name=state,
-            server=self._citing.number(writer),
-            start=self._citing.time(start_ns),
-            length=milliseconds(max(end_ns - start_ns, 0)),
-            failed=False,
-            note=_NOTES.get(state),
-        )
-
-
-def _as_run(logs: list[Activity]) -> ProcessRun:
-    """Of a program whose starts and ends are not followed, only its lines show that it ran."""
-    writer, end_ns = logs[0].writer, max(log.end_ns for log in logs)
-    return ProcessRun(
-        writer=writer,
-        program=writer.program,
-        start_ns=logs[0].start_ns,
-        end_ns=end_ns,
-        saw_start=False,
-    )
+        for hole_start, hole_end in holes:
+            if time_ns <= hole_start and hole_end <= last_ns:
+                yield _Stretch(state, writer, time_ns, hole_start)
+                yield _Stretch("no sign", writer, hole_start, hole_end)
+                time_ns = hole_end
+        yield _Stretch(state, writer, min(time_ns, last_ns), last_ns)
+        until_ns = later.start_ns if later else end_ns
+        if run.how_ended in _ENDINGS:
+            state = _AFTER.get(run.how_ended, "dead")
+            yield _Stretch(state, writer, run.end_ns, until_ns, run, is_last=later is None)
+        else:
+            yield from _gap("no sign", writer, last_ns, until_ns)
 
 
-def _holes(logs: list[Activity], least_ns: int) -> Iterator[_Stretch]:
+def _gap(state: _State, writer: Writer, start_ns: int, end_ns: int) -> Iterator[_Stretch]:
+    if end_ns - start_ns > _LEAST_EDGE_NS:
+        yield _Stretch(state, writer, start_ns, end_ns)
+
+
+def _holes(logs: list[Activity], least_ns: int) -> Iterator[tuple[int, int]]:
     reached_ns = 0
     for log in logs:
         if reached_ns and log.start_ns - reached_ns > least_ns:
             yield reached_ns, log.start_ns
         reached_ns = max(reached_ns, log.end_ns)
+
+
+def _state_during(
+    pause: Pause, server: Server, machines: dict[Server, str | None]
+) -> _State | None:
+    """None if the pause says nothing of this server."""
+    if server == pause.server:
+        return "no sign" if pause.of == "log" else "paused"
+    if pause.of != "machine" or server.control_plane != pause.server.control_plane:
+        return None
+    own, paused = machines[server], machines.get(pause.server)
+    if own == paused:  # where no log names a machine, there is usually only one
+        return "paused"
+    return None if own and paused else "no sign"
+
+
+def _interrupted(stretch: _Stretch, pauses: list[tuple[_State, Pause]]) -> Iterator[_Stretch]:
+    """Lines before and after a pause do not show that a server ran in between."""
+    for state, pause in pauses if stretch.state in ("running", "starting") else ():
+        start_ns, end_ns = max(pause.start_ns, stretch.start_ns), min(pause.end_ns, stretch.end_ns)
+        if end_ns - start_ns > _LEAST_EDGE_NS:
+            yield stretch._replace(end_ns=start_ns)
+            yield _Stretch(state, stretch.writer, start_ns, end_ns)
+            stretch = stretch._replace(start_ns=end_ns)
+    yield stretch

@@ -2,7 +2,9 @@ from datetime import datetime
 from itertools import combinations
 
 import pytest
+from support.incidents import written
 from support.logs import DEMO, EXAMPLE, archived, block, get, line, many
+from support.troubles import LEASE, PODS, audit, in_order, klog, slow_syncs, traffic
 
 from browser.viewing import expect, held, middle_of, on_pod, recording
 
@@ -224,6 +226,46 @@ def test_an_orderly_restart_shows_no_fault(show, shared):
     ]
     assert not page.drawn(role="event", failed=True)
     expect(page.locator("#endings tr").first).to_contain_text("was stopped in order")
+
+
+def test_nothing_runs_on_a_machine_that_is_paused(show, shared):
+    page = show(sorted((shared / "outages" / "machine-paused").glob("*/**/*.log*")))
+    for server in ("kube-apiserver", "kube-controller-manager", "kube-scheduler"):
+        drawn = states(page, f"{server}-cp-1")
+        assert [length for name, _, length in drawn if name == "paused"] == [42]
+        assert sum(length for name, _, length in drawn if name == "running") < 25
+    expect(page.locator("#event-legend")).to_contain_text("paused")
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "paused"),
+    [("", {"kube-apiserver-a", "etcd-a"}), (slow_syncs(20, 1), {"kube-apiserver-a"})],
+    ids=["the machine", "the server alone"],
+)
+def test_a_pause_is_drawn_only_for_what_stood_still(show, tmp_path, meanwhile, paused):
+    timeout = 'post-timeout activity - time-elapsed: 2ms, GET "{}/{}" result: <nil>'
+    woke = "".join(klog(40 + n / 100, timeout.format(PODS, n)) for n in range(4))
+    woke += klog(
+        40, "apiserver received an error that is not an metav1.Status: context deadline exceeded"
+    )
+    before, after = klog(-20, "hello"), klog(60, "hello")
+    logs = {
+        "kube-apiserver-a": before + woke + after,
+        "audit/kube-apiserver-a": in_order(traffic(-20, 0), traffic(41, 60)),
+        "etcd-a": before + meanwhile + after,
+        "etcd-b": before + after,
+    }
+    page = show(written(tmp_path, logs), "#all")
+    assert {it["server"] for it in page.drawn(name="paused")} == paused
+    assert states(page, "etcd-b") == [("running", 0, 80)]
+
+
+def test_a_silence_in_an_audit_log_is_not_drawn_as_running(show, tmp_path):
+    heartbeats = (audit(n, n + 0.01, "kube-scheduler", "update", LEASE) for n in range(0, 20, 2))
+    events = in_order(traffic(0, 20), traffic(45, 60), *heartbeats)
+    page = show(written(tmp_path, {"audit/kube-apiserver-a": events}), "#all")
+    drawn = states(page, page.drawn(kind="state")[0]["server"])
+    assert drawn == [("running", 0, 20), ("no sign", 20, 25), ("running", 45, 15)]
 
 
 def test_a_silent_death_is_not_dated_at_the_last_line(show, shared):

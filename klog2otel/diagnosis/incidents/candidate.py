@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import structs
 
-from klog2otel.common.limits import MAX_INCIDENT_REQUESTS, MAX_INCIDENT_ROWS
+from klog2otel.common.limits import MAX_HELD, MAX_INCIDENT_REQUESTS, MAX_INCIDENT_ROWS
 from klog2otel.common.times import END_OF_TIME, SECOND
 from klog2otel.diagnosis.incidents.evidence import Evidence, Observation, Wait
 from klog2otel.diagnosis.incidents.model import Model, Program, Run
@@ -20,6 +20,7 @@ from klog2otel.records.incidents import (
     Citation,
     Consequence,
     ConsequenceKind,
+    Pause,
     Phrase,
     Severity,
     Wording,
@@ -132,6 +133,7 @@ class Candidate:
     ended: list[Run] = field(default_factory=list)  # their restarts may show later
     new_errors: list[ErrorGroup] = field(default_factory=list)
     changes: list[Fact] = field(default_factory=list)
+    pauses: list[Pause] = field(default_factory=list)
 
     @property
     def why_not(self) -> Phrase | None:
@@ -279,6 +281,7 @@ class Candidate:
         self.witnesses |= later.witnesses
         self.programs |= later.programs
         self.spared |= later.spared
+        self.pauses += later.pauses[: MAX_HELD - len(self.pauses)]
         self.kept_leases &= later.kept_leases
         self.longest_call_ns = max(self.longest_call_ns, later.longest_call_ns)
         self.own_deaths += later.own_deaths

@@ -312,6 +312,7 @@ class IncidentFinder:
             new_errors=candidate.new_errors,
             consequences=sorted(consequences, key=lambda consequence: consequence.quote.time_ns),
             changes=candidate.changes,
+            pauses=candidate.pauses,
         )
 
     def _consequences(self, candidate: Candidate) -> Iterator[Consequence]:

@@ -11,6 +11,7 @@ import { trafficLayers } from "page/traffic.js";
 const SHAPES = [
   ["starting", "startup", "band", ({ kind }) => kind === "startup" || kind === "boot"],
   ["running", "healthy", "line", isState("running")],
+  ["paused", "failed", "line", isState("paused")],
   ["stopped", "span", "band", isState("stopped")],
   ["dead", "failed", "band", isState("dead")],
   ["died at some point", "failed", "dotted", isState("died")],

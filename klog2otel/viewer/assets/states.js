@@ -12,6 +12,8 @@ import { isInCluster, onChange } from "page/state.js";
 
 const LINE_HEIGHT = 2;
 const MAX_ROWS = 500;
+/** @type {Record<string, string>} */
+const LINE_COLOURS = { running: "healthy", starting: "startup", paused: "failed" };
 
 /**
  * What lies behind a group's shapes: a line while it runs, and hatching where it has no log.
@@ -28,7 +30,7 @@ export function drawStates(canvas, group) {
     } else if (item.name === "no sign") {
       canvas.dots("span", left, top, width);
     } else {
-      canvas.fill(item.name === "running" ? "healthy" : "startup", [left, top, width, LINE_HEIGHT]);
+      canvas.fill(LINE_COLOURS[item.name], [left, top, width, LINE_HEIGHT]);
     }
     canvas.targets.push({ role: "state", item, box: [left, top, width, LINE_HEIGHT] });
   }

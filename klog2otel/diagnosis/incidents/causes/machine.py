@@ -26,7 +26,7 @@ from klog2otel.diagnosis.incidents.periods import (
 )
 from klog2otel.error_classes import CLASSES
 from klog2otel.records.facts import Fact, FactKind
-from klog2otel.records.incidents import Severity, Wording, phrase
+from klog2otel.records.incidents import Pause, Severity, Wording, phrase
 from klog2otel.records.provenance import Quote, Server
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS
 
@@ -116,6 +116,7 @@ def _silences(evidence: Evidence, pauses: list[Candidate]) -> Iterator[Candidate
             candidate.doubt = phrase("nothing timed out, and this log does not say why")
             candidate.blocks = not has_restarted
             candidate.cover(silence)
+            candidate.pauses = [Pause(work.server, silence.start_ns, silence.end_ns, "log")]
             quote = Quote("", "I", silence.end_ns, work.place)
             line = Fact(FactKind.SILENCE_ENDED, work.writer, quote)
             candidate.rest_on([Observation.of(line, evidence.model)])
@@ -175,6 +176,9 @@ def _pause(pause: Window, server: Server, others_ran: bool, evidence: Evidence) 
     culprit = server.name if others_ran else None
     candidate = Candidate("machine", wording, Layer.MACHINE, culprit=culprit)
     candidate.cover(pause)
+    candidate.pauses = [
+        Pause(server, pause.start_ns, pause.end_ns, "server" if culprit else "machine")
+    ]
     candidate.rest_on(evidence.lines(*_TIMEOUTS, during=waking))
     held = [wait for wait in evidence.waits(waking) if wait.is_slow or wait.operation.failure]
     for wait in held:

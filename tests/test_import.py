@@ -157,6 +157,14 @@ def test_the_ledger_keeps_the_shift(archive, receiver, run_import):
     assert len({span["attributes"]["klog.shift_ns"] for span in receiver.spans}) == 1
 
 
+def test_a_page_links_to_the_traces_of_a_shifted_import(archive, receiver, run_import):
+    archived(archive / "a.log", many(2))
+    run_import(shift_to_now=True)
+    report = klog2otel.Report()
+    klog2otel.render_page(archive, ui=receiver.url, shift_to_now=True, report=report)
+    assert not any("will find no trace" in notice.message for notice in report.notices)
+
+
 def test_max_rate_makes_batches_small(archive, receiver, run_import):
     archived(archive / "a.log", many(60))
     assert run_import(max_rate=40).spans == 60

@@ -1,5 +1,8 @@
 """Files that are still being written."""
 
+import os
+import threading
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,6 +12,8 @@ from support.importing import archived_all, converted, kinds, received_once
 from support.logs import EXAMPLE, UPDATE, archived, block, get, line, many, read
 from test_boot import etcd
 from test_startup import boot
+
+import klog2otel
 
 LATER = 20 * 60_000
 TILL = "/api/v1/namespaces/shop/pods/till"
@@ -120,15 +125,19 @@ def test_what_may_change_is_withheld_and_then_sent_once(archive, receiver, run_i
     assert received_once(receiver) == converted(archive, year=2024)
 
 
+def blocks_that_wait(base):
+    wait = [f'---"About to write a response" 8000ms ({base + timedelta(seconds=8):%H:%M:%S}.000)']
+    return "".join(
+        block(n, 0, 8000, "Get", f"url:{TILL}{n},user-agent:app{n},verb:GET", wait, base)
+        for n in range(4)
+    )
+
+
 def test_a_live_logs_stall_and_incident_go_once_the_log_is_well_past_them(
     archive, receiver, run_import
 ):
     base = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
-    wait = [f'---"About to write a response" 8000ms ({base + timedelta(seconds=8):%H:%M:%S}.000)']
-    log = "".join(
-        block(n, 0, 8000, "Get", f"url:{TILL}{n},user-agent:app{n},verb:GET", wait, base)
-        for n in range(4)
-    )
+    log = blocks_that_wait(base)
     sent = []
     for ms in (9000, 80_000, LATER):
         log += line(ms, "still here", base=base)
@@ -146,3 +155,90 @@ def test_an_old_files_unfinished_startup_is_completed_by_a_whole_copy(
         archived(archive / "a.log", log)
         run_import(year=2024)
     assert otlp.by_id(receiver.spans).items() >= converted(archive, year=2024).items()
+
+
+STALL = get(1, 500, 8000) + get(2, 600, 8001, TILL)
+# The rest of that stall: requests that began after its first one, or before it.
+LATER_REQUESTS = get(3, 700, 9000) + get(4, 800, 9001, TILL)
+EARLIER_REQUESTS = get(3, 0, 9000) + get(4, 100, 9001, TILL)
+
+
+def stalls(spans):
+    return [span for span in spans if span["name"] == "storage stall"]
+
+
+def copied(path, text, modified=None):
+    """As it is half a minute after it was copied."""
+    archived(path, text)
+    os.utime(path, (modified or time.time() - 30,) * 2)
+
+
+def test_an_old_log_that_was_just_copied_gives_its_last_stall_in_one_run(
+    archive, receiver, run_import
+):
+    written(archive, {"api.log": STALL})
+    run_import()
+    assert len(stalls(receiver.spans)) == 1
+
+
+def test_a_copy_in_progress_keeps_its_last_stall_until_it_is_whole(archive, receiver, run_import):
+    written(archive, {"api.log": STALL})
+    done = threading.Event()
+
+    def copy_slowly():
+        while not done.wait(0.5):
+            with (archive / "api.log").open("a") as file:
+                file.write(tick(8002))
+
+    (copier := threading.Thread(target=copy_slowly)).start()
+    try:
+        run_import()
+    finally:
+        done.set()
+        copier.join()
+    assert kinds(receiver.spans) == {"trace", "step"}
+    archived(archive / "api.log", STALL + EARLIER_REQUESTS)
+    run_import()
+    assert received_once(receiver) == converted(archive)
+
+
+@pytest.mark.parametrize(("minutes_behind", "sent"), [(300, 0), (210, 0), (307, 1)])
+def test_a_live_log_in_an_unknown_zone_is_no_finished_copy(
+    archive, receiver, run_import, minutes_behind, sent
+):
+    modified = int(time.time()) - 30
+    base = datetime.fromtimestamp(modified - 60 * minutes_behind - 8, UTC).replace(tzinfo=None)
+    copied(archive / "api.log", blocks_that_wait(base), modified)
+    run_import()
+    assert len(stalls(receiver.spans)) == sent
+
+
+def test_a_file_that_changed_after_it_was_listed_counts_as_growing(archive, receiver, run_import):
+    archived(archive / "first.log", many(50, 100))
+    archived(archive / "second.log", UPDATE[:130])
+    run_import(jobs=1, join="none", on_progress=lambda _: os.utime(archive / "second.log"))
+    assert len(receiver.spans) == 50
+
+
+@pytest.mark.parametrize(("rest", "traces"), [(LATER_REQUESTS, 1), (EARLIER_REQUESTS, 2)])
+def test_a_stall_that_grew_after_all_is_sent_whole_and_named(
+    archive, receiver, run_import, rest, traces
+):
+    def warnings():
+        run_import(report=(report := klog2otel.Report()))
+        return [notice for notice in report.notices if notice.level == "warning"]
+
+    copied(archive / "api.log.part", STALL)
+    assert warnings() == []
+    (archive / "api.log.part").unlink()
+    archived(archive / "api.log", STALL + rest)
+    (warning,) = warnings()
+    cut, whole = stalls(receiver.spans)
+    assert [whole] == stalls(converted(archive).values())
+    assert len({cut["id"], whole["id"]}) == traces
+    assert warning.file == str(archive / "api.log")
+    assert cut["id"][0] in warning.message and whole["id"][0] in warning.message
+
+    for log in (STALL + rest + tick(LATER), STALL):
+        archived(archive / "api.log", log)
+        assert (warnings(), len(stalls(receiver.spans))) == ([], 2)

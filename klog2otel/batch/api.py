@@ -25,7 +25,7 @@ from klog2otel.delivery.receiver import Connection, Receiver, checked_url, recei
 from klog2otel.delivery.user_interfaces import ui_at, ui_beside
 from klog2otel.errors import DeliveryError, OptionError
 from klog2otel.options import Options, settle
-from klog2otel.pipeline.shifts import shift_to_now
+from klog2otel.pipeline.shifts import shift_for_export, shift_to_now
 from klog2otel.report import Report, log_notice
 
 PathName = str | os.PathLike[str]
@@ -116,7 +116,11 @@ def import_archive(
             if shift is None and (
                 end := _latest_end(ImportTask([], settings), units, start_workers)
             ):
-                shift = ledger.keep_shift(shift_to_now(end))
+                shift = (
+                    shift_to_now(end)
+                    if dry_run
+                    else ledger.keep_shift(shift_for_export(end, accounts))
+                )
             settings = replace(settings, shift_ns=shift or 0)
         template = (
             ImportTask([], settings) if dry_run else ImportTask([], settings, receiver, folder)

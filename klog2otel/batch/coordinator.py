@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from klog2otel.batch.identity import Piece, unit_number
+from klog2otel.batch.identity import Piece, StallCopy, unit_number
 from klog2otel.batch.ledger import Finished, Ledger
 from klog2otel.batch.planning import Unit
 from klog2otel.batch.result import ImportResult, WorstFound
@@ -69,7 +69,7 @@ class Coordinator:
         )
         self._ledger, self._report = ledger, report
         self._force, self._on_progress = force, on_progress
-        self._claims = Claims(ledger, force, max_rate)
+        self._claims = Claims(ledger, report, force, max_rate)
         self._lock = threading.RLock()
         self._ending = threading.Event()
         self._waiting: deque[_Unit] = deque()
@@ -244,7 +244,8 @@ class Claims:
     Each unit has at most one batch in flight.
     """
 
-    def __init__(self, ledger: Ledger, force: bool, max_rate: float | None) -> None:
+    def __init__(self, ledger: Ledger, report: Report, force: bool, max_rate: float | None) -> None:
+        self._report = report
         self._ledger, self._force, self._max_rate = ledger, force, max_rate
         self._ranks_in_flight: dict[bytes, int] = {}
         self._granted: dict[int, list[Piece]] = {}  # by unit
@@ -255,7 +256,10 @@ class Claims:
         wanted, in_flight = [], self._ranks_in_flight
         granted = self._granted[unit] = []
         for piece in pieces:
-            key, rank, _ = piece
+            key, rank, _, stall = piece
+            if stall and not self._force and (cut := self._ledger.cut_copy(stall, unit)):
+                sent.pop(key, None)
+                self._report.add(_on_cut_stall(cut, stall))
             wanted.append(rank > sent.get(key, -1) and rank > in_flight.get(key, -1))
             if wanted[-1]:
                 in_flight[key] = rank
@@ -276,3 +280,10 @@ class Claims:
     def release(self, unit: int) -> None:
         for piece in self._granted.pop(unit, ()):
             self._ranks_in_flight.pop(piece.key, None)
+
+
+def _on_cut_stall(cut_trace_id: str, stall: StallCopy) -> Notice:
+    is_same = cut_trace_id == stall.trace_id
+    whole = "under the same ids, and a backend may show both" if is_same else f"as {stall.trace_id}"
+    cause = f"trace {cut_trace_id} was sent when this log held only a part of that stall"
+    return Notice("warning", f"{cause}; the whole stall goes out {whole}", stall.file)

@@ -1,18 +1,21 @@
 """A span that was sent cannot be corrected, so what a growing file may still change is withheld."""
 
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
 
 from klog2otel.common.scratch import Spool
-from klog2otel.common.times import END_OF_TIME, MINUTE, SECOND
+from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE, SECOND
 from klog2otel.diagnosis.process.stalls import LONGEST_REQUEST
 from klog2otel.records.incidents import Stall
 from klog2otel.records.kinds import Conclusion, Traced, size_of
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Activity, LogRead
 from klog2otel.records.starts import Boot, Start
+from klog2otel.sources.discovery import Location, is_url
+from klog2otel.sources.rotation import log_name
 
 # How far the growing logs must have gone past the end of a thing before that thing is final.
 _AUDIT_DELAY = 35 * SECOND  # a server may hold its audit events for 30 s, to write them together
@@ -20,15 +23,23 @@ _READY_LINE_DELAY = 2 * MINUTE
 _AFTERMATH = 10 * MINUTE  # a process that died may be started again six minutes later
 _ANSWER_DELAY = 30 * MINUTE
 
+_GROWING_SECONDS = 300  # a file that changed so lately may still be growing
+_AT_REST_SECONDS = 6  # longer than a hitch in a download, or klog's 5 s between two flushes
 _LIVE_WITHIN = 10 * MINUTE
+_ZONE_STEP, LARGEST_OFFSET = 30 * MINUTE, 14 * HOUR
 
 
 class Growth:
     """Watches all the conclusions of a run, and then passes on the traces that are final."""
 
-    def __init__(self, has_several_logs: bool) -> None:
+    def __init__(self, files: list[Location]) -> None:
         self.withheld = 0
-        self._has_several_logs = self._may_be_audited = has_several_logs
+        self._began = time.time()
+        states = zip(files, map(_modified_and_size, files), strict=True)
+        self._new_files = {f: s for f, s in states if abs(self._began - s[0]) < _GROWING_SECONDS}
+        self.file_names = {file.name for file in self._new_files}  # those that may be growing
+        self._has_several_logs = len({log_name(file.name) for file in files}) > 1
+        self._may_be_audited = self._has_several_logs
         self._growing: set[str] = set()
         self._cut: set[str] = set()  # the growing logs that end within a block or a line
         self._ends: dict[tuple[str, bool], int] = {}  # by log, and by whether of audit events
@@ -112,12 +123,21 @@ class Growth:
         return self._may_overlap_later_request(operation.end_ns)
 
     def _stall_may_change(self, stall: Stall) -> bool:
-        """A single new file with old, whole lines is mostly a finished copy. Its last stall counts
-        as over if storage answered again."""
-        is_live = time.time_ns() - self._known_until < _LIVE_WITHIN
-        if _shows_recovery(stall) and not (is_live or self._cut or self._has_several_logs):
-            return any(map(self._awaits_event, stall.requests))
-        return self._may_overlap_later_request(max(request.end_ns for request in stall.requests))
+        """The last stall of a finished copy counts as over if storage answered again."""
+        if not self._may_overlap_later_request(max(request.end_ns for request in stall.requests)):
+            return False
+        if not _shows_recovery(stall) or any(map(self._awaits_event, stall.requests)):
+            return True
+        return not self._is_finished_copy
+
+    @cached_property
+    def _is_finished_copy(self) -> bool:
+        """A single log with old, whole lines, that nothing writes to. This may wait a moment."""
+        modified = max(modified for modified, _ in self._new_files.values())
+        if self._cut or self._has_several_logs or _is_live(self._known_until, modified):
+            return False
+        time.sleep(max(min(modified, self._began) + _AT_REST_SECONDS - time.time(), 0))
+        return all(_modified_and_size(file) == state for file, state in self._new_files.items())
 
     def _start_may_change(self, start: Start) -> bool:
         if (log := start.writer.log) not in self._growing:
@@ -133,6 +153,24 @@ class Growth:
 
     def _may_overlap_later_request(self, end_ns: int) -> bool:
         return end_ns + LONGEST_REQUEST > self._known_until
+
+
+def _modified_and_size(file: Location) -> tuple[float, int]:
+    """As it is now, since a long import reads a file hours after it was listed."""
+    if is_url(file.address):  # a store shows no object until it is whole
+        return file.modified or 0, file.size
+    try:
+        status = os.stat(file.address)
+    except OSError:
+        return 0, 0
+    return status.st_mtime, status.st_size
+
+
+def _is_live(last_line_ns: int, modified: float) -> bool:
+    """Read in the wrong zone, a live log's last line is older than its file by just the offset."""
+    lag = round(modified * SECOND) - last_line_ns
+    is_offset = lag < LARGEST_OFFSET and (lag + SECOND) % _ZONE_STEP < 2 * SECOND
+    return is_offset or time.time_ns() - last_line_ns < _LIVE_WITHIN
 
 
 def _shows_recovery(stall: Stall) -> bool:

@@ -17,6 +17,7 @@ from klog2otel.common.times import MINUTE
 from klog2otel.delivery.receiver import Receiver
 from klog2otel.model import Trace
 from klog2otel.options import Settings
+from klog2otel.records.incidents import Stall
 from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
 from klog2otel.records.starts import Start
@@ -74,26 +75,38 @@ def _number(files: list[Location], options: object) -> int:
     return int.from_bytes(blake2b(facts.encode(), digest_size=8).digest(), signed=True)
 
 
+class StallCopy(NamedTuple):
+    """A stall as one copy of its log shows it. A longer copy may even give it another trace id."""
+
+    trace_id: str
+    start_ns: int
+    end_ns: int
+    requests: list[str]  # the start and the number of each, earliest first
+    file: str
+
+
 class Piece(NamedTuple):
     key: bytes
     rank: int  # a fuller copy outranks a cut one that was sent, and is sent over it
     span_count: int
-
-
-def first_piece(record: Traced, trace_id: str, start_ns: int) -> Piece:
-    """The one that holds the root span."""
-    key = trace_key(trace_id, start_ns)
-    if isinstance(record, Operation):
-        count = 1 + len(record.steps)
-        return Piece(key, 2 * count + (record.damage is None), count)
-    return Piece(key, int(not (isinstance(record, Start) and record.outcome == "unfinished")), 1)
+    stall: StallCopy | None = None  # on a stall's root, whose rank does not say how full it is
 
 
 def pieces_of(record: Traced, trace: Trace) -> Iterator[tuple[Piece, Trace]]:
-    """Each piece, with a trace of only its spans."""
-    first, spans = first_piece(record, trace.trace_id, trace.root.start_ns), trace.spans
-    key, _, count = first
-    yield first, trace if count == len(spans) else replace(trace, spans=spans[:count])
+    """Each piece, with a trace of only its spans. The first holds the root."""
+    root, spans = trace.root, trace.spans
+    key, rank, count, stall = trace_key(trace.trace_id, root.start_ns), 1, 1, None
+    if isinstance(record, Operation):
+        count += len(record.steps)
+        rank = 2 * count + (record.damage is None)
+    elif isinstance(record, Start):
+        rank = int(record.outcome != "unfinished")
+    elif isinstance(record, Stall):
+        requests = [f"{request.start_ns} {request.number}" for request in record.requests]
+        file = record.requests[0].place.file
+        stall = StallCopy(trace.trace_id, root.start_ns, root.end_ns, requests, file)
+    first = trace if count == len(spans) else replace(trace, spans=spans[:count])
+    yield Piece(key, rank, count, stall), first
     for span, is_whole in zip(spans[count:], _wholeness(record), strict=False):
         yield Piece(key + bytes.fromhex(span.span_id), +is_whole, 1), replace(trace, spans=[span])
 

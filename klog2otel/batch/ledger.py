@@ -1,8 +1,8 @@
 """What each destination has accepted, by content, in SQLite.
 
 Users keep this file between releases. To change the schema, raise FORMAT_VERSION, migrate older
-files in `_open`, and keep the old fixture in the tests. A table that only saves time, and that
-other releases can ignore, needs no new version.
+files in `_open`, and keep the old fixture in the tests. A table that other releases can ignore
+needs no new version.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from klog2otel.batch.identity import Piece
+from klog2otel.batch.identity import Piece, StallCopy
 from klog2otel.batch.result import WorstFound
 from klog2otel.errors import OutputError, cause_of
 from klog2otel.records.surveys import Survey
@@ -41,6 +41,8 @@ _SCHEMA = (
 _SHORT_CUTS = {
     "surveys": "(log INTEGER PRIMARY KEY, survey BLOB NOT NULL)",
     "worst": "(destination INTEGER, unit INTEGER, found BLOB, PRIMARY KEY (destination, unit))",
+    "stalls": """(destination INTEGER, end_ns INTEGER, trace_id TEXT, opener TEXT,
+    requests INTEGER, unit INTEGER, PRIMARY KEY (destination, end_ns, trace_id)) WITHOUT ROWID""",
 }
 
 
@@ -120,6 +122,20 @@ class Ledger:
         )
         with self._transaction() as db:
             db.executemany(insert, sorted((piece.key, piece.rank) for piece in pieces))
+            for stall in () if self._dry_run else filter(None, (p.stall for p in pieces)):
+                row = [stall.end_ns, stall.trace_id, stall.requests[0], len(stall.requests), unit]
+                db.execute(f"INSERT OR REPLACE INTO stalls VALUES ({self._id}, ?, ?, ?, ?, ?)", row)
+
+    def cut_copy(self, stall: StallCopy, unit: int) -> str | None:
+        """The id of the trace as which other files sent only a part of this stall."""
+        query = f"""SELECT opener, requests, trace_id, unit FROM stalls
+            WHERE destination = {self._id} AND end_ns BETWEEN ? AND ? ORDER BY requests DESC"""
+        with self._explained():
+            rows = self._db.execute(query, [stall.start_ns, stall.end_ns]).fetchall()
+        for opener, requests, trace_id, sender in rows:
+            if opener in stall.requests:
+                return trace_id if requests < len(stall.requests) and sender != unit else None
+        return None
 
     def finished(self, unit: int) -> Finished | None:
         query = (
@@ -153,7 +169,7 @@ class Ledger:
             db.executemany("INSERT INTO lost VALUES (?)", [[unit] for unit in units])
             senders = f"SELECT unit FROM sent WHERE destination = {self._id} AND key = ?"
             db.executemany(f"INSERT OR IGNORE INTO lost {senders}", [[key] for key in missing])
-            for table in ("sent", "finished"):
+            for table in ("sent", "finished", "stalls"):
                 db.execute(f"DELETE FROM {table} WHERE destination = {self._id} AND unit IN lost")
             db.execute("DROP TABLE lost")
 
@@ -162,7 +178,7 @@ class Ledger:
             self._id = 0
             return
         with self._transaction() as db:
-            for table in ("sent", "finished"):
+            for table in ("sent", "finished", "stalls"):
                 db.execute(f"DELETE FROM {table} WHERE destination = {self._id}")
 
     def _open(self, path: Path | None) -> sqlite3.Connection:

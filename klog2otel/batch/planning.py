@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
+from klog2otel.batch.growth import LARGEST_OFFSET
 from klog2otel.batch.identity import survey_number
 from klog2otel.batch.ledger import Ledger
 from klog2otel.batch.survey import Log, is_telling, surveyed
@@ -29,7 +30,6 @@ from klog2otel.sources.rotation import in_rotation_order, log_name
 Join = Literal["auto", "folder", "all", "none"]
 _ENOUGH_OVERLAP = 5 * MINUTE  # less than this is only an untidy change from one day to the next
 _NEARBY = MINUTE  # short logs of different components need not quite overlap
-_LARGEST_OFFSET = 14 * HOUR
 
 
 class Unit(NamedTuple):
@@ -171,7 +171,7 @@ def _in_other_zones(periods: list[tuple[int, Survey]]) -> Iterator[tuple[int, Su
     zoned = [survey for _, survey in periods if not survey.zone_assumed]
     for log, survey in periods:
         if survey.zone_assumed:
-            near = [other for other in zoned if _overlap(survey, other) >= -_LARGEST_OFFSET]
+            near = [other for other in zoned if _overlap(survey, other) >= -LARGEST_OFFSET]
             if not any(_belong_together(survey, other) for other in near):
                 yield from ((log, other) for other in near)
 

@@ -31,7 +31,6 @@ from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location
 from klog2otel.sources.rotation import log_name
 
-_RECENT_SECONDS = 300  # a file changed since then may still be growing
 _SAMPLES_OF_LOG, _MAX_SAMPLES = 64, 512
 _PATIENCE_SECONDS = 120  # long enough for a receiver to restart
 _ABANDONED_SECONDS = 60
@@ -107,7 +106,7 @@ def work(task: ImportTask, ask: Ask) -> TaskOutcome:
     try:
         with closing(sink_for(task)) as sink:
             presenter = Presenter(task.settings, Fleet())
-            records = _final_records(task, presenter, log_count, outcome)
+            records = _final_records(task, presenter, outcome)
             pieces = _encoded(records, presenter, task, samples)
             for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
                 outcome.spans += sum(item.piece.span_count for item in group)
@@ -122,7 +121,7 @@ def work(task: ImportTask, ask: Ask) -> TaskOutcome:
 
 
 def _final_records(
-    task: ImportTask, presenter: Presenter, log_count: int, outcome: TaskOutcome
+    task: ImportTask, presenter: Presenter, outcome: TaskOutcome
 ) -> Iterator[Traced]:
     def note(record: Traced, is_withheld: bool = True) -> None:
         if isinstance(record, Incident | Start):
@@ -135,8 +134,8 @@ def _final_records(
             )
 
     settings, report = task.settings, outcome.report
-    growing = {f.name for f in task.files if abs(time.time() - (f.modified or 0)) < _RECENT_SECONDS}
-    sources, growth = [file.source() for file in task.files], Growth(log_count > 1)
+    sources, growth = [file.source() for file in task.files], Growth(task.files)
+    growing = growth.file_names
     conclusions = conclusions_of(sources, settings, report, presenter.servers, growing)
     watched = growth.watching(conclusions) if growing else conclusions
     records = with_trace(selected(watched, settings, report))

@@ -185,6 +185,34 @@ def test_members_whose_clocks_differ(tmp_path, skew):
         assert inner.attributes.get("klog.skew_ms", 0) == (skew if n % 2 else 0)
 
 
+def renewals(skews):
+    """A write every two seconds, each of another length, and etcd's line with each skew."""
+    times = [(2000 * n, 2000 * n + 600 + n * 373 % 900) for n in range(len(skews))]
+    return {
+        "audit": "".join(event(f"r{n}", *each, verb="update") for n, each in enumerate(times)),
+        "etcd": "".join(
+            request_stats(start + 1 + skew, end - 1 + skew)
+            for (start, end), skew in zip(times, skews, strict=True)
+        ),
+    }
+
+
+@pytest.mark.parametrize("skew", [400, 1000, 2000, -2000, 5000, -5000, 30_000, -30_000])
+def test_a_clock_that_is_far_off_joins_nothing(tmp_path, skew):
+    assert parents(written(tmp_path, renewals([skew] * 30))) == [None] * 30
+
+
+def test_a_clock_that_is_set_right_joins_from_then_on(tmp_path):
+    found = parents(written(tmp_path, renewals([-2000] * 60 + [0] * 60)))
+    assert found[:55] == [None] * 55 and found[65:] == [f"r{n}" for n in range(65, 120)]
+
+
+def test_operations_from_before_the_audit_log_began_cost_no_join(tmp_path):
+    files = renewals([0] * 100)
+    files["audit"] = files["audit"].splitlines(keepends=True)[-1]
+    assert parents(written(tmp_path, files)) == [None] * 99 + ["r99"]
+
+
 def test_two_clusters_with_the_same_leases_are_not_mixed(tmp_path):
     def bundle(name, files):
         with tarfile.open(tmp_path / name, "w") as archive:

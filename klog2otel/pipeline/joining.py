@@ -12,7 +12,7 @@ from klog2otel.diagnosis.incidents.finder import IncidentFinder
 from klog2otel.diagnosis.plane.boots import AuditedStarts, Boots, judged_by_other_logs
 from klog2otel.diagnosis.plane.request_index import AuditCopies
 from klog2otel.diagnosis.plane.servers import Servers
-from klog2otel.diagnosis.plane.store_join import StoreJoin
+from klog2otel.diagnosis.plane.store_join import ClockCheck, StoreJoin
 from klog2otel.options import Kind
 from klog2otel.readers.facts.failed_answers import fact_of_answer
 from klog2otel.records.facts import Fact
@@ -31,9 +31,11 @@ class Joining:
         self._timeline: SortedSpool[Timed] = SortedSpool(_plane_and_time, size_of)
         self._seen: Recent[int, str] = Recent()  # the log of each record, by its hash
         self._has_store_operations = False
+        self._clock_check = ClockCheck()
 
     def close(self) -> None:
         self._timeline.close()
+        self._clock_check.close()
 
     def expect_store_operations(self) -> None:
         """From here on blocks wait for the end, since etcd's spans may belong beneath them."""
@@ -46,6 +48,7 @@ class Joining:
                 return None
             if self._has_store_operations:
                 record.awaits_join = True
+                self._clock_check.add(record)
                 self._timeline.add(record)
                 return None
             if self._finds_incidents and (record.gets_trace or record.failure):
@@ -85,7 +88,7 @@ class Joining:
             yield from incidents.finish()
 
     def _joined(self, records: Iterator[Timed]) -> Iterator[Timed]:
-        join = StoreJoin() if self._has_store_operations else None
+        join = StoreJoin(self._clock_check) if self._has_store_operations else None
         copies = AuditCopies()
         for record in records:
             if isinstance(record, Traffic):

@@ -6,18 +6,17 @@ They share no id, so the join goes by key and by time. A wrong parent is worse t
 
 import pickle
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 
 from klog2otel.common.limits import MAX_CLOCK_SKEW_NS, MAX_WINDOW_BYTES
 from klog2otel.common.scratch import ScratchDatabase
-from klog2otel.common.times import MINUTE, MS
+from klog2otel.common.times import HOUR, MINUTE, MS
 from klog2otel.diagnosis.process.time_split import with_store_operations
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.incidents import Stall
 from klog2otel.records.kinds import Timed, size_of, time_of
 from klog2otel.records.operations import SLOW_NS, Operation, Request, Role, StorageAccess
-from klog2otel.records.provenance import Origin
 
 _CUT = 3 * MS // 2  # blocks and etcd 3.4 cut their clocks to the millisecond
 _TIGHT = 10 * MS  # a request this much longer than an operation did little else
@@ -32,7 +31,28 @@ _STORAGE_ROLES = (
     Role.IMPLIED_STORAGE,
 )
 
-_Clocks = tuple[str, Origin, str, Origin]  # the log and origin of a store, and of an API server
+_Clocks = tuple[int, int]  # of a store, and of an API server
+
+_VOTES_ON_EACH_SIDE = 20  # of an operation; a clock may be set right in the middle of a log
+_LENGTHS = """
+CREATE TABLE requests (clock INTEGER, name TEXT, start INTEGER, length INTEGER);
+CREATE INDEX by_start ON requests (clock, name, start);
+CREATE INDEX by_length ON requests (clock, name, length);
+CREATE TABLE operations (clock INTEGER, name TEXT, resource TEXT, start INTEGER, length INTEGER);
+CREATE INDEX in_order ON operations (clock, start);
+"""
+_ALIKE = f"""o.clock = :store AND r.clock = :server AND r.name IN (o.name, o.resource)
+    AND r.length BETWEEN o.length - {_CUT} AND o.length + {_TIGHT}"""
+_NEAR = MAX_CLOCK_SKEW_NS
+_VOTES = f"""
+SELECT start, EXISTS (
+    SELECT 1 FROM requests AS r INDEXED BY by_start
+    WHERE {_ALIKE} AND r.start BETWEEN o.start - {_NEAR} AND o.start + {_NEAR}) AS agrees
+FROM operations AS o WHERE clock = :store AND start > :since AND (agrees OR EXISTS (
+    SELECT 1 FROM requests AS r INDEXED BY by_length WHERE {_ALIKE} AND NOT EXISTS (
+        SELECT 1 FROM operations AS o
+        WHERE {_ALIKE} AND o.start BETWEEN r.start - {_NEAR} AND r.start + {_NEAR})))
+ORDER BY start"""
 
 SLOW_STORE_KINDS = (FactKind.SLOW_SYNC, FactKind.SLOW_APPLY)
 
@@ -45,13 +65,56 @@ _MOSTLY_WITHIN = f"""SELECT fact FROM lines
     ORDER BY end - start DESC LIMIT {_MAX_EVIDENCE}"""
 
 
+class ClockCheck:
+    """Whether a store's clock is close enough to an API server's. If it is not, an operation may
+    fit another request for its object, such as the next renewal of a lease.
+
+    Most requests do little else than one operation. So an operation votes for the clocks if a
+    request for its object is as long as it and ran at its time, and against them if such a request
+    ran only at another time and has no operation of its own.
+    """
+
+    def __init__(self) -> None:
+        self._database = ScratchDatabase(_LENGTHS)
+        self._votes: dict[_Clocks, tuple[Iterator[tuple[int, ...]], deque[tuple[int, ...]]]] = {}
+
+    def close(self) -> None:
+        self._votes.clear()
+        self._database.close()
+
+    def add(self, operation: Operation) -> None:
+        clock, times = _clock(operation), (operation.start_ns, operation.duration_ns)
+        if key := _index_key(operation):
+            row = clock, key[1] or key[0], *times
+            self._database.insert("INSERT INTO requests VALUES (?, ?, ?, ?)", [row])
+        elif operation.is_store_operation and (access := operation.subject.access):
+            parts = access.key.strip("/").split("/")
+            resource = next((part for part in parts[1:] if "." not in part), "")
+            names = clock, parts[-1], resource
+            self._database.insert("INSERT INTO operations VALUES (?, ?, ?, ?, ?)", [names + times])
+
+    def agree(self, clocks: _Clocks, time_ns: int) -> bool:
+        """Ask in order of time, once all have been added."""
+        if clocks not in self._votes:
+            asked = {"store": clocks[0], "server": clocks[1], "since": time_ns - HOUR}
+            around: deque[tuple[int, ...]] = deque(maxlen=2 * _VOTES_ON_EACH_SIDE)
+            self._votes[clocks] = self._database.select(_VOTES, asked), around
+        later, around = self._votes[clocks]
+        while len(around) != around.maxlen or around[_VOTES_ON_EACH_SIDE][0] < time_ns:
+            if not (vote := next(later, None)):
+                break
+            around.append(vote)
+        return 2 * sum(agrees for _, agrees in around) >= len(around)
+
+
 class StoreJoin:
     """Takes one control plane's records in order of time, and gives them back in that order.
 
     An operation that found its request is in that request's `store_operations`, and is marked.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, check: ClockCheck) -> None:
+        self._check = check
         self._held: deque[tuple[int, Timed]] = deque()  # each with the time when it may leave
         self._size = 0
         self._undecided: deque[Operation] = deque()
@@ -128,9 +191,10 @@ class StoreJoin:
                 fitting.append((request, skew))
             elif not samples_ns and len(possible) > 1:
                 return None  # until the two clocks have been compared, it may be this one's too
-        if len(fitting) == 1 and _shows_call(fitting[0][0], operation):
-            return fitting[0]
-        return None
+        if len(fitting) != 1 or not _shows_call(request := fitting[0][0], operation):
+            return None
+        is_sure = self._check.agree(_clocks(operation, request), operation.start_ns)
+        return fitting[0] if is_sure else None
 
     def _possible_requests(self, operation: Operation, access: StorageAccess) -> list[Operation]:
         """Those that fit under the largest skew that is allowed."""
@@ -176,7 +240,11 @@ def _skew_between(inner: Operation, outer: Operation) -> int:
 
 
 def _clocks(operation: Operation, request: Operation) -> _Clocks:
-    return operation.writer.log, operation.writer.origin, request.writer.log, request.writer.origin
+    return _clock(operation), _clock(request)
+
+
+def _clock(operation: Operation) -> int:
+    return hash((operation.writer.log, operation.writer.origin))
 
 
 def _could_have_made(

@@ -1,4 +1,4 @@
-"""`--since` and `--until` with a time of day."""
+"""`--since` and `--until` with a time of day, or with no zone."""
 
 from datetime import datetime, timedelta
 
@@ -40,14 +40,38 @@ def test_a_log_across_midnight_leaves_no_doubt():
     assert kept(log, since="23:00", until="01:00") == [0, 20, 40]
 
 
-def test_it_is_read_in_the_zone_that_the_summary_shows():
-    log = "".join(
-        f"2024-03-05T12:0{n}:10.6+05:30 stderr F {text}\n"
-        for n in (0, 5)
-        for text in minutes(n).splitlines()
-    )
-    summary = summary_of(log, since="12:04")
+IN_INDIA = "".join(
+    f"2024-03-05T12:0{n}:10.6+05:30 stderr F {text}\n"
+    for n in (0, 5)
+    for text in minutes(n).splitlines()
+)
+
+
+@pytest.mark.parametrize(
+    "since", ["12:04", "2024-03-05 12:04", datetime(2024, 3, 5, 12, 4), "2024-03-05T06:34Z"]
+)
+def test_it_is_read_in_the_zone_that_the_summary_shows(since):
+    summary = summary_of(IN_INDIA, since=since)
     assert (summary.blocks, summary.filters) == (1, ["--since 2024-03-05T12:04:00+05:30"])
+
+
+@pytest.mark.parametrize(
+    ("options", "numbers"),
+    [
+        ({"until": "2024-03-05T12:04"}, [0]),
+        ({"since": "2024-03-05T12:04", "until": "2024-03-05T06:40Z"}, [5]),
+        ({"since": "2024-03-05T06:34", "timezone": "UTC"}, [5]),
+        ({"since": "2024-03-05T06:34", "follow": True}, [5]),
+    ],
+)
+def test_a_date_with_no_zone(options, numbers):
+    assert kept(IN_INDIA, **options) == numbers
+
+
+def test_import_reads_a_date_with_no_zone_in_utc(tmp_path):
+    log, folder = archived(tmp_path / "a.log", IN_INDIA), tmp_path / "out"
+    assert cli("import", "--since", "2024-03-05T06:34", "-o", folder, log).returncode == 0
+    assert "".join(file.read_text() for file in folder.glob("*.jsonl")).count('"spanId"') == 1
 
 
 @pytest.mark.parametrize(
@@ -65,6 +89,7 @@ def test_it_is_read_in_the_zone_that_the_summary_shows():
         ),
         ("Error: unknown flag: --port\n", {"until": "13:00"}, "no line of the logs has a time"),
         (minutes(0, 9), {"since": "12:08", "until": "12:02"}, "is later than --until"),
+        (minutes(0), {"since": "2024-03-06", "until": "2024-03-05"}, "is later than --until"),
         (minutes(0), {"since": "25:00"}, "a time of day such as"),
         (line(0, "hello"), {"since": "12:00", "follow": True}, "needs a date"),
     ],

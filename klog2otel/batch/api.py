@@ -79,7 +79,7 @@ def import_archive(
     if join not in get_args(Join):
         raise OptionError(f"--join {join!r}: choose auto, folder, all or none")
     settings = replace(settle(cast(Options, given), jobs=jobs), arguments=Arguments.of(names))
-    settings.require_dates("an archive is not read as a whole")
+    settings = settings.without_looking_ahead("an archive is not read as a whole")
     receiver = None if output else receiver_at(endpoint, connection)
     # Jaeger serves its UI beside its query API.
     verifies_in_jaeger = verify and not verify.rstrip("/").endswith(f":{_TEMPO_QUERY_PORT}")

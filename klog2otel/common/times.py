@@ -12,6 +12,7 @@ DAY = 24 * HOUR
 END_OF_TIME = 1 << 63
 OUT_OF_ORDER = 2 * MINUTE  # lines are never logged this far out of order
 QUARTER = 15 * MINUTE  # every zone's offset is a multiple
+WIDEST_OFFSET = 14 * HOUR
 CLOCK_SLACK = 2 * SECOND  # some envelopes cut their time to the second
 
 MONTHS = {
@@ -132,6 +133,10 @@ def offset_of(moment: datetime) -> int:
 
 def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def to_the_second(time_ns: int, zone: tzinfo) -> str:
+    return f"{to_datetime(time_ns, zone):%Y-%m-%d %H:%M:%S}"
 
 
 def iso(time_ns: int, zone: tzinfo = UTC) -> str:

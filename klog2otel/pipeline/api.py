@@ -64,7 +64,7 @@ class Reading:
                 "--shift-to-now needs the end of the log, which --follow never reaches"
             )
         if stop:
-            settings.require_dates("a log that is followed has no last day")
+            settings = settings.without_looking_ahead("a log that is followed has no last day")
         self._inputs, self._stop = listed(source), stop
         self._choose_shift = choose_shift
         self._kept: list[Source] | None = None
@@ -108,7 +108,7 @@ class Reading:
     def _read(self, stack: ExitStack) -> Generator[Conclusion, None, None]:
         settings, servers = self.presenter.settings, self.presenter.servers
         sources = self._sources(stack)
-        if settings.lacks_date:
+        if settings.awaits_logs:
             settings = with_dates(settings, _coverage_of(sources, settings))
             self.presenter = Presenter(settings, servers)
         if settings.shift_to_now and (end_ns := max(_ends_ns(sources, settings), default=0)):

@@ -526,3 +526,51 @@ def test_a_verdict_names_the_filter_that_it_was_reached_with():
     assert (
         "filters: --only leaves incidents out" in klog2otel.summarize(log, only="stalls").conclusion
     )
+
+
+def own_probes(first, last):
+    """What a starting server asks itself."""
+    times = (n / 10 for n in range(first * 10, last * 10))
+    return "".join(audit(t, t + 0.01, "system:apiserver", path="/readyz", code=500) for t in times)
+
+
+def test_starts_that_only_the_audit_log_shows_do_not_add_up_to_an_incident(find_incidents):
+    events = in_order(traffic(0, 90), own_probes(0, 12), own_probes(24, 36))
+    assert find_incidents({AUDIT: events}) == []
+
+
+def test_a_start_does_not_lengthen_the_unreadiness_that_follows_it(find_incidents):
+    probes = (audit(t, t + 0.01, "kubelet", path="/readyz", code=500) for t in range(15, 60, 3))
+    [incident] = find_incidents({AUDIT: in_order(traffic(0, 90), own_probes(0, 5), *probes)})
+    assert round(seconds(incident)[0]) == 15
+
+
+def test_a_start_that_never_gets_ready_is_an_incident(find_incidents):
+    [incident] = find_incidents({AUDIT: in_order(traffic(0, 40), own_probes(0, 40))})
+    assert incident.ongoing
+
+
+def test_an_audit_log_that_ends_in_refusals_of_a_leader_is_not_healthy(tmp_path):
+    refusals = (audit(t, t + 0.01, "kube-scheduler", code=401) for t in range(52, 60))
+    summary = summary_of(tmp_path, {AUDIT: in_order(traffic(0, 60), *refusals)})
+    assert summary.as_dict()["status"] == "unknown"
+
+
+def test_a_panic_is_told_as_one_though_the_logger_printed_it_first(tmp_path):
+    log = etcd_start(0) + etcd(5, "no such peer", "panic") + "panic: no such peer\n"
+    [incident] = summary_of(tmp_path, {ETCD: log}).as_dict()["incidents"]
+    assert "panic" in incident["headline"]
+    assert "stack trace" in incident["next"]
+
+
+def test_answers_with_only_the_last_words_of_an_error_belong_to_it(find_incidents):
+    whole = 'unable to transform key "/registry/secrets/shop/a": invalid padding on input'
+    errors = [whole, "Internal error occurred: invalid padding on input"] * 12
+    failed = (audit(9 + n, 9.01 + n, code=500, error=error) for n, error in enumerate(errors))
+    [incident] = find_incidents({AUDIT: in_order(traffic(0, 60), *failed)})
+    assert (incident.error.name, incident.failed_request_count) == ("undecryptable", 24)
+
+
+def test_slight_symptoms_of_two_kinds_do_not_add_up_to_an_incident(find_incidents):
+    stray = audit(10, 10.01, path="/readyz", code=500), audit(45, 45.01, code=500)
+    assert find_incidents({AUDIT: in_order(traffic(0, 120), *stray)}) == []

@@ -106,7 +106,7 @@ class Fact(Struct, frozen=True):
     has_own_time: bool = True  # else it has the time of the line before it
     error: Classed | None = None
     target: str = ""  # the HOST:PORT or socket that the failed call went to
-    user: str = ""  # who made a change
+    user: str = ""  # who made a change, or sent a probe
     is_audited: bool = False  # an audit event tells it, so its quote is no line of the log
 
     @property

@@ -14,6 +14,7 @@ ETCD = "etcd"
 KINE = "kine"
 UNKNOWN_COMPONENT = "klog"
 AUDIT_LOG = "audit log"  # stands beside the names of components
+API_SERVER_USER = "system:apiserver"  # its own calls to itself
 
 # These run several components in one process.
 ALL_IN_ONE = ("k3s", "k0s", "kubelite", "microshift")

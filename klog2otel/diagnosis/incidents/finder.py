@@ -37,7 +37,7 @@ from klog2otel.records.incidents import (
 )
 from klog2otel.records.kinds import Timed, time_of
 from klog2otel.records.operations import SLOW_NS, Operation
-from klog2otel.records.provenance import Activity, Server, Writer
+from klog2otel.records.provenance import API_SERVER_USER, Activity, Server, Writer
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS, ProcessRun, Start
 from klog2otel.records.traffic import Traffic
 
@@ -144,7 +144,8 @@ class IncidentFinder:
         ):
             alike = kind, fact.writer, fact.error and fact.error.name, fact.target
             subject = "" if kind is FactKind.TIMEOUT_OF_AUDIT_ID else fact.subject
-            key = *alike, subject, fact.blames_store, bool(fact.quote.text), time_ns // SECOND
+            told = subject, fact.blames_store, fact.user == API_SERVER_USER, bool(fact.quote.text)
+            key = *alike, *told, time_ns // SECOND
             if line := self._lines.get(key):
                 line.add(fact)
                 return
@@ -163,7 +164,8 @@ class IncidentFinder:
         blame, is_slow = self._blame_of(operation), operation.duration_ns >= SLOW_NS
         if is_probe(request.path):
             if has_failed(operation):
-                self._add_fact(Fact(FactKind.NOT_READY, operation.writer, place_of(operation)))
+                where, answer = (operation.writer, place_of(operation)), operation.answer
+                self._add_fact(Fact(FactKind.NOT_READY, *where, user=answer.user if answer else ""))
             if not is_slow:
                 return
         elif blame and not operation.quotes:  # else a line of its own has told the same
@@ -351,9 +353,12 @@ class IncidentFinder:
 
 
 def _key(candidate: Candidate) -> tuple[object, ...]:
-    """Programs on two machines may have one name, and an error may have no culprit."""
+    """Programs on two machines may have one name, and an error may have no culprit. Unlike
+    symptoms with no known cause are not one trouble, unless each held the server up."""
     error = candidate.error.name if candidate.error and not candidate.culprit else None
-    return candidate.cause, candidate.culprit, candidate.takes_down, error
+    is_apart = not (CAUSES[candidate.cause].is_known or candidate.blocks)
+    symptom = candidate.wording.headline.template.partition("{during}")[0] if is_apart else None
+    return candidate.cause, candidate.culprit, candidate.takes_down, error, symptom
 
 
 def _gap_ns(earlier: Candidate, later: Candidate) -> int:

@@ -1,7 +1,8 @@
 """Stretches of time, and series of things that follow each other closely."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Generic, Protocol, TypeVar
@@ -23,6 +24,7 @@ class Period(Protocol):
 
 
 T = TypeVar("T", bound=Period, covariant=True)
+K = TypeVar("K")
 
 
 @dataclass(slots=True)
@@ -72,6 +74,14 @@ def series_of(items: Iterable[T], gap_ns: int) -> Iterator[Series[T]]:
         series = Series(item.start_ns, item.end_ns, [item])
     if series:
         yield series
+
+
+def series_by(key: Callable[[T], K], items: Iterable[T], gap_ns: int) -> list[tuple[K, Series[T]]]:
+    """The series of each group of items that have one key."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return [(k, series) for k, alike in groups.items() for series in series_of(alike, gap_ns)]
 
 
 class Timeline(Generic[T]):

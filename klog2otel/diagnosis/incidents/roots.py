@@ -4,7 +4,8 @@ A symptom says only that something did not answer. It is explained by the state 
 on: a candidate of a lower layer that was at work when the symptom began.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 
 from klog2otel.common.times import END_OF_TIME, MINUTE, SECOND
 from klog2otel.diagnosis.incidents.candidate import AFTERMATH_NS, Candidate, Layer
@@ -29,6 +30,8 @@ _RETRY_NS = 2 * MINUTE  # clients back off, and may go on complaining this long 
 _COSTLY_NS = MINUTE  # a restart in order takes less
 _TIMEOUTS = (FactKind.TIMEOUT_OF_PATH, FactKind.RENEWAL_FAILED, FactKind.STORE_CALL_FAILED)
 
+_ByFault = dict[tuple[str, tuple[str, str | None]], list[Candidate]]  # error class, cause, culprit
+
 
 def follow_to_roots(
     candidates: list[Candidate], earlier: list[Candidate], evidence: Evidence
@@ -40,12 +43,14 @@ def follow_to_roots(
     root_of: dict[Candidate, Candidate] = {}
     in_order = sorted(candidates, key=lambda candidate: (candidate.layer, candidate.start_ns))
     by_onset = sorted(candidates, key=lambda c: (not c.own_deaths or bool(c.onset), c.start_ns))
-    with_class = [c for c in (*earlier, *by_onset) if c.error and CLASSES[c.error.name].cause]
-    for index, candidate in enumerate(with_class):
-        twins = (other for other in with_class[:index] if other not in root_of)
-        if candidate not in earlier and (twin := _with_same_error(candidate, twins)):
-            root_of[candidate] = twin
-            _take_in(twin, candidate, covers=True)
+    classed: _ByFault = defaultdict(list)
+    for index, candidate in enumerate((*earlier, *by_onset)):
+        if (error := candidate.error and candidate.error.name) and CLASSES[error].cause:
+            if index >= len(earlier) and (twin := _with_same_error(candidate, error, classed)):
+                root_of[candidate] = twin
+                _take_in(twin, candidate, covers=True)
+            else:
+                classed[error, (candidate.cause, candidate.culprit)].append(candidate)
 
     lasting = [*earlier, *(c for c in in_order if c.run or c.backdrop)]
     brief = Timeline(c for c in in_order if not (c.run or c.backdrop))
@@ -71,25 +76,17 @@ def _root(candidate: Candidate, root_of: dict[Candidate, Candidate]) -> Candidat
     return candidate
 
 
-def _with_same_error(candidate: Candidate, others: Iterable[Candidate]) -> Candidate | None:
+def _with_same_error(candidate: Candidate, error: str, classed: _ByFault) -> Candidate | None:
     """A full disk or an expired certificate shows in several programs at once."""
-    assert candidate.error
-    for other in others:
-        if (
-            other.error
-            and _is_same(candidate.error.name, other.error.name)
-            and not other.is_routine
-        ):
-            if meet(other.at_work, widened(candidate, MINUTE, MINUTE)) and other.is_serious:
-                if (other.cause, other.culprit) != (candidate.cause, candidate.culprit):
+    around = widened(candidate, MINUTE, MINUTE)
+    for (other_error, fault), others in classed.items():
+        # A client is told only that its certificate was refused, and the server logs why.
+        is_refusal = error == "certificate_refused" and other_error.startswith("certificate_")
+        if (is_refusal or error == other_error) and fault != (candidate.cause, candidate.culprit):
+            for other in others:
+                if meet(other.at_work, around) and other.is_serious:
                     return other
     return None
-
-
-def _is_same(later: str, earlier: str) -> bool:
-    """A client is told only that its certificate was refused, and the server logs why."""
-    is_refusal = later == "certificate_refused" and earlier.startswith("certificate_")
-    return is_refusal or later == earlier
 
 
 def _explains(direct: Candidate, root: Candidate, symptom: Candidate, evidence: Evidence) -> bool:

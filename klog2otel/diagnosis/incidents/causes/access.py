@@ -8,7 +8,14 @@ from collections.abc import Iterator
 
 from klog2otel.common.times import MINUTE, SECOND
 from klog2otel.diagnosis.incidents.candidate import STATED, Candidate, Cause, Layer
-from klog2otel.diagnosis.incidents.evidence import ENOUGH, PAUSE_NS, Evidence, Observation, Work
+from klog2otel.diagnosis.incidents.evidence import (
+    ENOUGH,
+    PAUSE_NS,
+    Evidence,
+    Observation,
+    Wait,
+    Work,
+)
 from klog2otel.diagnosis.incidents.model import BOOT_NS, SETTLING_NS, Model
 from klog2otel.diagnosis.incidents.periods import Period, Series, Window, series_of, widened
 from klog2otel.diagnosis.incidents.slow_storage import Bursts
@@ -63,34 +70,39 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
 
 def _audited_refusals(evidence: Evidence) -> Iterator[Candidate]:
     """Any audit log has a stray client that is refused, and a starting server refuses everyone."""
-    refusals: dict[int, list[Work]] = defaultdict(list)
-    for work in evidence.work.items:
-        for status in sorted({status for status, _ in work.refused}):
-            refusals[status].append(work)
-    for status, series in (
-        (s, each) for s in refusals for each in series_of(refusals[s], PAUSE_NS)
-    ):
-        counts = Counter(c for work in series.items for code, c in work.refused if code == status)
-        clients = tuple(sorted(client for client in counts if client and counts[client] > ENOUGH))
-        is_dense = sum(len(work.refused) >= ENOUGH for work in series.items) >= ENOUGH
-        if not (clients and (is_dense or any(client in CORE for client in clients))):
-            continue
-        first = series.items[0]
-        error = Classed("unauthorized" if status == 401 else "forbidden", "")
-        wording = Wording(
-            headline=phrase(f"The API server kept answering {status} to {{}}{{during}}", clients),
-            basis=phrase("The audit log states this, but not why."),
-            next_step=phrase("{:next}", error),
-        )
-        candidate = Candidate("access", wording, Layer.SERVER_FAULT, severity=Severity.DOWN)
-        candidate.doubt = phrase("the audit log alone does not show what these refusals cost")
-        quote = Quote("", "E", first.first_answer_ns, first.place)
-        line = Fact(FactKind.ERROR, first.writer, quote, error=error)
-        candidate.rest_on([Observation.of(line, evidence.model)])
-        candidate.end_ns = series.items[-1].last_answer_ns
-        if evidence.model.is_soon_after_start(candidate, SETTLING_NS):
-            candidate.excuse("a server refuses everyone until it has read its roles")
-        yield candidate
+    for status in (401, 403):
+        periods = (w for w in evidence.work.items if any(code == status for code, _ in w.refused))
+        for series in series_of(periods, PAUSE_NS):
+            counts = Counter(c for w in series.items for code, c in w.refused if code == status)
+            # Where the log ends in them, they have had no time to last.
+            least = 1 if evidence.model.is_at_end(series.end_ns, series) else ENOUGH
+            clients = sorted(
+                c for c in counts if c and counts[c] > (least if c in CORE else ENOUGH)
+            )
+            is_dense = sum(len(work.refused) >= ENOUGH for work in series.items) >= ENOUGH
+            if clients and (is_dense or any(client in CORE for client in clients)):
+                yield _refusal(status, tuple(clients), series, evidence.model)
+
+
+def _refusal(
+    status: int, clients: tuple[str, ...], series: Series[Work], model: Model
+) -> Candidate:
+    error, first = Classed("unauthorized" if status == 401 else "forbidden", ""), series.items[0]
+    wording = Wording(
+        headline=phrase(f"The API server kept answering {status} to {{}}{{during}}", clients),
+        basis=phrase("The audit log states this, but not why."),
+        next_step=phrase("{:next}", error),
+    )
+    candidate = Candidate("access", wording, Layer.SERVER_FAULT, severity=Severity.DOWN)
+    candidate.doubt = phrase("the audit log alone does not show what these refusals cost")
+    quote = Quote("", "E", first.first_answer_ns, first.place)
+    candidate.rest_on(
+        [Observation.of(Fact(FactKind.ERROR, first.writer, quote, error=error), model)]
+    )
+    candidate.end_ns = series.items[-1].last_answer_ns
+    if model.is_soon_after_start(candidate, SETTLING_NS):
+        candidate.excuse("a server refuses everyone until it has read its roles")
+    return candidate
 
 
 def _counts(line: Observation, row: ErrorClass, model: Model) -> bool:
@@ -142,8 +154,7 @@ def _candidate(series: Series[Observation], bursts: Bursts, evidence: Evidence) 
             candidate.programs.add(line.program)
             candidate.end_ns = max(candidate.end_ns, line.end_ns)
             candidate.last_failure_ns = max(candidate.last_failure_ns, line.end_ns)
-    waits = evidence.waits(widened(candidate))
-    candidate.hold(w for w in waits if w.blame and w.blame.error and w.blame.error.name == row.name)
+    candidate.hold(wait for wait in evidence.waits(widened(candidate)) if _failed_of(error, wait))
     if row.blocks and is_core and candidate.layer is Layer.STORE_FAULT:
         for burst in bursts.going_with(series):
             burst.give_to(candidate)
@@ -153,6 +164,14 @@ def _candidate(series: Series[Observation], bursts: Bursts, evidence: Evidence) 
     if cause == "storage":
         candidate.as_symptom()
     return candidate
+
+
+def _failed_of(error: Classed, wait: Wait) -> bool:
+    """Some answers repeat only the last words of an error."""
+    if wait.blame:
+        return bool(wait.blame.error and wait.blame.error.name == error.name)
+    failure, tail = wait.operation.failure, error.words.rpartition(": ")[2]
+    return bool(failure and wait.failed and not wait.is_slow and failure.message.endswith(tail))
 
 
 def _telling(line: Observation, model: Model) -> tuple[object, ...]:

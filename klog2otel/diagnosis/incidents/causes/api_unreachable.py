@@ -4,7 +4,7 @@ This is nearly always a symptom. It is an incident of its own only where no log 
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -17,6 +17,7 @@ from klog2otel.diagnosis.incidents.periods import (
     Series,
     Window,
     lies_in,
+    series_by,
     series_of,
     widened,
 )
@@ -77,12 +78,8 @@ def _failed_calls(
     lines: list[Observation], blank: Candidate, evidence: Evidence
 ) -> Iterator[Candidate]:
     """Each program's failures are a symptom of their own, since they may have different roots."""
-    of_program = defaultdict(list)
-    for line in lines:
-        of_program[line.program].append(line)
-    for own in of_program.values():
-        for series in series_of(own, MINUTE):
-            yield _failing(deepcopy(blank), series, evidence)
+    for _, series in series_by(lambda line: line.program, lines, MINUTE):
+        yield _failing(deepcopy(blank), series, evidence)
 
 
 def _opened(series: Series[Observation], model: Model) -> Candidate:

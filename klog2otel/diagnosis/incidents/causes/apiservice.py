@@ -1,12 +1,11 @@
 """An aggregated API did not answer the API server's checks, or the requests passed on to it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.incidents.candidate import STATED, Candidate, Cause, Layer, first_error
 from klog2otel.diagnosis.incidents.evidence import ENOUGH, Evidence, Observation
-from klog2otel.diagnosis.incidents.periods import SKEW_NS, Series, series_of, widened
+from klog2otel.diagnosis.incidents.periods import SKEW_NS, Series, series_by, widened
 from klog2otel.records.facts import FactKind
 from klog2otel.records.incidents import Severity, Wording, phrase
 
@@ -16,12 +15,9 @@ _INFERRED = phrase("No log states this; it is inferred, since requests for its A
 
 
 def _candidates(evidence: Evidence) -> Iterator[Candidate]:
-    lines_of = defaultdict(list)
-    for line in evidence.lines(FactKind.APISERVICE_FAILED, FactKind.APISERVICE_SUSPECTED):
-        lines_of[line.fact.subject].append(line)
-    for name, lines in lines_of.items():
-        for series in series_of(lines, 2 * _CHECK_PERIOD_NS + SKEW_NS):
-            yield _candidate(name, series, evidence)
+    lines = evidence.lines(FactKind.APISERVICE_FAILED, FactKind.APISERVICE_SUSPECTED)
+    for name, series in series_by(lambda x: x.fact.subject, lines, 2 * _CHECK_PERIOD_NS + SKEW_NS):
+        yield _candidate(name, series, evidence)
 
 
 def _candidate(name: str, series: Series[Observation], evidence: Evidence) -> Candidate:

@@ -7,7 +7,7 @@ from klog2otel.common.times import MINUTE
 from klog2otel.diagnosis.incidents.candidate import STATED, Candidate, Cause, Layer
 from klog2otel.diagnosis.incidents.evidence import ENOUGH, Evidence, Observation
 from klog2otel.diagnosis.incidents.model import BOOT_NS, EXIT_NS, Model, Run
-from klog2otel.diagnosis.incidents.periods import SKEW_NS, Window, length_ns, series_of
+from klog2otel.diagnosis.incidents.periods import SKEW_NS, Window, length_ns, series_by, series_of
 from klog2otel.error_classes import CLASSES
 from klog2otel.records.facts import Classed, Fact, FactKind
 from klog2otel.records.incidents import Phrase, Severity, Wording, phrase
@@ -237,7 +237,8 @@ def _wording(
         if run.program.serves_api and not line.target:
             called = phrase("its datastore")
         step = phrase("It gave up waiting, so check whether {} was up and quick{at}.", called)
-    elif line.reason.startswith(("panic", "fatal error")):
+    elif any(words.reason.startswith(("panic", "fatal error")) for words in run.last_lines):
+        headline = phrase("{} died{deaths}, in a panic", who)
         step = phrase(
             "A panic is a bug or damaged data. Search its project's issues for these words and the"
             " first function in the stack trace below them."
@@ -252,33 +253,28 @@ def _wording(
 
 def _back_offs(evidence: Evidence, explained: set[str]) -> Iterator[Candidate]:
     """Where a container's own log is missing, the kubelet still shows that it keeps dying."""
-    lines = evidence.lines(FactKind.BACK_OFF)
-    for name in dict.fromkeys(
-        line.fact.subject for line in lines if line.fact.subject not in explained
-    ):
-        for series in series_of((line for line in lines if line.fact.subject == name), 2 * MINUTE):
-            is_once = all(line.fact.reason.endswith(" 10s") for line in series.items)
-            told = "{} died, and was in back-off" if is_once else "{} was in a crash loop"
-            wording = Wording(
-                headline=phrase(told + "{during}", name),
-                basis=phrase("The kubelet's log states this, but not why."),
-                next_step=phrase(
-                    "Read the log of its last run on the node: crictl ps -a --name {0}, and then"
-                    " crictl logs.",
-                    name,
-                ),
-            )
-            layer = {ETCD: Layer.STORE_PROCESS, API_SERVER: Layer.SERVER_PROCESS}.get(name)
-            candidate = Candidate(
-                "crash", wording, layer or Layer.CLIENT, culprit=name, stated=True
-            )
-            candidate.blocks, candidate.severity = layer is not None, Severity.DOWN
-            candidate.rest_on(series.items)
-            candidate.reasons.clear()
-            candidate.down_since_ns = series.start_ns - LONGEST_BACK_OFF_NS
-            if is_once:
-                candidate.doubt = phrase("the kubelet waits 10 s after a single restart")
-            yield candidate.as_symptom(LONGEST_BACK_OFF_NS)
+    lines = (x for x in evidence.lines(FactKind.BACK_OFF) if x.fact.subject not in explained)
+    for name, series in series_by(lambda line: line.fact.subject, lines, 2 * MINUTE):
+        is_once = all(line.fact.reason.endswith(" 10s") for line in series.items)
+        told = "{} died, and was in back-off" if is_once else "{} was in a crash loop"
+        wording = Wording(
+            headline=phrase(told + "{during}", name),
+            basis=phrase("The kubelet's log states this, but not why."),
+            next_step=phrase(
+                "Read the log of its last run on the node: crictl ps -a --name {}, and then"
+                " crictl logs.",
+                name,
+            ),
+        )
+        layer = {ETCD: Layer.STORE_PROCESS, API_SERVER: Layer.SERVER_PROCESS}.get(name)
+        candidate = Candidate("crash", wording, layer or Layer.CLIENT, culprit=name, stated=True)
+        candidate.blocks, candidate.severity = layer is not None, Severity.DOWN
+        candidate.rest_on(series.items)
+        candidate.reasons.clear()
+        candidate.down_since_ns = series.start_ns - LONGEST_BACK_OFF_NS
+        if is_once:
+            candidate.doubt = phrase("the kubelet waits 10 s after a single restart")
+        yield candidate.as_symptom(LONGEST_BACK_OFF_NS)
 
 
 CAUSE = Cause(

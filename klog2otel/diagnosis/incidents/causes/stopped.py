@@ -48,7 +48,7 @@ def _wording(name: str, runs: list[Run]) -> Wording:
     headline = phrase("{} was stopped in order at {:time}", name, runs[0].end_ns)
     if len(runs) >= ENOUGH:
         headline = phrase("{} was told to stop {} times{during}", name, len(runs))
-    step = "Find out who asked systemd to stop it{at}: a person, an upgrade or a snap refresh."
+    step = "Find out who stopped its service{at}: a person, an upgrade or a snap refresh."
     if not is_unit:
         step = (
             "Read the kubelet's and the runtime's log{at} for why they sent the signal: a changed"

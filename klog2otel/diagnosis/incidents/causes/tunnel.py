@@ -1,14 +1,13 @@
 """Calls to unrelated targets fail at one address on the way, such as Konnectivity's or RKE2's."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from klog2otel.common.times import MINUTE
 from klog2otel.diagnosis.incidents.candidate import AFTERMATH_NS, Candidate, Cause, Layer
 from klog2otel.diagnosis.incidents.evidence import ENOUGH, Evidence, Observation
 from klog2otel.diagnosis.incidents.model import SETTLING_NS
-from klog2otel.diagnosis.incidents.periods import Series, series_of, widened
+from klog2otel.diagnosis.incidents.periods import Series, series_by, widened
 from klog2otel.records.facts import FactKind
 from klog2otel.records.incidents import Severity, Wording, phrase
 
@@ -24,18 +23,14 @@ _LOOPBACK = ("127.", "localhost:", "[::1]", "/")
 
 
 def _candidates(evidence: Evidence) -> Iterator[Candidate]:
-    by_target = defaultdict(list)
-    for line in evidence.lines(*_CALLS):
-        if line.fact.target:
-            by_target[line.fact.target].append(line)
-    for target, lines in by_target.items():
-        for series in series_of(lines, MINUTE):
-            called = (_CALLED_HOST(line.fact.quote.text) for line in series.items)
-            hosts = {host[1] for host in called if host and not target.startswith(f"{host[1]}:")}
-            # No service of a cluster has a loopback address, so one that is dialled is a proxy's.
-            is_proxy = target.startswith(_LOOPBACK) and any(".svc" in host for host in hosts)
-            if len(hosts) > 1 or is_proxy:
-                yield _candidate(target, series, evidence)
+    calls = (line for line in evidence.lines(*_CALLS) if line.fact.target)
+    for target, series in series_by(lambda line: line.fact.target, calls, MINUTE):
+        called = (_CALLED_HOST(line.fact.quote.text) for line in series.items)
+        hosts = {host[1] for host in called if host and not target.startswith(f"{host[1]}:")}
+        # No service of a cluster has a loopback address, so one that is dialled is a proxy's.
+        is_proxy = target.startswith(_LOOPBACK) and any(".svc" in host for host in hosts)
+        if len(hosts) > 1 or is_proxy:
+            yield _candidate(target, series, evidence)
 
 
 def _candidate(target: str, series: Series[Observation], evidence: Evidence) -> Candidate:

@@ -15,10 +15,18 @@ from klog2otel.diagnosis.incidents.evidence import (
     count_of,
 )
 from klog2otel.diagnosis.incidents.model import EXIT_NS
-from klog2otel.diagnosis.incidents.periods import SKEW_NS, Period, length_ns, series_of, widened
+from klog2otel.diagnosis.incidents.periods import (
+    SKEW_NS,
+    Period,
+    length_ns,
+    series_by,
+    series_of,
+    widened,
+)
 from klog2otel.diagnosis.incidents.slow_storage import Burst, is_victim_during
 from klog2otel.records.facts import FactKind
 from klog2otel.records.incidents import Phrase, Severity, phrase
+from klog2otel.records.provenance import API_SERVER_USER
 
 _TIMEOUTS = (FactKind.TIMEOUT_OF_PATH, FactKind.TIMEOUT_OF_AUDIT_ID)
 _GAP_NS = 15 * SECOND  # the kubelet's probes, and its heartbeats, come up to ten seconds apart
@@ -30,7 +38,9 @@ def _candidates(evidence: Evidence) -> Iterator[Candidate]:
     yield from _slow_requests(evidence)
     yield from _quick_failures(evidence)
     yield from _timeouts(evidence)
-    yield from _unreadiness(evidence)
+    yield from _starts(evidence)
+    for series in series_of(evidence.lines(FactKind.NOT_READY), _GAP_NS):
+        yield _unready("was not ready", series, series.items, evidence)
     yield from _unnamed_timeouts(evidence)
 
 
@@ -110,21 +120,32 @@ def _is_told_by_request(timeout: Observation, evidence: Evidence) -> bool:
     )
 
 
-def _unreadiness(evidence: Evidence) -> Iterator[Candidate]:
-    for series in series_of(evidence.lines(FactKind.NOT_READY), _GAP_NS):
-        lines = sorted(series.items, key=lambda line: not line.fact.quote.text)
-        checks = lines[0].fact.subject
-        headline = phrase("The API server was not ready{during}: {first}")
-        if checks:
-            headline = phrase(headline.template + ", on {:words}", checks)
-        step = phrase("See what the failed checks wait for; /readyz?verbose lists them.")
-        candidate = _unexplained(headline, series, evidence)
-        candidate.wording = structs.replace(candidate.wording, next_step=step)
-        candidate.least_ns, candidate.severity = _LONG_UNREADY_NS, Severity.FAILING
-        candidate.rest_on(lines)
-        candidate.rest_on(evidence.lines(FactKind.HEADERLESS_STEP, during=widened(series)))
-        candidate.blocks = False  # the checks fail because of something else
-        yield candidate.as_symptom(EXIT_NS)
+def _starts(evidence: Evidence) -> Iterator[Candidate]:
+    """A server asks itself whether it is ready only as it starts, so an audit log shows starts."""
+    own = (x for x in evidence.lines(FactKind.NOT_READY) if x.fact.user == API_SERVER_USER)
+    for server, start in series_by(lambda line: line.server, own, SKEW_NS):
+        during = evidence.lines(FactKind.NOT_READY, during=widened(start))
+        if lines := [line for line in during if line.server == server]:
+            candidate = _unready("started, and was not ready", start, lines, evidence)
+            is_over = not evidence.model.is_at_end(start.end_ns, start)
+            if is_over and length_ns(start) < _LONG_UNREADY_NS:
+                candidate.excuse("every server is unready for a while as it starts")
+            yield candidate
+
+
+def _unready(what: str, period: Period, lines: list[Observation], evidence: Evidence) -> Candidate:
+    lines = sorted(lines, key=lambda line: not line.fact.quote.text)
+    headline = phrase(f"The API server {what}{{during}}: {{first}}")
+    if checks := lines[0].fact.subject:
+        headline = phrase(headline.template + ", on {:words}", checks)
+    step = phrase("See what the failed checks wait for; /readyz?verbose lists them.")
+    candidate = _unexplained(headline, period, evidence)
+    candidate.wording = structs.replace(candidate.wording, next_step=step)
+    candidate.least_ns, candidate.severity = _LONG_UNREADY_NS, Severity.FAILING
+    candidate.rest_on(lines)
+    candidate.rest_on(evidence.lines(FactKind.HEADERLESS_STEP, during=widened(period)))
+    candidate.blocks = False  # the checks fail because of something else
+    return candidate.as_symptom(EXIT_NS)
 
 
 CAUSE = Cause(

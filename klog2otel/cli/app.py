@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from klog2otel.cli import convert, importing, queries, send, summary, view
-from klog2otel.cli.messages import say
-from klog2otel.cli.shared import PipeClosed
+from klog2otel.cli.answering import compare, show, summary, top, view
+from klog2otel.cli.exporting import convert, import_archive, send
+from klog2otel.cli.messages import drop_unwritten_output, say
+from klog2otel.cli.shared import flag, with_shared_options
 from klog2otel.common.workers import collect_garbage_seldom
 from klog2otel.errors import Klog2OtelError, OptionError, cause_of
 from klog2otel.version import __version__
@@ -23,31 +24,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("view")(view.view)
-app.command("summary")(summary.summary)
-app.command("top")(queries.top)
-app.command("show")(queries.show)
-app.command("compare")(queries.compare)
-app.command("convert")(convert.convert)
-app.command("send")(send.send)
-app.command("import")(importing.import_archive)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"klog2otel {__version__}")
-        raise typer.Exit
+for command in (view, summary, top, show, compare, convert, send):
+    app.command()(with_shared_options(command))
+app.command("import")(with_shared_options(import_archive))
 
 
 @app.callback(invoke_without_command=True)
 def overview(
     context: typer.Context,
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
+    version: Annotated[bool, flag("--version", "Print the version.")] = False,
 ) -> None:
     """Rebuild the Trace[N] blocks in Kubernetes logs as OpenTelemetry traces.
 
@@ -57,6 +42,9 @@ def overview(
       klog2otel summary apiserver.log etcd.log audit.log
       kubectl -n kube-system logs kube-apiserver-cp-1 | klog2otel send -
     """
+    if version:
+        print(f"klog2otel {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help(), file=sys.stderr)
         raise typer.Exit(2)
@@ -107,9 +95,9 @@ def run(arguments: list[str]) -> int:
     except Klog2OtelError as error:
         say("error", str(error))
         return 2 if isinstance(error, OptionError) else 1
-    except (OSError, PipeClosed) as error:
-        _drop_unwritten_output()
-        if isinstance(error, BrokenPipeError | PipeClosed):
+    except OSError as error:
+        drop_unwritten_output()
+        if isinstance(error, BrokenPipeError):
             return 0
         say("error", f"{error.filename or 'stdout'}: {cause_of(error)}")
         return 1
@@ -118,8 +106,3 @@ def run(arguments: list[str]) -> int:
             raise
         say("error", f"{' '.join(error.format_message().split())} (see --help)")
         return 2
-
-
-def _drop_unwritten_output() -> None:
-    """Python would fail again when it flushes at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

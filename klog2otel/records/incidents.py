@@ -72,7 +72,7 @@ def phrase(template: str, *values: object) -> Phrase:
     return Phrase(template, values)
 
 
-class Wording(Struct, frozen=True, kw_only=True):
+class Wording(Struct, frozen=True):
     """What a cause says of itself."""
 
     headline: Phrase  # a sentence without its full stop

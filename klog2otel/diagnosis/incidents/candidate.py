@@ -310,7 +310,7 @@ class Candidate:
 
 def unexplained(headline: Phrase, period: Period, model: Model) -> Wording:
     basis = phrase("No log states the cause.")
-    return Wording(headline=headline, basis=basis, next_step=_next_log(period, model))
+    return Wording(headline, basis, _next_log(period, model))
 
 
 def first_error(lines: Iterable[Observation]) -> Classed | None:

@@ -100,7 +100,8 @@ class IncidentFinder:
             case Fact():
                 self._add_fact(record)
             case Operation() if record.is_store_operation:
-                model.saw(record.writer, record.start_ns, record.end_ns)
+                # One process may write as several components, which only its operations show.
+                model.cover(record.writer.component, record.start_ns, record.end_ns)
                 access = record.subject.access
                 least_ns = _SLOW_RANGE_NS if access and access.is_range else SLOW_NS
                 if record.duration_ns >= least_ns:
@@ -342,9 +343,8 @@ class IncidentFinder:
             return True, None
         if candidate.recovery:
             return False, candidate.recovery
-        if candidate.last_failure_ns and self._model.is_at_end(
-            candidate.last_failure_ns, candidate
-        ):
+        failed_ns = candidate.last_failure_ns
+        if failed_ns and self._model.is_at_end(failed_ns, candidate):
             return True, None
         if (rest_ns := self._model.logs_end_ns - candidate.end_ns) < AFTERMATH_NS:
             return False, None

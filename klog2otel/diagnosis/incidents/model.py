@@ -133,9 +133,7 @@ class Run:
 
     @property
     def last_sign_ns(self) -> int:
-        if self.how_ended:
-            return self.end_ns
-        return self.last_sign_before(END_OF_TIME)
+        return self.end_ns if self.how_ended else self.last_sign_before(END_OF_TIME)
 
     def last_sign_before(self, time_ns: int) -> int:
         answers = (t.end_of(row) for t in self.traffic for row in range(len(t.ends_us)))
@@ -304,9 +302,8 @@ class Model:
             lost = run.lost_lease or run.program.lost_lease
             has_lost = lost and period.start_ns <= lost.time_ns <= after.end_ns
             began_ns = start.end_ns if start else run.start_ns
-            return (
-                is_leader and has_gone_on and is_heard and not has_lost
-            ) and began_ns <= period.start_ns
+            has_led = is_leader and began_ns <= period.start_ns
+            return has_led and has_gone_on and is_heard and not has_lost
 
         leaders = CONTROLLER_MANAGER, SCHEDULER
         return all(any(led(run, name) for run in self.core_runs(period)) for name in leaders)
@@ -351,10 +348,6 @@ class Model:
             program.runs.clear()
         return self.forget_before(0)
 
-    def saw(self, writer: Writer, start_ns: int, end_ns: int) -> None:
-        """One process may write as several components, which only its operations show."""
-        self._cover(writer.component, start_ns, end_ns)
-
     def saw_traffic(self, traffic: Traffic) -> None:
         """The last period may already hold answers of the next run."""
         if traffic.ends_us and (runs := self.program_of(traffic.writer).runs):
@@ -369,11 +362,11 @@ class Model:
         writer, times = activity.writer, (activity.start_ns, activity.end_ns)
         self.logs_end_ns = max(self.logs_end_ns, self.servers.last_line_ns(writer), activity.end_ns)
         if activity.is_audit_log:
-            self._cover(AUDIT_LOG, *times)
+            self.cover(AUDIT_LOG, *times)
             return
         program = self.program_of(writer)
-        self._cover(program.name, *times)
-        self._cover(writer.component, *times)
+        self.cover(program.name, *times)
+        self.cover(writer.component, *times)
         run = program.runs[-1] if program.runs else None
         if run is None or (run.how_ended and not _is_same_process(run.writer, writer)):
             run = self._begin(program, writer, activity.start_ns)
@@ -531,7 +524,7 @@ class Model:
         writer = Writer(fact.writer.log, fact.writer.bundle, origin, None, fact.subject)
         return self._program((host, fact.subject), fact.subject, writer)
 
-    def _cover(self, component: str, start_ns: int, end_ns: int) -> None:
+    def cover(self, component: str, start_ns: int, end_ns: int) -> None:
         if known := self._covered.get(component):
             known.end_ns = max(known.end_ns, end_ns)
         elif start_ns and len(self._covered) < MAX_HELD:

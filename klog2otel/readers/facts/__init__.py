@@ -2,15 +2,13 @@
 
 from klog2otel.readers.entries import MAX_SEARCHED_LENGTH, Entry
 from klog2otel.readers.facts import (
-    broken_store,
     classed,
+    datastore,
     elections,
     exits,
     extensions,
     failed_requests,
     leases,
-    refusals,
-    slow_store,
 )
 from klog2otel.readers.rules import Rules
 from klog2otel.records.facts import Fact
@@ -21,13 +19,13 @@ from klog2otel.records.provenance import Writer
 FACT_RULES = Rules(
     *leases.LOSS_RULES,
     *exits.DEATH_RULES,
-    *failed_requests.RULES,
-    *slow_store.RULES,
-    *broken_store.RULES,
+    *failed_requests.FAILURE_RULES,
+    *datastore.SLOW_RULES,
+    *datastore.FAILURE_RULES,
     *elections.RULES,
     *extensions.RULES,
     *leases.RENEWAL_RULES,
-    *refusals.RULES,
+    *failed_requests.REFUSAL_RULES,
     *exits.STOP_RULES,
 )
 _LOSS_RULES = Rules(*leases.LOSS_RULES)

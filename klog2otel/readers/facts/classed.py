@@ -7,7 +7,7 @@ from msgspec import structs
 
 from klog2otel.error_classes import CLASSES, classify
 from klog2otel.readers.entries import Entry
-from klog2otel.readers.facts.broken_store import CLOSED_BY_CLIENT
+from klog2otel.readers.facts.datastore import CLOSED_BY_CLIENT
 from klog2otel.readers.facts.reasons import innermost
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.provenance import Writer
@@ -101,10 +101,8 @@ def fact_of_error(entry: Entry, writer: Writer, text: str) -> Fact | None:
         return None
     row = CLASSES[error.name]
     if row.is_symptom or row.name == "dns_failed":
-        is_to_api = (row.name == "server_error" or _API_URL(text)) and not _NOT_TO_THE_API_SERVER(
-            text
-        )
-        if is_to_api and not is_told_by_another_line(text):
+        has_api_url = row.name == "server_error" or _API_URL(text)
+        if has_api_url and not (_NOT_TO_THE_API_SERVER(text) or is_told_by_another_line(text)):
             reason = innermost(entry.value("err") or entry.text)
             return Fact(FactKind.API_CALL_FAILED, writer, entry.quote(), reason=reason, error=error)
     if row.is_symptom or is_told_by_another_line(text):

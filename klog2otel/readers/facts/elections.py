@@ -38,14 +38,8 @@ def _added_member(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | 
         return None  # a learner has no vote
     urls = str(entry.fields.get("added-peer-peer-urls", "")) if entry.fields else entry.message
     address = re.search(r"https?://([^\s'\",]{1,260}?:\d+)", urls)
-    return Fact(
-        FactKind.MEMBER_ADDED,
-        writer,
-        entry.quote(),
-        added,
-        member=entry.value("local-member-id")[:16],
-        target=address[1] if address else "",
-    )
+    member, target = entry.value("local-member-id")[:16], address[1] if address else ""
+    return Fact(FactKind.MEMBER_ADDED, writer, entry.quote(), added, member=member, target=target)
 
 
 RULES: tuple[Rule[Fact], ...] = (

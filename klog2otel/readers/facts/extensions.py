@@ -28,15 +28,8 @@ def time_waited_ns(error: str) -> int:
 def _reported_webhook(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
     if entry.source_file == "dispatcher.go":
         return None  # it repeats the line before it, which says whether the call failed open
-    error = match["reason"]
-    return Fact(
-        FactKind.WEBHOOK_REPORTED,
-        writer,
-        entry.quote(),
-        match["subject"],
-        innermost(error),
-        time_waited_ns(error),
-    )
+    name, error, kind = match["subject"], match["reason"], FactKind.WEBHOOK_REPORTED
+    return Fact(kind, writer, entry.quote(), name, innermost(error), time_waited_ns(error))
 
 
 def _failed_conversion(match: re.Match[str], entry: Entry, writer: Writer) -> Fact:

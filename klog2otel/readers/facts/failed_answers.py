@@ -6,13 +6,13 @@ from functools import lru_cache
 from msgspec import structs
 
 from klog2otel.readers.entries import Entry
-from klog2otel.readers.facts import broken_store, classed, extensions
+from klog2otel.readers.facts import classed, datastore, extensions
 from klog2otel.readers.rules import Rules
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Quote, Writer
 
-_ERROR_RULES = Rules(*broken_store.RULES, *extensions.RULES)
+_ERROR_RULES = Rules(*datastore.FAILURE_RULES, *extensions.RULES)
 _AGGREGATED_PATH = re.compile(r"/apis/([^/]+\.[^/]+)/(v\d[^/]*)").match
 # A server that is starting or stopping, or whose watch cache is not filled, gives these.
 _NOT_UNDER_PRESSURE = re.compile("initializing|shutting down|before all known|not ready").search

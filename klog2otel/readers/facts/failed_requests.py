@@ -1,26 +1,28 @@
-"""The API server's lines about requests that timed out, and webhooks that failed."""
+"""Lines about requests that timed out or were turned away, and webhooks that failed."""
 
 import re
 
+from klog2otel.common.text import shortened
 from klog2otel.common.times import parse_duration
-from klog2otel.readers.entries import Entry
+from klog2otel.readers.entries import MAX_SEARCHED_LENGTH, Entry
 from klog2otel.readers.facts.extensions import time_waited_ns
-from klog2otel.readers.facts.reasons import innermost
+from klog2otel.readers.facts.reasons import MAX_REASON_LENGTH, innermost, plain_rule
 from klog2otel.readers.requests import failure_kind
-from klog2otel.readers.rules import ERROR, WARNING, Rule
+from klog2otel.readers.rules import ERROR, INFO, WARNING, Rule
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import Failure
 from klog2otel.records.provenance import Writer
 
-_MAX_REASON_LENGTH = 2000
+_LONGEST_ERROR = 2000
 _ETCD_ERROR = re.compile(r"etcdserver: [a-z ,]+")
 _WEBHOOK_TIMEOUT = re.compile(r"\?timeout=(\w{1,10})")
+_FAILED_CHECK = re.compile(r"\[-\](\S{1,200} failed: .*)").findall
 
 
 def _failed_webhook(match: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     closed = match["mode"] == "closed"
     kind = FactKind.WEBHOOK_FAILED_CLOSED if closed else FactKind.WEBHOOK_FAILED_OPEN
-    name, reason, quote = match["name"], match["reason"][:_MAX_REASON_LENGTH], entry.quote()
+    name, reason, quote = match["name"], match["reason"][:_LONGEST_ERROR], entry.quote()
     how = failure_kind(_WEBHOOK_TIMEOUT.sub("", entry.message))
     failure = Failure(how, quote.text, webhook=name, failed_closed=closed)
     given = _WEBHOOK_TIMEOUT.search(entry.message)
@@ -52,7 +54,7 @@ def _timeout_of_path(match: re.Match[str], entry: Entry, writer: Writer) -> Fact
 
 
 def _timeout_of_unnamed(_: re.Match[str], entry: Entry, writer: Writer) -> Fact:
-    reason, quote = entry.text[:_MAX_REASON_LENGTH], entry.quote()
+    reason, quote = entry.text[:_LONGEST_ERROR], entry.quote()
     failure = Failure(failure_kind(reason), quote.text, probable=True)
     if from_etcd := _ETCD_ERROR.search(reason):
         reason = from_etcd[0]
@@ -60,7 +62,17 @@ def _timeout_of_unnamed(_: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     return Fact(kind, writer, quote, reason=reason, failure=failure, blames_store=bool(from_etcd))
 
 
-RULES: tuple[Rule[Fact], ...] = (
+def _not_ready(match: re.Match[str], entry: Entry, writer: Writer) -> Fact | None:
+    failed = _FAILED_CHECK(entry.text[:MAX_SEARCHED_LENGTH])
+    checks = match[1].split(",") if match.lastindex else [line.split()[0] for line in failed]
+    if not checks or "shutdown" in checks:
+        return None
+    names, why = (shortened(t, MAX_REASON_LENGTH) for t in (", ".join(checks), "; ".join(failed)))
+    blames_store = not {"etcd", "etcd-readiness"}.isdisjoint(checks)
+    return Fact(FactKind.NOT_READY, writer, entry.quote(), names, why, blames_store=blames_store)
+
+
+FAILURE_RULES: tuple[Rule[Fact], ...] = (
     Rule(
         "Failed calling webhook",
         r"Failed calling webhook, failing (?P<mode>open|closed) (?P<name>[^\s:]{1,253}): ?"
@@ -98,5 +110,33 @@ RULES: tuple[Rule[Fact], ...] = (
         ERROR + "status.go:71] apiserver received an error that is not an"
         " metav1.Status: context.deadlineExceededError{}",
         _timeout_of_unnamed,
+    ),
+)
+
+REFUSAL_RULES: tuple[Rule[Fact], ...] = (
+    Rule(
+        " check failed: ",
+        r"^(\S{1,2000}) check failed: (?:readyz|livez|healthz)",
+        INFO + "healthz.go:280] etcd,etcd-readiness check failed: readyz",
+        _not_ready,
+    ),
+    Rule(  # 1.19
+        "z check failed: ",
+        r"^(?:readyz|livez|healthz) check failed: (\S{1,2000})",
+        INFO + "healthz.go:239] healthz check failed: etcd",
+        _not_ready,
+    ),
+    Rule(  # earlier releases print every check, and the verdict last
+        "[+]ping ok",
+        r"^\[\+\]ping ok",
+        INFO + "healthz.go:200] [+]ping ok\n[-]etcd failed: reason withheld\nhealthz check failed",
+        _not_ready,
+    ),
+    plain_rule(
+        FactKind.THROTTLED,
+        "has received too many requests",
+        "(?P<reason>the server has received too many requests)",
+        ERROR + "reflector.go:150] failed to list *v1.Pod: the server has"
+        " received too many requests and has asked us to try again later (get pods)",
     ),
 )

@@ -51,11 +51,6 @@ def plain_rule(kind: FactKind, marker: str, pattern: str, sample: str) -> Rule[F
 
 def plain_fact(kind: FactKind, match: re.Match[str], entry: Entry, writer: Writer) -> Fact:
     told = match.groupdict("")
-    return Fact(
-        kind,
-        writer,
-        entry.quote(),
-        subject=told.get("subject", ""),
-        reason=innermost(told["reason"]) if "reason" in told else "",
-        member=told.get("member", ""),
-    )
+    subject, member = told.get("subject", ""), told.get("member", "")
+    reason = innermost(told["reason"]) if "reason" in told else ""
+    return Fact(kind, writer, entry.quote(), subject, reason, member=member)

@@ -68,9 +68,8 @@ def _crash(runs: list[Run], evidence: Evidence) -> Candidate:
         _take_own_evidence(candidate, run, bool(own), evidence)
     candidate.cite(calls)
     if own:  # an exit status adds nothing to last words
-        candidate.reasons = {
-            k: r for k, r in candidate.reasons.items() if not r.startswith("code=")
-        }
+        reasons = candidate.reasons.items()
+        candidate.reasons = {key: told for key, told in reasons if not told.startswith("code=")}
     if before and (before.kind is FactKind.VANISHED or before.kind is FactKind.STOPPING):
         _add_earlier_end(candidate, before, runs[0])
     if own and candidate.blocks and runs[0].is_first and not runs[0].stayed_up:
@@ -127,9 +126,8 @@ def _name_of(run: Run, model: Model) -> str | None:
         return run.program.name
     if run.writer.origin.pod or run.writer.role != "unknown":
         return run.writer.origin.pod or run.program.name
-    return (
-        None if model.servers.of(run.writer).component == run.writer.component else run.program.name
-    )
+    is_unknown = model.servers.of(run.writer).component == run.writer.component
+    return None if is_unknown else run.program.name
 
 
 def _time_of_death(run: Run, evidence: Evidence) -> int:
@@ -248,7 +246,7 @@ def _wording(
             "Read the lines before its last words, and compare its flags and files with those of"
             " its last good start."
         )
-    return Wording(headline=headline, basis=basis, next_step=step)
+    return Wording(headline, basis, step)
 
 
 def _back_offs(evidence: Evidence, explained: set[str]) -> Iterator[Candidate]:

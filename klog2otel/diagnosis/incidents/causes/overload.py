@@ -101,7 +101,7 @@ def _wording(client: str | None, share: float, has_audit_log: bool) -> Wording:
     if has_audit_log:
         step = "Compare the busiest clients (klog2otel top) with their priority levels' limits."
     headline = phrase("The API server was overloaded{during}: {first}")
-    return Wording(headline=headline, basis=STATED, next_step=phrase(step))
+    return Wording(headline, STATED, phrase(step))
 
 
 def _was_held_back(wait: Wait) -> bool:

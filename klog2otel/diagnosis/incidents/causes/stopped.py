@@ -55,7 +55,7 @@ def _wording(name: str, runs: list[Run]) -> Wording:
             " manifest, a failed probe, or cgroup drivers that differ."
         )
     basis = phrase("The log states this: it got a signal from its supervisor, and did not crash.")
-    return Wording(headline=headline, basis=basis, next_step=phrase(step))
+    return Wording(headline, basis, phrase(step))
 
 
 CAUSE = Cause("stopped", "stopped", 150, _candidates, ("stopped", "stop"))

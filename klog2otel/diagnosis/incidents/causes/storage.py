@@ -54,7 +54,7 @@ def _wording(burst: Burst, lines: list[Observation], model: Model) -> Wording:
         headline += ": {first}"
     error = next((line.fact.error for line in lines if line.error_class), None)
     step = phrase("{:next}", error) if error else _step(burst, model)
-    return Wording(headline=phrase(headline), basis=phrase(basis), next_step=step)
+    return Wording(phrase(headline), phrase(basis), step)
 
 
 def _step(period: Period, model: Model) -> Phrase:

@@ -77,9 +77,7 @@ def _members_away(evidence: Evidence) -> Iterator[Candidate]:
         if is_stuck:
             headline += ", and its election found no quorum"
         step = "Check that etcd runs on {}, and that port 2380 is open between the members."
-        wording = Wording(
-            headline=phrase(headline, away), basis=STATED, next_step=phrase(step, away)
-        )
+        wording = Wording(phrase(headline, away), STATED, phrase(step, away))
         candidate = Candidate("storage_leader", wording, Layer.ELECTION, stated=True, blocks=False)
         candidate.rest_on(series.items)
         for line in series.items:
@@ -157,7 +155,7 @@ def _for_quorum(
         headline = phrase(what + "{during}: {first}")
         step = phrase("Check the other members' machines{at}, and the network between the members.")
     basis = STATED if was_lost else phrase("The log shows elections that no majority answered.")
-    return Wording(headline=headline, basis=basis, next_step=step)
+    return Wording(headline, basis, step)
 
 
 def _for_leader(leader: str | None, was_lost: bool, has_etcd_log: bool) -> Wording:
@@ -170,7 +168,7 @@ def _for_leader(leader: str | None, was_lost: bool, has_etcd_log: bool) -> Wordi
         )
     elif has_etcd_log:
         step = phrase("Check the machines of etcd's members{at}, and the network between them.")
-    return Wording(headline=headline, basis=STATED, next_step=step)
+    return Wording(headline, STATED, step)
 
 
 def _failed_elections(evidence: Evidence) -> Iterator[Observation]:

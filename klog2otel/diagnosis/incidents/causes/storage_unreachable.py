@@ -98,14 +98,14 @@ def _wording(
     told = f"{{}} could not connect to {store} at {{}}{{during}}"
     if error:
         headline = phrase(told + ": {:clause}", caller, address, error)
-        return Wording(headline=headline, basis=STATED, next_step=phrase("{:next}", error))
+        return Wording(headline, STATED, phrase("{:next}", error))
     step = "Read the datastore's own log{at}, and check that it runs and can be reached."
     if model.has_log(series, ETCD):
         step = (
             "Check that etcd was running{at} and listening on that address, and the network to it."
         )
     headline = phrase(told + ": {first}", caller, address)
-    return Wording(headline=headline, basis=STATED, next_step=phrase(step))
+    return Wording(headline, STATED, phrase(step))
 
 
 CAUSE = Cause(

@@ -112,7 +112,7 @@ def _wording(
         step = phrase("{:next}", error)
     elif not name:
         step = phrase("The metric apiserver_admission_webhook_admission_duration_seconds names it.")
-    return Wording(headline=phrase(headline, name), basis=STATED, next_step=step)
+    return Wording(phrase(headline, name), STATED, step)
 
 
 def _calls_of(wait: Wait, evidence: Evidence) -> dict[str | None, _Call]:

@@ -162,13 +162,13 @@ def masked(text: str) -> str:
 
 def masked_value(key: str, value: str) -> str:
     """A field's value, whose key may be all that shows it to be a credential."""
-    if _is_secret_name(key) and masked(pair := f'{key}="{value}"') != pair:
+    if is_secret_name(key) and masked(pair := f'{key}="{value}"') != pair:
         return MASK
     return masked(value)
 
 
 @lru_cache(maxsize=256)
-def _is_secret_name(key: str) -> bool:
+def is_secret_name(key: str) -> bool:
     return bool(_compiled(f"{_SECRET_NAME}$").search(key))
 
 

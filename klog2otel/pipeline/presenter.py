@@ -6,10 +6,9 @@ and after the ids were made, so it changes no conclusion.
 
 import re
 from collections.abc import Callable
-from itertools import filterfalse
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from klog2otel.credentials import masked, masked_value
+from klog2otel.credentials import is_secret_name, masked, masked_value
 from klog2otel.diagnosis.plane.fleet import Fleet, name_of
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.model import Attributes, Trace
@@ -93,7 +92,8 @@ class Presenter:
         self._renderer = Renderer(
             self.ids, settings.resource, settings.shift_to_now, settings.arguments
         )
-        self._known_clean: set[tuple[str, object]] = set()
+        self._clean_texts: set[str] = set()
+        self._plain_keys: set[str] = set()  # those that name no secret
         self._redactor: Redactor | None = None
         if settings.redaction_key is not None:
             from klog2otel.redaction import redactor
@@ -186,7 +186,7 @@ class Presenter:
 
     def _mask(self, trace: Trace) -> None:
         for span in trace.spans:
-            if ("", span.name) not in self._known_clean:
+            if span.name not in self._clean_texts:
                 span.name = self._masked("", span.name)
             span.error = span.error and masked(span.error)
             self._mask_values(span.attributes)
@@ -199,14 +199,23 @@ class Presenter:
                 trace.lines = list(zip(numbers, shown.split("\n"), strict=True))
 
     def _mask_values(self, attributes: Attributes) -> None:
-        for key, value in filterfalse(self._known_clean.__contains__, attributes.items()):
-            if isinstance(value, str):
+        clean, plain_keys = self._clean_texts, self._plain_keys
+        for key, value in attributes.items():
+            if isinstance(value, str) and not (value in clean and key in plain_keys):
                 attributes[key] = self._masked(key, value)
 
     def _masked(self, key: str, value: str) -> str:
-        shown = masked_value(key, value)
-        if shown == value and len(value) <= _MAX_KNOWN_LENGTH:
-            if len(self._known_clean) >= _MAX_KNOWN_CLEAN:
-                self._known_clean.clear()
-            self._known_clean.add((key, value))
+        if key not in self._plain_keys:
+            if is_secret_name(key):
+                return masked_value(key, value)
+            _remember(key, self._plain_keys)
+        if (shown := masked(value)) == value:
+            _remember(value, self._clean_texts)
         return shown
+
+
+def _remember(text: str, known: set[str]) -> None:
+    if len(known) >= _MAX_KNOWN_CLEAN:
+        known.clear()
+    if len(text) <= _MAX_KNOWN_LENGTH:
+        known.add(text)

@@ -9,11 +9,12 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from klog2otel.model import Link
-from klog2otel.records.incidents import Incident, Stall
+from klog2otel.records.incidents import Stall
+from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
 from klog2otel.records.starts import Boot, Start
 
-ID_STEM_LENGTH = 12  # the digits that a block's span ids share with its trace id
+_ID_STEM_LENGTH = 12  # the digits that a block's span ids share with its trace id
 
 
 @dataclass(frozen=True)
@@ -21,42 +22,41 @@ class Ids:
     shift_ns: int = 0
     redacted: bool = False
 
-    def of_trace(self, kind: str, start_ns: int, identity: str) -> str:
-        return _digest(f"{kind}\n{start_ns + self.shift_ns}\n{+self.redacted}\n{identity}", 16)
+    def of(self, record: Traced) -> str:
+        """Its trace id."""
+        kind, time_ns, identity = self._hashed(record)
+        return _digest(f"{kind}\n{time_ns + self.shift_ns}\n{+self.redacted}\n{identity}", 16)
 
-    def of_operation(self, operation: Operation) -> str:
-        subject, start = operation.subject, operation.start_ns
-        if operation.evidence == "block":
-            # A printed name may hold an object's, which a hash would let someone guess.
-            name = subject.general_name if self.redacted else subject.printed_name
-            length = f"\n{operation.duration_ns}" if operation.has_namesake else ""
-            return self.of_trace("trace", start, f"{operation.number}\n{name}{length}")
-        if operation.is_store_operation:
-            return self.of_trace(operation.evidence, start, store_identity(operation))
-        return self.of_trace("api_request", start, operation.audit_id or str(operation.duration_ns))
-
-    def of_stall(self, stall: Stall) -> str:
-        return self.of_trace("stall", stall.start_ns, self.of_operation(self.opener(stall)))
-
-    def of_startup(self, start: Start) -> str:
-        return self.of_trace("startup", start.start_ns, start.opening_words)
-
-    def of_boot(self, boot: Boot) -> str:
-        return self.of_trace("boot", boot.start_ns, boot.starts[0].writer.component)
-
-    def of_incident(self, incident: Incident) -> str:
+    def _hashed(self, record: Traced) -> tuple[str, int, str]:
+        """Its kind, its time, and what tells it from others of that kind and time."""
+        start = record.start_ns
+        if isinstance(record, Operation):
+            if record.evidence == "block":
+                # A printed name may hold an object's, which a hash would let someone guess.
+                name = record.subject.general_name if self.redacted else record.subject.printed_name
+                length = f"\n{record.duration_ns}" if record.has_namesake else ""
+                return "trace", start, f"{record.number}\n{name}{length}"
+            if record.is_store_operation:
+                return record.evidence, start, store_identity(record)
+            return "api_request", start, record.audit_id or str(record.duration_ns)
+        if isinstance(record, Stall):
+            return "stall", start, self.of(self.opener(record))
+        if isinstance(record, Start):
+            return "startup", start, record.opening_words
+        if isinstance(record, Boot):
+            return "boot", start, record.starts[0].writer.component
         # A hash of the culprit would let someone guess it.
-        culprit = incident.evidence[0].quote.time_ns if self.redacted else incident.culprit
-        return self.of_trace("incident", incident.first_logged_ns, f"{incident.cause}\n{culprit}")
+        culprit = record.evidence[0].quote.time_ns if self.redacted else record.culprit
+        return "incident", record.first_logged_ns, f"{record.cause}\n{culprit}"
 
     def opener(self, stall: Stall) -> Operation:
         """The request that began first."""
         first = stall.requests[0].start_ns
-        return min((r for r in stall.requests if r.start_ns == first), key=self.of_operation)
+        return min((r for r in stall.requests if r.start_ns == first), key=self.of)
 
     def in_order(self, operations: Iterable[Operation]) -> list[tuple[str, Operation]]:
         """Each with its trace id, by start."""
-        pairs = ((self.of_operation(operation), operation) for operation in operations)
+        pairs = ((self.of(operation), operation) for operation in operations)
         return sorted(pairs, key=lambda pair: (pair[1].start_ns, pair[0]))
 
 
@@ -66,16 +66,16 @@ def store_identity(operation: Operation) -> str:
 
 def span_id(trace_id: str, index: int) -> str:
     """The id of an operation's `index`th item. The root is item 0, in derived traces too."""
-    return trace_id[:ID_STEM_LENGTH] + id_ending(index)
+    return trace_id[:_ID_STEM_LENGTH] + _id_ending(index)
+
+
+@lru_cache(maxsize=256)
+def _id_ending(index: int) -> str:
+    return f"{index + 1:04x}"
 
 
 def link_to(trace_id: str) -> Link:
     return Link(trace_id, span_id(trace_id, 0))
-
-
-@lru_cache(maxsize=256)
-def id_ending(index: int) -> str:
-    return f"{index + 1:04x}"
 
 
 def derived_span_id(trace_id: str, identity: str) -> str:

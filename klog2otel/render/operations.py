@@ -4,79 +4,74 @@ from functools import lru_cache
 
 from klog2otel.common.times import MS
 from klog2otel.model import Attributes, Span, Trace
-from klog2otel.records.operations import OUTLINE_FIELDS, Operation, Role, Step, Subject
+from klog2otel.records.operations import Operation, Role, Step, Subject
 from klog2otel.render import attributes as attrs
-from klog2otel.render.attributes import Resources
-from klog2otel.render.ids import (
-    ID_STEM_LENGTH,
-    Ids,
-    derived_span_id,
-    id_ending,
-    link_to,
-    store_identity,
-)
+from klog2otel.render.attributes import Rendering, known
+from klog2otel.render.ids import derived_span_id, link_to, span_id, store_identity
 
 _ROOT_KINDS = {"audit": "api_request", "httplog": "api_request", "etcd": "etcd", "sql": "sql"}
+_TIME_KEYS = {
+    cause: f"klog.time.{cause}_ms"
+    for cause in ("storage", "webhook", "serialization", "storage_inferred", "queue", "unaccounted")
+}
 _LEAST_NS = 1000
 _FIT = 2 * MS  # a block's clocks are cut to the millisecond
 
 
-def operation_trace(operation: Operation, ids: Ids, resources: Resources) -> Trace:
-    trace_id = ids.of_operation(operation)
-    stem = trace_id[:ID_STEM_LENGTH]
-    spans = [_span(operation, stem + id_ending(0), None)]
-    for index, step in enumerate(operation.steps, 1):
-        spans.append(_span(step, stem + id_ending(index), spans[step.parent].span_id))
-    _describe_root(spans, operation)
+def operation_trace(operation: Operation, rendering: Rendering) -> Trace:
+    ids, writer = rendering.ids, operation.writer
+    trace_id = ids.of(operation)
+    span_ids = [span_id(trace_id, index) for index in range(1 + len(operation.steps))]
+    spans = _spans(operation, span_ids, None, rendering)
     if operation.calls:
-        spans[0].links = tuple(link_to(ids.of_operation(call)) for call in operation.calls)
+        spans[0].links = tuple(link_to(ids.of(call)) for call in operation.calls)
     for inner in operation.store_operations:
-        spans += _beneath(inner, spans[_holder(inner, operation)], trace_id, resources)
-    writer = operation.writer
-    resource = (
-        resources.among_others(writer) if operation.is_store_operation else resources.of(writer)
-    )
-    return Trace(trace_id, spans, resource, operation.lines)
+        spans += _beneath(inner, spans[_holder(inner, operation)], trace_id, rendering)
+    resource_of = rendering.among_others if operation.is_store_operation else rendering.resource
+    return Trace(trace_id, spans, resource_of(writer), operation.lines)
 
 
-def request_span(request: Operation, own_trace_id: str, trace_id: str, parent: Span) -> Span:
-    """A request as a stall, a startup or an incident shows it, with a link to its own trace.
-
-    It is cut to fit `parent`; `klog.request_ms` keeps its whole length.
-    """
-    subject, answer = request.subject, request.answer
-    attributes = _brief(subject) if subject.is_large else _known_brief(subject).copy()
-    if request.audit_id is not None:
-        attributes["audit-id"] = request.audit_id
-    if answer and answer.user:
-        attributes["user.name"] = answer.user
-    if request.number is not None:
-        attributes["klog.trace.number"] = request.number
-    attributes |= attrs.of_place(request.place)
-    attributes["klog.kind"] = "request"
-    attributes["klog.request_ms"] = request.duration_ns // MS
-    own_id = derived_span_id(trace_id, own_trace_id)
-    span = Span(subject.name, own_id, parent.span_id, request.start_ns, request.end_ns, attributes)
-    span.links = (link_to(own_trace_id),) if request.gets_trace else ()
-    _show_failure(span, request, answer.status if answer else None)
-    return cut_to_fit(span, parent)
+def show_failure(span: Span, step: Step) -> None:
+    if failure := step.failure:
+        status = step.answer.status if isinstance(step, Operation) and step.answer else None
+        attrs.mark_failed(span, attrs.error_message(failure), attrs.error_type(failure, status))
 
 
-def cut_to_fit(span: Span, parent: Span) -> Span:
+def cut_to_fit(span: Span, parent: Span) -> None:
     """It keeps a microsecond, since Jaeger warns of a "negative duration" on a span with none."""
-    if parent.start_ns <= span.start_ns <= span.end_ns - _LEAST_NS <= parent.end_ns - _LEAST_NS:
-        return span
     least_ns = min(_LEAST_NS, parent.duration_ns)
     span.start_ns = min(max(span.start_ns, parent.start_ns), parent.end_ns - least_ns)
     span.end_ns = max(min(span.end_ns, parent.end_ns), span.start_ns + least_ns)
-    return span
 
 
-def _span(step: Step, own_id: str, parent_id: str | None) -> Span:
+def _spans(
+    operation: Operation, span_ids: list[str], parent_id: str | None, rendering: Rendering
+) -> list[Span]:
+    """Its own, and one for each step."""
+    spans = [_span(operation, span_ids[0], parent_id, rendering)]
+    for index, step in enumerate(operation.steps, 1):
+        spans.append(_span(step, span_ids[index], span_ids[step.parent], rendering))
+    root, evidence = spans[0].attributes, operation.evidence
+    if evidence != "block":
+        root["klog.kind"] = _ROOT_KINDS[evidence]
+        for span in spans[1:]:
+            span.attributes["klog.kind"] = "etcd_step"
+    if evidence != "block" and operation.is_request:
+        root["klog.evidence"] = evidence
+    elif evidence == "sql":
+        root["db.query.text"] = root.pop("statement")
+    elif operation.number is not None:
+        root["klog.trace.number"] = operation.number
+    if operation.damage:
+        root["klog.incomplete"] = True
+    root |= rendering.place(operation.place)
+    _add_diagnosis(root, operation)
+    return spans
+
+
+def _span(step: Step, own_id: str, parent_id: str | None, rendering: Rendering) -> Span:
     subject = step.subject
-    attributes = (
-        subject_attributes(subject) if subject.is_large else _known_attributes(subject).copy()
-    )
+    attributes = _attributes(subject) if subject.is_large else _known_attributes(subject).copy()
     if step.audit_id is not None:
         attributes["audit-id"] = step.audit_id
     if step.call_uid:
@@ -89,57 +84,28 @@ def _span(step: Step, own_id: str, parent_id: str | None) -> Span:
         subject.name, own_id, parent_id, step.start_ns, step.end_ns, attributes, subject.direction
     )
     if step.failure:
-        answer = step.answer if isinstance(step, Operation) else None
-        _show_failure(span, step, answer.status if answer else None)
-        span.events = tuple(map(attrs.event_of, step.quotes))
+        show_failure(span, step)
+        span.events = tuple(map(rendering.event, step.quotes))
     return span
 
 
-def _show_failure(span: Span, step: Step, status: int | None) -> None:
-    if failure := step.failure:
-        attrs.mark_failed(span, attrs.error_message(failure), attrs.error_type(failure, status))
-
-
-def subject_attributes(subject: Subject) -> Attributes:
+def _attributes(subject: Subject) -> Attributes:
     # Printed keys that begin with `klog.` are dropped, so that a log cannot fake an attribute.
-    attributes: Attributes = {**subject.fields}
-    if "" in attributes or "klog." in "".join(attributes):
-        attributes = {k or "klog.text": v for k, v in attributes.items() if k[:5] != "klog."}
+    attributes: Attributes = {
+        key or "klog.text": value for key, value in subject.fields.items() if key[:5] != "klog."
+    }
     if subject.request:
         attributes |= attrs.of_request(subject.request)
-    attributes["klog.kind"] = subject.level
-    attributes["klog.name"] = subject.printed_name
+    attributes |= {"klog.kind": subject.level, "klog.name": subject.printed_name}
     if subject.truncated:
         attributes["klog.truncated"] = True
     return attributes
 
 
-def _brief(subject: Subject) -> Attributes:
-    """The few attributes that a request has in another trace than its own."""
-    attributes = attrs.of_request(subject.request) if subject.request else {}
-    for key in ("url.query", "client.address", "network.protocol.version"):
-        attributes.pop(key, None)
-    attributes.update((k, subject.fields[k]) for k in OUTLINE_FIELDS if k in subject.fields)
-    return attributes
+_known_attributes = lru_cache(maxsize=512)(_attributes)
 
 
-_known_attributes = lru_cache(maxsize=512)(subject_attributes)
-_known_brief = lru_cache(maxsize=512)(_brief)
-
-
-def _describe_root(spans: list[Span], operation: Operation) -> None:
-    root = spans[0].attributes
-    if operation.evidence != "block":
-        _describe_evidence(spans, operation)
-    elif operation.number is not None:
-        root["klog.trace.number"] = operation.number
-    if operation.damage:
-        root["klog.incomplete"] = True
-    root |= attrs.of_place(operation.place)
-    add_diagnosis(root, operation)
-
-
-def add_diagnosis(root: Attributes, operation: Operation) -> None:
+def _add_diagnosis(root: Attributes, operation: Operation) -> None:
     if answer := operation.answer:
         told = {
             "user.name": answer.user,
@@ -147,24 +113,16 @@ def add_diagnosis(root: Attributes, operation: Operation) -> None:
             "klog.priority_level": answer.priority_level,
             "klog.flow_schema": answer.flow_schema,
         }
-        root.update((key, value) for key, value in told.items() if value)
+        root |= known(told)
     if operation.queue_ms is not None:
         root["klog.queue_ms"] = operation.queue_ms
-    if operation.split:
-        attrs.add_time_split(root, operation.split)
-
-
-def _describe_evidence(spans: list[Span], operation: Operation) -> None:
-    root = spans[0].attributes
-    root["klog.kind"] = _ROOT_KINDS[operation.evidence]
-    if operation.is_request:
-        root["klog.evidence"] = operation.evidence
-    elif operation.evidence == "sql":
-        root["db.query.text"] = root.pop("statement")
-    elif operation.number is not None:
-        root["klog.trace.number"] = operation.number
-    for step in spans[1:]:
-        step.attributes["klog.kind"] = "etcd_step"
+    if split := operation.split:
+        for cause, key in _TIME_KEYS.items():
+            if length_ms := getattr(split, cause):
+                root[key] = length_ms
+        if split.by_webhook:
+            shares = (f"{name.replace(',', ' ')}={length}" for name, length in split.by_webhook)
+            root["klog.time.by_webhook"] = ",".join(shares)
 
 
 def _holder(inner: Operation, request: Operation) -> int:
@@ -180,19 +138,16 @@ def _holder(inner: Operation, request: Operation) -> int:
     return -min(holders, default=(0, 0))[1]
 
 
-def _beneath(inner: Operation, parent: Span, trace_id: str, resources: Resources) -> list[Span]:
+def _beneath(inner: Operation, parent: Span, trace_id: str, rendering: Rendering) -> list[Span]:
     identity = f"{inner.start_ns}\n{store_identity(inner)}"
-    spans = [_span(inner, derived_span_id(trace_id, identity), parent.span_id)]
-    for index, step in enumerate(inner.steps):
-        spans.append(
-            _span(step, derived_span_id(trace_id, f"{identity}\n{index}"), spans[0].span_id)
-        )
-    _describe_root(spans, inner)
+    identities = [identity, *(f"{identity}\n{index}" for index in range(len(inner.steps)))]
+    span_ids = [derived_span_id(trace_id, each) for each in identities]
+    spans = _spans(inner, span_ids, parent.span_id, rendering)
     if inner.skew_ns:
         spans[0].attributes["klog.skew_ms"] = round(inner.skew_ns / MS)
     for span in spans:
         span.start_ns -= inner.skew_ns
         span.end_ns -= inner.skew_ns
-        span.resource = resources.among_others(inner.writer)
+        span.resource = rendering.among_others(inner.writer)
         cut_to_fit(span, parent if span is spans[0] else spans[0])
     return spans

@@ -1,13 +1,12 @@
 """The trace of an API server's startup, and of a boot with all its processes."""
 
 from klog2otel.common.times import MS
-from klog2otel.model import Attributes, Span, Trace
+from klog2otel.model import Span, Trace
 from klog2otel.records.provenance import API_SERVER
-from klog2otel.records.starts import Boot, Milestone, Start, Task
-from klog2otel.render import attributes as attrs
-from klog2otel.render.attributes import Resources
-from klog2otel.render.ids import Ids, derived_span_id, link_to, span_id
-from klog2otel.render.operations import request_span
+from klog2otel.records.starts import Boot, Milestone, Start
+from klog2otel.render.attributes import Rendering, known, mark_failed
+from klog2otel.render.derived import DerivedTrace
+from klog2otel.render.ids import link_to
 
 _MILESTONE_KEYS = {
     Milestone.SERVING: "klog.startup.serving_ms",
@@ -17,107 +16,79 @@ _MILESTONE_KEYS = {
 _ERROR_TYPE = "startup_failed"
 
 
-def startup_trace(start: Start, ids: Ids, resources: Resources) -> Trace:
-    trace_id = ids.of_startup(start)
+def startup_trace(start: Start, rendering: Rendering) -> Trace:
     name = start.writer.component if start.is_aggregated else API_SERVER
-    root = _start_span(start, f"{name} startup", "startup", span_id(trace_id, 0))
-    phases = _phases(start, root, trace_id, "")
-    spans = [root, *phases]
-    for index, wait in enumerate(start.waits):
-        own_id = derived_span_id(trace_id, f"wait {index} {wait.cache}")
-        parent = _holder(phases, wait.start_ns, wait.end_ns) or root
-        attributes: Attributes = {"klog.kind": "wait", "klog.wait": wait.cache}
-        span = Span(
-            f"wait {wait.label}", own_id, parent.span_id, wait.start_ns, wait.end_ns, attributes
+    trace = DerivedTrace(start, f"{name} startup", "startup", rendering)
+    phases = _describe(trace.root, start, trace, "")
+
+    def holder(start_ns: int, end_ns: int) -> Span:
+        return next(
+            (p for p in phases if p.start_ns <= start_ns and end_ns <= p.end_ns), trace.root
         )
-        if wait.end_guessed:
-            attributes["klog.inferred"] = True
-        spans.append(span if wait.finished else _unfinished(span, start))
-    for own_trace_id, request in ids.in_order(start.requests):
-        parent = _holder(phases, request.start_ns, min(request.end_ns, start.end_ns)) or root
-        spans.append(request_span(request, own_trace_id, trace_id, parent))
+
+    for index, wait in enumerate(start.waits):
+        times, identity = (wait.start_ns, wait.end_ns), f"wait {index} {wait.cache}"
+        span = trace.add(holder(*times), f"wait {wait.label}", "wait", identity, *times)
+        span.attributes |= {"klog.wait": wait.cache, **known({"klog.inferred": wait.end_guessed})}
+        _show_end(span, wait.finished, start)
+    for own_id, request in rendering.ids.in_order(start.requests):
+        parent = holder(request.start_ns, min(request.end_ns, start.end_ns))
+        trace.add_request(parent, request, own_id)
     for task in start.tasks:
-        parent = _holder(phases, task.start_ns, task.end_ns) or root
-        spans.append(_task_span(task, start, parent, trace_id))
-    return Trace(trace_id, spans, resources.of(start.writer))
+        times, kind = (task.start_ns, task.end_ns), "check" if task.is_check else "task"
+        span = trace.add(holder(*times), task.name, kind, f"task {task.name}", *times)
+        span.attributes |= known(
+            {"klog.inferred": task.inferred, "klog.task.requests": task.requests}
+        )
+        _show_end(span, task.finished, start)
+    return Trace(trace.id, trace.spans, rendering.resource(start.writer))
 
 
-def _task_span(task: Task, start: Start, parent: Span, trace_id: str) -> Span:
-    attributes: Attributes = {"klog.kind": "check" if task.is_check else "task"}
-    if task.inferred:
-        attributes["klog.inferred"] = True
-    if task.requests:
-        attributes["klog.task.requests"] = task.requests
-    own_id = derived_span_id(trace_id, f"task {task.name}")
-    span = Span(task.name, own_id, parent.span_id, task.start_ns, task.end_ns, attributes)
-    return span if task.finished else _unfinished(span, start)
-
-
-def boot_trace(boot: Boot, ids: Ids, resources: Resources) -> Trace:
-    trace_id, starts = ids.of_boot(boot), boot.starts
-    attributes: Attributes = {"klog.kind": "boot", **attrs.of_place(starts[0].first.place)}
-    root = Span(boot.name, span_id(trace_id, 0), None, boot.start_ns, boot.end_ns, attributes)
+def boot_trace(boot: Boot, rendering: Rendering) -> Trace:
+    trace, starts = DerivedTrace(boot, boot.name, "boot", rendering), boot.starts
+    trace.root.attributes |= rendering.place(starts[0].first.place)
     if any(start.outcome == "unfinished" for start in starts):
-        attributes["klog.incomplete"] = True
+        trace.root.attributes["klog.incomplete"] = True
     if failed := [start for start in starts if start.error]:
         message = f"{len(failed)} of {len(starts)} starts failed: {failed[0].error}"
-        attrs.mark_failed(root, message, _ERROR_TYPE)
-    spans = [root]
+        mark_failed(trace.root, message, _ERROR_TYPE)
     for start in starts:
-        component = start.writer.component
+        component, times = start.writer.component, (start.start_ns, start.end_ns)
         identity = f"{component} {start.start_ns} {start.writer.pid} "
-        process = _start_span(
-            start, f"{component} start", "process", derived_span_id(trace_id, identity)
-        )
-        process.parent_id = root.span_id
+        process = trace.add(trace.root, f"{component} start", "process", identity, *times)
         if start.is_api_server:
-            process.links = (link_to(ids.of_startup(start)),)
-        for span in (process, *_phases(start, process, trace_id, identity)):
-            span.resource = resources.among_others(start.writer)
-            spans.append(span)
-    return Trace(trace_id, spans, resources.among_others(boot.writer))
+            process.links = (link_to(rendering.ids.of(start)),)
+        for span in (process, *_describe(process, start, trace, identity)):
+            span.resource = rendering.among_others(start.writer)
+    return Trace(trace.id, trace.spans, rendering.among_others(boot.writer))
 
 
-def _start_span(start: Start, name: str, kind: str, own_id: str) -> Span:
-    attributes: Attributes = {"klog.kind": kind, "klog.startup.outcome": start.outcome}
-    attributes |= attrs.of_place(start.first.place)
+def _describe(span: Span, start: Start, trace: DerivedTrace, identity: str) -> list[Span]:
+    """Fill in the span of a start, and add those of its phases, which are returned."""
+    attributes = span.attributes
+    attributes |= {"klog.startup.outcome": start.outcome} | trace.rendering.place(start.first.place)
     for milestone, key in _MILESTONE_KEYS.items():
         if milestone in start.reached_ns:
             attributes[key] = (start.reached_ns[milestone] - start.start_ns) // MS
-    if start.outcome not in ("ready", "standby"):
-        attributes["klog.inferred"] = True
-    if start.outcome == "unfinished":
-        attributes["klog.incomplete"] = True
+    attributes |= known({"klog.inferred": start.outcome not in ("ready", "standby")})
+    attributes |= known({"klog.incomplete": start.outcome == "unfinished"})
     if start.is_first is not None:
         attributes["klog.startup.first"] = start.is_first
-    if start.unshown_warnings:
-        attributes["klog.startup.unshown_events"] = start.unshown_warnings
-    if start.waiting_for:
-        attributes["klog.startup.waiting_for"] = start.waiting_for
-    span = Span(name, own_id, None, start.start_ns, start.end_ns, attributes)
-    span.events = tuple(map(attrs.event_of, start.warnings))
+    attributes |= known({"klog.startup.unshown_events": start.unshown_warnings})
+    attributes |= known({"klog.startup.waiting_for": start.waiting_for})
+    span.events = tuple(map(trace.rendering.event, start.warnings))
     if start.failure:
-        attrs.mark_failed(span, start.failure, _ERROR_TYPE)
-    return span
-
-
-def _phases(start: Start, parent: Span, trace_id: str, identity: str) -> list[Span]:
-    spans = []
+        mark_failed(span, start.failure, _ERROR_TYPE)
+    phases = []
     for phase in start.phases:
-        own_id = derived_span_id(trace_id, f"{identity}phase {phase.name}")
-        span = Span(
-            phase.name, own_id, parent.span_id, phase.start_ns, phase.end_ns, {"klog.kind": "phase"}
-        )
-        spans.append(span if phase.finished else _unfinished(span, start))
-    return spans
+        own = f"{identity}phase {phase.name}"
+        phases.append(trace.add(span, phase.name, "phase", own, phase.start_ns, phase.end_ns))
+        _show_end(phases[-1], phase.finished, start)
+    return phases
 
 
-def _unfinished(span: Span, start: Start) -> Span:
-    span.attributes["klog.inferred"] = True
-    if start.error:
-        attrs.mark_failed(span, "unfinished when the process ended", _ERROR_TYPE)
-    return span
-
-
-def _holder(phases: list[Span], start: int, end: int) -> Span | None:
-    return next((p for p in phases if p.start_ns <= start and end <= p.end_ns), None)
+def _show_end(span: Span, finished: bool, start: Start) -> None:
+    if not finished:
+        span.attributes["klog.inferred"] = True
+        if start.error:
+            mark_failed(span, "unfinished when the process ended", _ERROR_TYPE)

@@ -23,9 +23,9 @@ from klog2otel.records.starts import Milestone as M
 _PATIENCE = 30 * MINUTE  # a start that shows no milestone for this long is no longer followed
 _SEARCHED_LENGTH = 2000  # a milestone stands at the start of its message
 _MAX_UNPROVEN_LINES = 2000
-_BEGINNINGS = {*OPENINGS, M.SETUP, M.MANAGER_BEGAN, M.SCHEDULER_BEGAN}
-_ETCD_BEGINNINGS = (M.ETCD_PREAMBLE, M.ETCD_BEGAN)
+_OPENINGS = {*OPENINGS, M.SETUP}
 _COMPONENTS = {M.MANAGER_BEGAN: CONTROLLER_MANAGER, M.SCHEDULER_BEGAN: SCHEDULER}
+_BEGINNINGS = {*_OPENINGS, *_COMPONENTS, M.ETCD_PREAMBLE, M.ETCD_BEGAN}
 _DETAILS = (M.NO_CONNECTION, M.NOT_READY, M.FIRST_WRITE, M.CREATED, M.SERVICE_CREATED)
 _SCHEDULER_STOPPED = "finished without leader elect"  # it prints an orderly stop as an error
 _FAILED_START = re.compile(r"PostStartHook|[Ee]rror (?:building|starting) controller").search
@@ -34,10 +34,42 @@ _ENDINGS = (M.READY, M.PRIORITY_CLASSES, M.DIED, M.STOPPED)
 
 @dataclass(slots=True)
 class _Followed:
+    process: KnownProcess
     until_ns: int = 0  # up to then, its warnings may belong to a start
     every_line: bool = False  # any line may be its last, so none is skipped
     unproven_lines: int | None = 0  # None once it is known to be an API server
     version: str | None = None
+
+    def learn(self, entry: Entry, milestone: M | None, subject: str) -> None:
+        """What a line tells of who the process is."""
+        process = self.process
+        if milestone is M.VERSION:
+            self.version = self.version or subject
+        proves = milestone in API_SERVER_PROOFS or (milestone is M.GO_SETTINGS and self.version)
+        if proves or (milestone is M.VERSION and self.unproven_lines is None):
+            self.unproven_lines = None
+            process.learn(component=API_SERVER, version=self.version)
+        if milestone is M.EXTERNAL_HOST:
+            self.version = None
+            process.learn(address=None if _is_loopback(subject) else subject or None)
+        elif milestone is M.ETCD_BEGAN:
+            name = entry.value("name")[:253]
+            own_name = None if name in ("", "default") else name
+            process.learn(etcd_version=subject or None, etcd_name=own_name)
+        elif milestone in _COMPONENTS and process.component != API_SERVER:
+            process.learn(component=_COMPONENTS[milestone], version=subject or None)
+
+    def follow(self, milestone: M | None) -> None:
+        """Every line counts for as long as it may be an API server that is starting."""
+        if milestone in _OPENINGS and not self.every_line:
+            self.every_line = True
+            self.unproven_lines = None if milestone in API_SERVER_PROOFS else 0
+        elif milestone in _ENDINGS:
+            self.every_line = False
+        elif self.unproven_lines is not None:
+            self.unproven_lines += 1
+            if milestone in _COMPONENTS or self.unproven_lines > _MAX_UNPROVEN_LINES:
+                self.every_line = False
 
 
 class Lifecycle:
@@ -70,14 +102,18 @@ class Lifecycle:
         if followed and time > followed.until_ns:
             self._forget(process)
             followed = None
-        if milestone in _BEGINNINGS or milestone in _ETCD_BEGINNINGS:
+        if milestone in _BEGINNINGS:
             if followed is None and len(self._followed) >= MAX_PROCESSES:
                 self._forget(next(iter(self._followed)))
-            followed = followed or self._followed.setdefault(process, _Followed())
+            followed = followed or self._followed.setdefault(process, _Followed(process))
             followed.until_ns = time + _PATIENCE
         if followed:
-            self._learn(entry, milestone, subject, process, followed)
-            self._follow(milestone, process, followed)
+            followed.learn(entry, milestone, subject)
+            followed.follow(milestone)
+            if followed.every_line:
+                self._starting[process.origin, process.pid] = process
+            else:
+                self._starting.pop((process.origin, process.pid), None)
             is_api_server = process.component == API_SERVER
             shown = ETCD if writer.component == ETCD else API_SERVER if is_api_server else None
             writer = process.writer(shown)
@@ -87,46 +123,6 @@ class Lifecycle:
             fails_start = milestone is M.DIED and bool(_FAILED_START(entry.text))
             return Progress(writer, entry.quote(), entry.caller, milestone, subject, fails_start)
         return None
-
-    def _learn(
-        self,
-        entry: Entry,
-        milestone: M | None,
-        subject: str,
-        process: KnownProcess,
-        followed: _Followed,
-    ) -> None:
-        if milestone is M.VERSION:
-            followed.version = followed.version or subject
-        proves = milestone in API_SERVER_PROOFS or (milestone is M.GO_SETTINGS and followed.version)
-        if proves or (milestone is M.VERSION and followed.unproven_lines is None):
-            followed.unproven_lines = None
-            process.learn(component=API_SERVER, version=followed.version)
-        if milestone is M.EXTERNAL_HOST:
-            followed.version = None
-            process.learn(address=None if _is_loopback(subject) else subject or None)
-        elif milestone is M.ETCD_BEGAN:
-            name = entry.value("name")[:253]
-            process.learn(
-                etcd_version=subject or None, etcd_name=None if name in ("", "default") else name
-            )
-        elif milestone in _COMPONENTS and process.component != API_SERVER:
-            process.learn(component=_COMPONENTS[milestone], version=subject or None)
-
-    def _follow(self, milestone: M | None, process: KnownProcess, followed: _Followed) -> None:
-        if milestone in _BEGINNINGS and milestone not in _COMPONENTS and not followed.every_line:
-            followed.every_line = True
-            followed.unproven_lines = None if milestone in API_SERVER_PROOFS else 0
-        elif milestone in _ENDINGS:
-            followed.every_line = False
-        elif followed.unproven_lines is not None:
-            followed.unproven_lines += 1
-            if milestone in _COMPONENTS or followed.unproven_lines > _MAX_UNPROVEN_LINES:
-                followed.every_line = False
-        if followed.every_line:
-            self._starting[process.origin, process.pid] = process
-        else:
-            self._starting.pop((process.origin, process.pid), None)
 
     def _forget(self, process: KnownProcess) -> None:
         del self._followed[process]

@@ -1,11 +1,10 @@
-"""The lines that mark a component's way up. A new one needs a row in `_ROWS`."""
+"""The lines that mark a component's way up. A new one needs a row in `MILESTONE_RULES`."""
 
 import re
-from functools import partial
 from typing import NamedTuple
 
 from klog2otel.readers.entries import Entry
-from klog2otel.readers.rules import INFO, WARNING, Rule, Rules
+from klog2otel.readers.rules import ERROR, INFO, WARNING, Rule, Rules
 from klog2otel.readers.writers import is_etcds
 from klog2otel.records.provenance import Writer
 from klog2otel.records.starts import Milestone as M
@@ -15,6 +14,9 @@ PREAMBLE_FILES = ("feature_gate.go", "registry.go")  # these log before the flag
 _VERSION = r"(v\d[\w.+-]{0,60})"
 _LEASE = r"(?: ([^\s\"]{1,320}?)(?:\.\.\.)?$)?"
 _CACHE = r"(?: for (.{1,1000}))?"
+_MANAGER = "controllermanager.go"
+_ONE_WORD = '(?:" |$)'  # the whole message, in text or in JSON
+_OLD_PACKAGE = r"(?:[a-z/]{1,30}: )?"  # etcd's old text puts one before each message
 
 
 class Reached(NamedTuple):
@@ -22,153 +24,49 @@ class Reached(NamedTuple):
     subject: str = ""
 
 
-class _MilestoneRow(NamedTuple):
+def _klog(
+    milestone: M,
+    words: str,
+    rest: str = "",
+    example: str = "",
+    key: str = "",
+    subject: str = "",
+    source_file: str = "",  # if only one prints it
+    needs: str | None = None,  # how the value of `key` must begin
+) -> Rule[Reached]:
     """A message that begins with `words` and goes on with the pattern `rest`, as in `example`.
 
     Its subject is the group in `rest`, or else the value of `key`, or else `subject`.
     """
 
-    milestone: M
-    words: str
-    rest: str = ""
-    example: str = ""
-    key: str = ""
-    subject: str = ""
-    source_file: str = ""  # if only one prints it
-    needs: tuple[str, str] | None = None  # a key, and how its value must begin
+    def read(match: re.Match[str], entry: Entry, _: Writer) -> Reached | None:
+        if source_file not in ("", entry.source_file):
+            return None
+        if milestone is M.DIED and entry.caller and entry.severity != "E":
+            return None
+        if needs is not None and not ((value := entry.value(key)) and value.startswith(needs)):
+            return None
+        return Reached(milestone, _subject(match, entry, key) or subject)
+
+    sample = f"{ERROR if milestone is M.DIED else INFO}{source_file or 'server.go'}:1] {words}"
+    return Rule(words, f'^"?{re.escape(words)}{rest}', sample + example, read)
 
 
-_MANAGER = "controllermanager.go"
-_ONE_WORD = '(?:" |$)'  # the whole message, in text or in JSON
-_KUBERNETES_ROWS = (
-    _MilestoneRow(M.ETCD_FLAG, "FLAG: --etcd-servers="),
-    _MilestoneRow(M.FLAG, "FLAG: --"),
-    _MilestoneRow(M.SETUP, "Generated self-signed cert in-memory"),
-    _MilestoneRow(M.SETUP, "No authentication-kubeconfig provided"),
-    _MilestoneRow(M.SETUP, "Unable to get configmap/extension-apiserver-authentication"),
-    _MilestoneRow(M.SETUP, "Error looking up in-cluster authentication configuration"),
-    _MilestoneRow(M.EXTERNAL_HOST, "external host was not specified", r"(?:, using (\S{1,253}))?"),
-    _MilestoneRow(M.MANAGER_BEGAN, "Version: ", _VERSION, "v1.24.9", source_file=_MANAGER),
-    _MilestoneRow(M.MANAGER_BEGAN, "Starting", _ONE_WORD, key="version", source_file=_MANAGER),
-    _MilestoneRow(
-        M.SCHEDULER_BEGAN,
-        "Starting Kubernetes Scheduler",
-        f"(?: version {_VERSION})?",
-        "",
-        "version",
-    ),
-    _MilestoneRow(M.VERSION, "Version: ", _VERSION, "v1.28.3"),
-    _MilestoneRow(M.GO_SETTINGS, "Golang settings"),
-    _MilestoneRow(
-        M.ADMISSION, "Loaded ", r"\d+ (?:mutating|validating) admission", "9 mutating admission"
-    ),
-    _MilestoneRow(M.RECONCILER, "Using reconciler"),
-    _MilestoneRow(M.API_ADDED, "Adding GroupVersion"),
-    _MilestoneRow(M.SERVING, "Serving securely on"),
-    _MilestoneRow(M.WAIT, "Waiting for caches to sync", _CACHE, key="controller"),
-    _MilestoneRow(M.SYNCED, "Caches are synced", _CACHE, key="controller"),
-    _MilestoneRow(M.WAIT, "Waiting", _ONE_WORD, '" for="caches"', "for", needs=("for", "")),
-    _MilestoneRow(M.PART_SYNCED, "Done waiting", _ONE_WORD, key="for"),
-    _MilestoneRow(M.WAIT, "waiting for ", "(initial CRD sync)", "initial CRD sync"),
-    _MilestoneRow(M.SYNCED, "initial CRD sync complete", subject="initial CRD sync"),
-    _MilestoneRow(M.FIRST_BOOT, "created PriorityClass"),
-    _MilestoneRow(M.PRIORITY_CLASSES, "all system priority classes are created"),
-    _MilestoneRow(
-        M.READY,
-        "Resetting endpoints for master service ",
-        r'\\?"kubernetes\\?" to \[[^\]]',
-        '"kubernetes" to [10.0.0.1]',
-    ),
-    _MilestoneRow(
-        M.FIRST_WRITE,
-        "quota admission added evaluator for: ",
-        r"(roles|rolebindings)\.rbac\.",
-        "roles.rbac.",
-    ),
-    _MilestoneRow(M.CREATED, "created clusterrole.rbac.", subject="clusterroles"),
-    _MilestoneRow(M.CREATED, "created clusterrolebinding.rbac.", subject="clusterrolebindings"),
-    _MilestoneRow(M.CREATED, "created rolebinding.rbac.", subject="rolebindings"),
-    _MilestoneRow(
-        M.SERVICE_CREATED,
-        "allocated clusterIPs",
-        example='" service="default/kubernetes"',
-        needs=("service", "default/kubernetes"),
-    ),
-    _MilestoneRow(M.CANDIDATE, "attempting to acquire leader lease", _LEASE),
-    _MilestoneRow(M.CANDIDATE, "Attempting to acquire leader lease", key="lock"),
-    _MilestoneRow(M.LEADING, "successfully acquired lease", _LEASE),
-    _MilestoneRow(M.LEADING, "Successfully acquired lease", key="lock"),
-    _MilestoneRow(M.CONTROLLER_STARTED, "Started ", source_file=_MANAGER),
-    _MilestoneRow(M.CONTROLLER_STARTED, "Controller starting...", source_file=_MANAGER),
-    _MilestoneRow(M.DIED, "Error building controller", source_file=_MANAGER),
-    _MilestoneRow(M.DIED, "Error starting controllers", source_file=_MANAGER),
-    _MilestoneRow(M.DIED, "panic: "),
-    _MilestoneRow(M.DIED, "fatal error: "),
-    _MilestoneRow(M.DIED, "Error: "),
-    _MilestoneRow(M.DIED, "command failed"),
-    _MilestoneRow(M.STOPPED, "Shutting down kubernetes service endpoint reconciler"),
-    _MilestoneRow(M.STOPPED, "Stopped listening on"),
-    _MilestoneRow(
-        M.STOPPED,
-        "[graceful-termination] shutdown event",
-        example='" name="ShutdownInitiated"',
-        needs=("name", "ShutdownInitiated"),
-    ),
-)
-_ETCD_ROWS = (
-    _MilestoneRow(M.ETCD_PREAMBLE, "recognized and used environment variable"),
-    _MilestoneRow(M.ETCD_PREAMBLE, "Running:"),
-    _MilestoneRow(M.ETCD_PREAMBLE, "Running http and grpc server on single port"),
-    _MilestoneRow(M.ETCD_PREAMBLE, "failed to detect default host"),
-    _MilestoneRow(M.ETCD_PREAMBLE, "detected default host"),
-    _MilestoneRow(M.ETCD_PREAMBLE, "server has "),
-    _MilestoneRow(M.ETCD_PREAMBLE, "configuring peer listeners"),
-    _MilestoneRow(M.ETCD_BEGAN, "starting an etcd server", key="etcd-version"),
-    _MilestoneRow(M.ETCD_BEGAN, "etcd Version: ", r"(\d[\w.+-]{0,60})", "3.3.15"),
-    _MilestoneRow(M.STORE_OPENED, "starting etcd server"),
-    _MilestoneRow(M.STORE_OPENED, "starting server..."),
-    _MilestoneRow(M.LEADER_KNOWN, "raft.node: ", r"\w+ elected leader", "8e9e05c5 elected leader"),
-    _MilestoneRow(M.LEADER_KNOWN, "published "),
-    _MilestoneRow(M.ETCD_READY, "ready to serve client requests"),
-    _MilestoneRow(M.ETCD_READY, "serving client traffic"),
-    _MilestoneRow(M.MEMBERSHIP, "starting local member"),
-    _MilestoneRow(M.MEMBERSHIP, "restarting local member"),
-    _MilestoneRow(M.MEMBERSHIP, "starting member "),
-    _MilestoneRow(M.MEMBERSHIP, "restarting member "),
-    _MilestoneRow(M.MEMBERSHIP, "added member"),
-    _MilestoneRow(M.STOPPED, "received signal; shutting down"),
-    _MilestoneRow(M.STOPPED, "received terminated signal, shutting down"),
-    _MilestoneRow(M.STOPPED, "received interrupt signal, shutting down"),
-)
-_OLD_PACKAGE = r"(?:[a-z/]{1,30}: )?"  # etcd's old text puts one before each message
+def _etcd(
+    milestone: M, words: str, rest: str = "", example: str = "", key: str = ""
+) -> Rule[Reached]:
+    """The same for a message of etcd."""
+
+    def read(match: re.Match[str], entry: Entry, _: Writer) -> Reached | None:
+        return Reached(milestone, _subject(match, entry, key)) if is_etcds(entry) else None
+
+    sample = f"2024-03-05 12:00:10.000000 I | embed: {words}{example}"
+    return Rule(words, f"^{_OLD_PACKAGE}{re.escape(words)}{rest}", sample, read)
 
 
-def _subject(row: _MilestoneRow, match: re.Match[str], entry: Entry) -> str:
-    subject = (
-        match[1] if match.lastindex else entry.value(row.key)[:1000] if row.key else row.subject
-    )
+def _subject(match: re.Match[str], entry: Entry, key: str) -> str:
+    subject = match[1] if match.lastindex else key and entry.value(key)[:1000]
     return subject.strip().removesuffix(" controller")
-
-
-def _of_kubernetes(
-    row: _MilestoneRow, match: re.Match[str], entry: Entry, _: Writer
-) -> Reached | None:
-    if row.source_file not in ("", entry.source_file):
-        return None
-    if row.milestone is M.DIED and entry.caller and entry.severity != "E":
-        return None
-    if row.needs and not ((value := entry.value(row.needs[0])) and value.startswith(row.needs[1])):
-        return None
-    return Reached(row.milestone, _subject(row, match, entry))
-
-
-def _of_etcd(row: _MilestoneRow, match: re.Match[str], entry: Entry, _: Writer) -> Reached | None:
-    return Reached(row.milestone, _subject(row, match, entry)) if is_etcds(entry) else None
-
-
-def _klog_sample(row: _MilestoneRow) -> str:
-    header = f"{'E' if row.milestone is M.DIED else 'I'}0305 12:00:10.000000       1"
-    return f"{header} {row.source_file or 'server.go'}:1] {row.words}{row.example}"
 
 
 def _rule(milestone: M, marker: str, pattern: str, sample: str) -> Rule[Reached]:
@@ -209,22 +107,100 @@ MILESTONE_RULES: Rules[Reached] = Rules(
         r"^(?!.*(?:cancel|kms|konnectivity|:4317\b)).*createTransport failed to connect",
         WARNING + "logging.go:55] grpc: addrConn.createTransport failed to connect to {etcd:2379}",
     ),
-    *(
-        Rule(
-            row.words,
-            f'^"?{re.escape(row.words)}{row.rest}',
-            _klog_sample(row),
-            partial(_of_kubernetes, row),
-        )
-        for row in _KUBERNETES_ROWS
+    _klog(M.ETCD_FLAG, "FLAG: --etcd-servers="),
+    _klog(M.FLAG, "FLAG: --"),
+    _klog(M.SETUP, "Generated self-signed cert in-memory"),
+    _klog(M.SETUP, "No authentication-kubeconfig provided"),
+    _klog(M.SETUP, "Unable to get configmap/extension-apiserver-authentication"),
+    _klog(M.SETUP, "Error looking up in-cluster authentication configuration"),
+    _klog(M.EXTERNAL_HOST, "external host was not specified", r"(?:, using (\S{1,253}))?"),
+    _klog(M.MANAGER_BEGAN, "Version: ", _VERSION, "v1.24.9", source_file=_MANAGER),
+    _klog(M.MANAGER_BEGAN, "Starting", _ONE_WORD, key="version", source_file=_MANAGER),
+    _klog(
+        M.SCHEDULER_BEGAN,
+        "Starting Kubernetes Scheduler",
+        f"(?: version {_VERSION})?",
+        "",
+        "version",
     ),
-    *(
-        Rule(
-            row.words,
-            f"^{_OLD_PACKAGE}{re.escape(row.words)}{row.rest}",
-            f"2024-03-05 12:00:10.000000 I | embed: {row.words}{row.example}",
-            partial(_of_etcd, row),
-        )
-        for row in _ETCD_ROWS
+    _klog(M.VERSION, "Version: ", _VERSION, "v1.28.3"),
+    _klog(M.GO_SETTINGS, "Golang settings"),
+    _klog(M.ADMISSION, "Loaded ", r"\d+ (?:mutating|validating) admission", "9 mutating admission"),
+    _klog(M.RECONCILER, "Using reconciler"),
+    _klog(M.API_ADDED, "Adding GroupVersion"),
+    _klog(M.SERVING, "Serving securely on"),
+    _klog(M.WAIT, "Waiting for caches to sync", _CACHE, key="controller"),
+    _klog(M.SYNCED, "Caches are synced", _CACHE, key="controller"),
+    _klog(M.WAIT, "Waiting", _ONE_WORD, '" for="caches"', "for", needs=""),
+    _klog(M.PART_SYNCED, "Done waiting", _ONE_WORD, key="for"),
+    _klog(M.WAIT, "waiting for ", "(initial CRD sync)", "initial CRD sync"),
+    _klog(M.SYNCED, "initial CRD sync complete", subject="initial CRD sync"),
+    _klog(M.FIRST_BOOT, "created PriorityClass"),
+    _klog(M.PRIORITY_CLASSES, "all system priority classes are created"),
+    _klog(
+        M.READY,
+        "Resetting endpoints for master service ",
+        r'\\?"kubernetes\\?" to \[[^\]]',
+        '"kubernetes" to [10.0.0.1]',
     ),
+    _klog(
+        M.FIRST_WRITE,
+        "quota admission added evaluator for: ",
+        r"(roles|rolebindings)\.rbac\.",
+        "roles.rbac.",
+    ),
+    _klog(M.CREATED, "created clusterrole.rbac.", subject="clusterroles"),
+    _klog(M.CREATED, "created clusterrolebinding.rbac.", subject="clusterrolebindings"),
+    _klog(M.CREATED, "created rolebinding.rbac.", subject="rolebindings"),
+    _klog(
+        M.SERVICE_CREATED,
+        "allocated clusterIPs",
+        example='" service="default/kubernetes"',
+        key="service",
+        needs="default/kubernetes",
+    ),
+    _klog(M.CANDIDATE, "attempting to acquire leader lease", _LEASE),
+    _klog(M.CANDIDATE, "Attempting to acquire leader lease", key="lock"),
+    _klog(M.LEADING, "successfully acquired lease", _LEASE),
+    _klog(M.LEADING, "Successfully acquired lease", key="lock"),
+    _klog(M.CONTROLLER_STARTED, "Started ", source_file=_MANAGER),
+    _klog(M.CONTROLLER_STARTED, "Controller starting...", source_file=_MANAGER),
+    _klog(M.DIED, "Error building controller", source_file=_MANAGER),
+    _klog(M.DIED, "Error starting controllers", source_file=_MANAGER),
+    _klog(M.DIED, "panic: "),
+    _klog(M.DIED, "fatal error: "),
+    _klog(M.DIED, "Error: "),
+    _klog(M.DIED, "command failed"),
+    _klog(M.STOPPED, "Shutting down kubernetes service endpoint reconciler"),
+    _klog(M.STOPPED, "Stopped listening on"),
+    _klog(
+        M.STOPPED,
+        "[graceful-termination] shutdown event",
+        example='" name="ShutdownInitiated"',
+        key="name",
+        needs="ShutdownInitiated",
+    ),
+    _etcd(M.ETCD_PREAMBLE, "recognized and used environment variable"),
+    _etcd(M.ETCD_PREAMBLE, "Running:"),
+    _etcd(M.ETCD_PREAMBLE, "Running http and grpc server on single port"),
+    _etcd(M.ETCD_PREAMBLE, "failed to detect default host"),
+    _etcd(M.ETCD_PREAMBLE, "detected default host"),
+    _etcd(M.ETCD_PREAMBLE, "server has "),
+    _etcd(M.ETCD_PREAMBLE, "configuring peer listeners"),
+    _etcd(M.ETCD_BEGAN, "starting an etcd server", key="etcd-version"),
+    _etcd(M.ETCD_BEGAN, "etcd Version: ", r"(\d[\w.+-]{0,60})", "3.3.15"),
+    _etcd(M.STORE_OPENED, "starting etcd server"),
+    _etcd(M.STORE_OPENED, "starting server..."),
+    _etcd(M.LEADER_KNOWN, "raft.node: ", r"\w+ elected leader", "8e9e05c5 elected leader"),
+    _etcd(M.LEADER_KNOWN, "published "),
+    _etcd(M.ETCD_READY, "ready to serve client requests"),
+    _etcd(M.ETCD_READY, "serving client traffic"),
+    _etcd(M.MEMBERSHIP, "starting local member"),
+    _etcd(M.MEMBERSHIP, "restarting local member"),
+    _etcd(M.MEMBERSHIP, "starting member "),
+    _etcd(M.MEMBERSHIP, "restarting member "),
+    _etcd(M.MEMBERSHIP, "added member"),
+    _etcd(M.STOPPED, "received signal; shutting down"),
+    _etcd(M.STOPPED, "received terminated signal, shutting down"),
+    _etcd(M.STOPPED, "received interrupt signal, shutting down"),
 )

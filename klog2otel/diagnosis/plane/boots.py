@@ -9,7 +9,7 @@ from msgspec import structs
 from klog2otel.common.limits import MAX_HELD
 from klog2otel.common.times import MINUTE, MS, SECOND
 from klog2otel.diagnosis.plane.servers import Servers
-from klog2otel.diagnosis.process.startup import BEGAN_AGAIN
+from klog2otel.diagnosis.process.starting import BEGAN_AGAIN
 from klog2otel.diagnosis.process.startup_tasks import OBJECTS, task_name, within
 from klog2otel.records.kinds import Timed, time_of
 from klog2otel.records.provenance import Server, Writer

@@ -46,13 +46,13 @@ class Calls:
         self._disputed: set[Tracked] = set()
 
     def claim(self, request: Tracked, held: Iterable[Tracked]) -> list[Operation]:
-        """The calls that fit `request` better than any request that is still held."""
-        start = request.block.start_ns
+        """Give `request` the calls that fit it better than any request that is still held."""
+        block = request.block
         claimed: list[Tracked] = []
         for call in reversed(self.unclaimed):
-            if call.block.end_ns < start:
+            if call.block.end_ns < block.start_ns:
                 break
-            if call not in self._disputed and (fit := _fit(call.block, request.block)):
+            if call not in self._disputed and (fit := _fit(call.block, block)):
                 rivals = (_fit(call.block, other.block) for other in held if other.block.is_request)
                 rival = next((other for other in rivals if other >= fit), 0)
                 if fit > rival:
@@ -62,6 +62,10 @@ class Calls:
         for call in claimed:
             self.unclaimed.remove(call)
             call.owner = request
+            # If a call failed closed, its request has failed too.
+            if not block.failure and call.block.failure and call.block.failure.failed_closed:
+                block.failure, block.quotes = call.block.failure, call.block.quotes
+        block.calls = tuple(call.block.outline() for call in claimed) if claimed else ()
         return [call.block for call in claimed]
 
 

@@ -8,13 +8,9 @@ from klog2otel.common.times import END_OF_TIME, OUT_OF_ORDER, SECOND
 from klog2otel.diagnosis.process.calls import Calls, Tracked
 from klog2otel.diagnosis.process.component_starts import ComponentStarts
 from klog2otel.diagnosis.process.stalls import LONGEST_REQUEST, Stalls
-from klog2otel.diagnosis.process.startup import BEGAN_AGAIN, StartupFinder
+from klog2otel.diagnosis.process.startup import StartupFinder
 from klog2otel.diagnosis.process.time_split import split_of_block, tighten
-from klog2otel.diagnosis.process.timeouts import (
-    TimeoutLines,
-    WebhookFailures,
-    fail_with_closed_webhooks,
-)
+from klog2otel.diagnosis.process.timeouts import TimeoutLines, WebhookFailures
 from klog2otel.records.facts import Fact
 from klog2otel.records.kinds import Diagnosed
 from klog2otel.records.operations import Operation
@@ -26,10 +22,8 @@ AddAnswer = Callable[[Operation], None]  # adds what the audit log knows of a re
 _HOLD = SECOND  # of log time, in which a line may still tell that a block has failed
 _HOLD_TICKS = 2
 _QUIET_TICKS = 140  # 35 s, longer than any wait for a webhook
-_FACT_BYTES = 1500
-
-WEIGH_EVERY_BYTES = MAX_WINDOW_BYTES // 8
 _LINE_BYTES = 1500
+WEIGH_EVERY_BYTES = MAX_WINDOW_BYTES // 8
 
 
 class Process:
@@ -37,26 +31,21 @@ class Process:
 
     def __init__(self, results: list[Diagnosed], add_answer: AddAnswer, find_stalls: bool) -> None:
         self._results, self._add_answer = results, add_answer
-        self.now_ns = 0
-        self._quiet_ticks = 0
+        self.now_ns = self._quiet_ticks = 0
         self._held: deque[Tracked] = deque()
         self._timeouts, self._webhooks, self._calls = TimeoutLines(), WebhookFailures(), Calls()
-        self._stalls = Stalls() if find_stalls else None
+        self._stalls, self._find_stalls = Stalls(), find_stalls
         self._finder, self._components = StartupFinder(), ComponentStarts()
-        self._successor_began = False
+        # Another process began in the same place. If this one logs no more, it had died.
+        self.has_successor = False
 
     @property
     def size(self) -> int:
         """About the bytes that it holds."""
         blocks = sum(tracked.block.size for tracked in (*self._held, *self._calls.unclaimed))
-        lines = _FACT_BYTES * (len(self._timeouts) + len(self._webhooks.lines))
+        lines = _LINE_BYTES * (len(self._timeouts) + len(self._webhooks.lines))
         startup = self._finder.current
-        return (
-            blocks
-            + lines
-            + (self._stalls.size if self._stalls else 0)
-            + (startup.size if startup else 0)
-        )
+        return blocks + lines + self._stalls.size + (startup.size if startup else 0)
 
     def add_block(self, block: Operation, seen_elsewhere: bool) -> None:
         self._advance(block.end_ns)
@@ -75,13 +64,8 @@ class Process:
         if began:
             self.settle()
             if earlier:
-                earlier.interruption = earlier.interruption or BEGAN_AGAIN
-                self._results.append(earlier.concluded())
+                self._results.append(earlier.concluded(began_again=True))
         return began
-
-    def note_successor(self) -> None:
-        """Another process began in the same place. If this one logs no more, it had died."""
-        self._successor_began = True
 
     def tick(self) -> None:
         for tracked in self._held:
@@ -102,8 +86,7 @@ class Process:
         self._timeouts.place_lines(self._held, END_OF_TIME)
         while self._held:
             self._release()
-        if self._stalls:
-            self._results += self._stalls.closed(None)
+        self._results += self._stalls.closed(END_OF_TIME)
 
     def shrink(self) -> None:
         """Free memory by passing on all that is held, though later lines might have added to it."""
@@ -116,10 +99,10 @@ class Process:
         self.settle()
         self._finder.give_up_unproven()
         self._close_startup()
-        self._results += self._components.finish(BEGAN_AGAIN if self._successor_began else None)
+        self._results += self._components.finish(self.has_successor)
 
     def _advance(self, time_ns: int) -> None:
-        self._quiet_ticks, self._successor_began = 0, False
+        self._quiet_ticks, self.has_successor = 0, False
         held = self._held
         if time_ns <= self.now_ns and len(held) < MAX_HELD:
             if time_ns < self.now_ns - OUT_OF_ORDER:
@@ -127,12 +110,10 @@ class Process:
                 self.now_ns = time_ns
             return
         now = self.now_ns = max(time_ns, self.now_ns)
-        if self._timeouts.waiting:
-            self._timeouts.place_lines(held, now)
+        self._timeouts.place_lines(held, now)
         while held and (held[0].due_ns < now or len(held) >= MAX_HELD):
             self._release()
-        if self._stalls:
-            self._results += self._stalls.closed(now)
+        self._results += self._stalls.closed(now)
         if current := self._finder.current:
             current.notice_time(now)
             if current.over and now > current.last_ns + LONGEST_REQUEST:
@@ -142,21 +123,16 @@ class Process:
         tracked = self._held.popleft()
         block, calls = tracked.block, []
         is_request = block.subject.direction == "server"
-        if is_request and self._timeouts.by_audit_id:
-            self._timeouts.mark(block)
-        if self._webhooks.lines:
-            self._webhooks.mark(block, self._held)
         if is_request:
-            unclaimed = self._calls.unclaimed
-            if unclaimed and unclaimed[-1].block.end_ns >= block.start_ns:
-                calls = self._calls.claim(tracked, self._held)
-                fail_with_closed_webhooks(block, calls)
-                block.calls = tuple(call.outline() for call in calls)
+            self._timeouts.mark(block)
+        self._webhooks.mark(block, self._held)
+        if is_request:
+            calls = self._calls.claim(tracked, self._held)
             self._add_answer(block)
         elif block.subject.made_by is not None:
             self._calls.unclaimed.append(tracked)
         split = block.split = split_of_block(block, calls)
-        if self._stalls:
+        if self._find_stalls:
             self._stalls.add(tracked, split)
         if block.answer and block.answer.latencies:  # last, since stalls rest on blocks alone
             tighten(split, block.answer.latencies)
@@ -166,11 +142,9 @@ class Process:
             self._results.append(block)
 
     def _close_startup(self) -> None:
-        startup, self._finder.current = self._finder.current, None
-        if startup:
-            if self._successor_began:
-                startup.interruption = startup.interruption or BEGAN_AGAIN
-            self._results.append(startup.concluded())
+        if startup := self._finder.current:
+            self._results.append(startup.concluded(self.has_successor))
+            self._finder.current = None
 
 
 class Processes:
@@ -178,7 +152,6 @@ class Processes:
         self._add_answer, self._find_stalls = add_answer, find_stalls
         self._results: list[Diagnosed] = []
         self._open: dict[tuple[Origin, str | None], Process] = {}  # in order of their last line
-        self._last: tuple[Writer, Process] | None = None
         self._unweighed = 0
 
     def add_block(self, block: Operation, seen_elsewhere: bool) -> None:
@@ -195,7 +168,7 @@ class Processes:
         if process.add_progress(line) or (origin.unit and line.milestone is Milestone.ETCD_BEGAN):
             for (place, _), other in self._open.items():
                 if other is not process and _may_replace(origin, place):
-                    other.note_successor()
+                    other.has_successor = True
 
     def tick(self) -> None:
         for process in self._open.values():
@@ -204,7 +177,7 @@ class Processes:
     def finish(self) -> None:
         for process in self._open.values():
             process.finish()
-        self._open, self._last = {}, None
+        self._open = {}
 
     def take_results(self) -> list[Diagnosed]:
         results = self._results.copy()
@@ -212,11 +185,9 @@ class Processes:
         return results
 
     def _of(self, writer: Writer, time_ns: int) -> Process:
-        if self._last and self._last[0] is writer:
-            return self._last[1]
         key = writer.origin, writer.pid
         process = self._open.pop(key, None) or self._new_process(writer.origin, time_ns)
-        self._open[key], self._last = process, (writer, process)
+        self._open[key] = process
         return process
 
     def _new_process(self, origin: Origin, time_ns: int) -> Process:

@@ -60,14 +60,14 @@ class Stalls:
         elif block.failure and block.timed_out and not split.webhook:
             self._timeouts.append(_Wait(block.start_ns, block.end_ns, tracked))
 
-    def closed(self, now_ns: int | None) -> list[Stall]:
-        """The stalls that no later block can join; with no time given, all of them."""
+    def closed(self, now_ns: int) -> list[Stall]:
+        """The stalls that no later block can join."""
         if len(self._waits) + len(self._lists) + len(self._timeouts) > MAX_HELD:
-            now_ns = None
-        if now_ns is not None and now_ns < self._next_look_ns:
+            now_ns = END_OF_TIME
+        if now_ns < self._next_look_ns:
             return []
-        self._next_look_ns = 0 if now_ns is None else now_ns + LONGEST_REQUEST
-        horizon = END_OF_TIME if now_ns is None else now_ns - LONGEST_REQUEST
+        self._next_look_ns = 0 if now_ns == END_OF_TIME else now_ns + LONGEST_REQUEST
+        horizon = now_ns - LONGEST_REQUEST
         stalls, still_open = [], []
         for run, end in _overlapping(self._waits):
             if end >= horizon:
@@ -90,11 +90,8 @@ class Stalls:
         waits = [w for w in run if w.start_ns < end]
         start = min(w.start_ns for w in (*waits, *released))
         waits += (w for w in lists if start <= w.start_ns < end <= w.end_ns)
-        waits += (
-            w
-            for w in self._timeouts
-            if start < w.end_ns <= end + _RELEASE_WINDOW and w.start_ns < end
-        )
+        latest = end + _RELEASE_WINDOW
+        waits += (w for w in self._timeouts if start < w.end_ns <= latest and w.start_ns < end)
         requests = distinct(wait.tracked for wait in waits)
         timeouts = [request.subject.request for request in requests if request.timed_out]
         return Stall(

@@ -3,13 +3,11 @@
 from klog2otel.common.limits import MAX_HELD, MAX_WINDOW_BYTES
 from klog2otel.common.times import SECOND
 from klog2otel.diagnosis.process.calls import Tracked, distinct
-from klog2otel.diagnosis.process.start_parts import CacheWaits, Warnings, phases_of
-from klog2otel.diagnosis.process.startup_tasks import TaskLines
-from klog2otel.records.provenance import API_SERVER, ETCD, Quote
+from klog2otel.diagnosis.process.starting import BEGAN_AGAIN, WAS_STOPPED, Starting
+from klog2otel.diagnosis.process.startup_tasks import CacheWaits, TaskLines
+from klog2otel.records.provenance import API_SERVER, ETCD
 from klog2otel.records.starts import API_SERVER_PROOFS, OPENINGS, Outcome, Progress, Start
 from klog2otel.records.starts import Milestone as M
-
-BEGAN_AGAIN = "the process began again"
 
 _PHASES = (
     ("configure", M.RECONCILER),
@@ -25,20 +23,12 @@ _READY_AFTER_FIRST_BOOT = 120 * SECOND
 _READY_AFTER_RESTART = 5 * SECOND
 
 
-def _is_failed_hook(line: Progress) -> bool:
-    return line.fails_start and "PostStartHook" in line.quote.text
-
-
-class Startup:
+class Startup(Starting):
     def __init__(self, first: Progress) -> None:
-        self._first, self._writer = first.quote, first.writer
-        self.last_ns = first.quote.time_ns
-        self.reached: dict[M, int] = {}
-        self.interruption: str | None = None  # it was stopped, or began again
+        super().__init__(first.quote, first.writer)
         self.over = False  # no further line can change it
         self.size = 0  # of its requests, in bytes
-        self._death: Quote | None = None
-        self._waits, self._warnings, self._tasks = CacheWaits(), Warnings(), TaskLines()
+        self._waits, self._tasks = CacheWaits(), TaskLines()
         self._requests: list[Tracked] = []
 
     def continues_with(self, line: Progress) -> bool:
@@ -57,13 +47,13 @@ class Startup:
         time, milestone, reached = line.quote.time_ns, line.milestone, self.reached
         self.notice_time(time)
         # A hook gives up only after 30 s, when the ready line is long overdue.
-        has_ended = self._death or self.interruption or M.READY in reached
-        if self.over and (has_ended or not _is_failed_hook(line)):
+        is_failed_hook = line.fails_start and "PostStartHook" in line.quote.text
+        has_ended = self._death or self._interruption or M.READY in reached
+        if self.over and (has_ended or not is_failed_hook):
             return
-        self.last_ns = max(self.last_ns, time)
         if line.writer.component != ETCD:
             self._writer = line.writer  # each line knows more about it
-        self._warnings.add(line)
+        self._note(line)
         self._tasks.take(line, reached)
         if milestone is M.WAIT:
             if M.PRIORITY_CLASSES not in reached:
@@ -74,11 +64,11 @@ class Startup:
             if M.SERVING not in reached:  # later ones are custom resources
                 reached[milestone] = time
         elif milestone is M.DIED:
-            if M.PRIORITY_CLASSES not in reached or _is_failed_hook(line):
+            if M.PRIORITY_CLASSES not in reached or is_failed_hook:
                 self._death = line.quote
             self.over = True
         elif milestone is M.STOPPED:
-            self.interruption, self.over = "the process was stopped", True
+            self._interruption, self.over = WAS_STOPPED, True
         elif milestone and (milestone is not M.READY or M.SERVING in reached):
             reached.setdefault(milestone, time)
             self.over = milestone is M.READY or self._is_aggregated()
@@ -95,49 +85,37 @@ class Startup:
             self._requests.append(tracked)
             self.size += tracked.block.size
 
-    def concluded(self) -> Start:
-        reached = dict(self.reached)
+    def concluded(self, began_again: bool) -> Start:
+        reached = self.reached
+        if began_again:
+            self._interruption = self._interruption or BEGAN_AGAIN
         went_on = M.READY in reached or (M.PRIORITY_CLASSES in reached and not self._death)
         if M.SERVING in reached and (synced := self._waits.last_end(all_needed=not went_on)):
             reached[M.CACHES] = max(synced, reached[M.SERVING])
-        outcome, end, error = self._outcome(reached)
-        start, end = self._first.time_ns, max(end, self._first.time_ns)
-        return Start(
-            writer=self._writer,
-            first=self._first,
-            end_ns=end,
-            outcome=outcome,
-            error=error,
-            death=self._death,
-            phases=phases_of(_PHASES, reached, start, end, outcome in ("failed", "unfinished")),
-            warnings=self._warnings.until(end),
-            unshown_warnings=self._warnings.unshown,
-            is_api_server=True,
-            is_aggregated=self._is_aggregated(),
-            reached_ns=reached,
-            waits=self._waits.within(start, end),
-            tasks=self._tasks.tasks(reached, end),
-            requests=[block for block in distinct(self._requests) if block.start_ns < end],
-        )
+        start = self._start(_PHASES, *self._outcome())
+        start.is_api_server, start.is_aggregated = True, self._is_aggregated()
+        start.reached_ns, start.tasks = reached, self._tasks.tasks(reached, start.end_ns)
+        start.waits = self._waits.within(start.start_ns, start.end_ns)
+        start.requests = [each for each in distinct(self._requests) if each.start_ns < start.end_ns]
+        return start
 
     def _is_aggregated(self) -> bool:
         """Such a server begins like kube-apiserver, but logs no milestone after it serves."""
         is_other = self._writer.component != API_SERVER and M.RECONCILER not in self.reached
         return is_other and M.SERVING in self.reached and M.EXTERNAL_HOST not in self.reached
 
-    def _outcome(self, reached: dict[M, int]) -> tuple[Outcome, int, str | None]:
+    def _outcome(self) -> tuple[Outcome, int]:
+        reached = self.reached
         if M.READY in reached:
-            return "ready", reached[M.READY], None
+            return "ready", reached[M.READY]
         if self._is_aggregated():
-            return "ready not logged", reached[M.SERVING], None
+            return "ready not logged", reached[M.SERVING]
         if self._death:
-            return "failed", self.last_ns, self._death.text
-        if M.PRIORITY_CLASSES in reached or (M.CACHES in reached and self.interruption):
-            end = max(reached.get(M.PRIORITY_CLASSES, 0), reached.get(M.CACHES, 0))
-            return "ready not logged", end, None
-        if self.interruption:
-            return "failed", self.last_ns, f"{self.interruption} before it was ready"
-        return "unfinished", self.last_ns, None
+            return "failed", self.last_ns
+        if M.PRIORITY_CLASSES in reached or (M.CACHES in reached and self._interruption):
+            last_ns = max(reached.get(M.PRIORITY_CLASSES, 0), reached.get(M.CACHES, 0))
+            return "ready not logged", last_ns
+        return "failed" if self._interruption else "unfinished", self.last_ns
 
 
 class StartupFinder:

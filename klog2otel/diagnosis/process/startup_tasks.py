@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import structs
 
-from klog2otel.common.times import MS, SECOND
+from klog2otel.common.times import END_OF_TIME, MS, SECOND
+from klog2otel.records.starts import CacheWait, Progress, Task
 from klog2otel.records.starts import Milestone as M
-from klog2otel.records.starts import Progress, Task
 
 _HOOKS_SLEEP = SECOND
 _READY_POLL = 100 * MS
@@ -21,7 +21,7 @@ _FIRST_RETRY = 800 * MS  # gRPC connects again after a second, give or take a fi
 _FAILURES_A_SECOND = 10
 _NEED_NO_ETCD = (M.WAIT, M.SYNCED, M.ADMISSION, M.RECONCILER)
 _FAILED_HOOK = re.compile(r'PostStartHook "([^"]{1,200})" failed').search
-_MAX_CHECKS, _MAX_FAILURES = 100, 10_000
+_MAX_CHECKS, _MAX_FAILURES, _MAX_WAITS = 100, 10_000, 500
 
 _SLEEP = "wait for a fixed timer"
 OBJECTS = {
@@ -37,6 +37,36 @@ OBJECTS = {
 }
 _BOTH_KINDS = "create the default cluster roles and their bindings"
 _AND_READINESS = "create the default role bindings and wait for readiness"
+
+
+class CacheWaits:
+    def __init__(self) -> None:
+        self._waits: list[CacheWait] = []
+
+    def begin(self, cache: str, time_ns: int) -> None:
+        repeated = any((w.cache, w.start_ns) == (cache, time_ns) for w in self._waits[-3:])
+        if len(self._waits) < _MAX_WAITS and not repeated:
+            self._waits.append(CacheWait(cache, time_ns, END_OF_TIME, finished=False))
+
+    def end(self, cache: str, time_ns: int, may_go_on: bool) -> None:
+        """The oldest wait of that name ends. One that `may_go_on` ends with its last such line."""
+        alike = [wait for wait in self._waits if wait.cache == cache]
+        waiting = [wait for wait in alike if not wait.finished] or alike[-1:] * may_go_on
+        if waiting:
+            waiting[0].end_ns, waiting[0].finished = max(time_ns, waiting[0].start_ns), True
+        for wait in waiting if len(waiting) > 1 and (may_go_on or not cache) else ():
+            wait.end_guessed = True
+
+    def last_end(self, all_needed: bool) -> int | None:
+        ends = [wait.end_ns for wait in self._waits if wait.finished]
+        return None if all_needed and len(ends) < len(self._waits) else max(ends, default=None)
+
+    def within(self, start_ns: int, end_ns: int) -> list[CacheWait]:
+        for wait in self._waits:
+            wait.finished = start_ns <= wait.end_ns <= end_ns
+            wait.start_ns = min(max(wait.start_ns, start_ns), end_ns)
+            wait.end_ns = min(max(wait.end_ns, start_ns), end_ns)
+        return self._waits
 
 
 class TaskLines:
@@ -105,9 +135,8 @@ class TaskLines:
         if is_first:  # else any client may have been the first to write a role
             yield from self._of_roles(woke, reached.get(M.SERVICE_CREATED) or reached.get(M.READY))
         if M.SERVICE_CREATED in reached and M.READY in reached:
-            yield Task(
-                "create the kubernetes service", reached[M.SERVICE_CREATED], reached[M.READY]
-            )
+            times = reached[M.SERVICE_CREATED], reached[M.READY]
+            yield Task("create the kubernetes service", *times)
 
     def _of_roles(self, woke: int, ready: int | None) -> Iterator[Task]:
         def task(resource: str, start: int, end: int, inferred: bool = False) -> Task:

@@ -36,7 +36,7 @@ def split_of_block(block: Operation, calls: Iterable[Operation] = ()) -> TimeSpl
                 covering.append((start, end, cause_of[subject.role], subject.webhook))
     totals = [0, 0, 0, 0]
     by_webhook: dict[str, int] = {}
-    for start, end, cause, name in covering if len(covering) < 2 else _without_overlaps(covering):
+    for start, end, cause, name in _without_overlaps(covering):
         totals[cause] += end - start
         if name:
             by_webhook[name] = by_webhook.get(name, 0) + end - start
@@ -118,18 +118,12 @@ def _longest_first(lengths_ns: dict[str, int]) -> tuple[tuple[str, int], ...]:
 
 def _without_overlaps(covering: list[_Piece]) -> list[_Piece]:
     """Of parallel webhooks, the one that ends last holds the request."""
-    covering.sort()
-    for earlier, later in pairwise(covering):
-        if earlier[1] > later[0]:
-            return _cut_apart(covering)
-    return covering
-
-
-def _cut_apart(covering: list[_Piece]) -> list[_Piece]:
+    if len(covering) < 2:
+        return covering
     pieces = []
     active: list[tuple[int, int, str]] = []
     edges = sorted({edge for start, end, _, _ in covering for edge in (start, end)})
-    covering.reverse()
+    covering.sort(reverse=True)
     for left, right in pairwise(edges):
         while covering and covering[-1][0] <= left:
             _, end, cause, name = covering.pop()

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
+from operator import attrgetter
 
 from klog2otel.common.limits import MAX_HELD
 from klog2otel.common.times import DAY, END_OF_TIME, MS
@@ -26,6 +27,8 @@ _TIMEOUT_GAP = 50 * MS  # between a call's length and the timeout that it ran in
 _MAX_LINES = 2000
 _MAX_RIVALS = 200  # blocks that are searched for other calls that fit a line
 
+_end_of, _time_of = attrgetter("end_ns"), attrgetter("time_ns")
+
 
 class TimeoutLines:
     """The lines of one process that still wait for their block."""
@@ -35,7 +38,6 @@ class TimeoutLines:
         self._named: deque[Fact] = deque(maxlen=MAX_HELD)
         self._unnamed: deque[Fact] = deque(maxlen=MAX_HELD)
         self._last_look_ns = 0
-        self.waiting = False
 
     def __len__(self) -> int:
         return len(self.by_audit_id) + len(self._named) + len(self._unnamed)
@@ -47,11 +49,10 @@ class TimeoutLines:
             self.by_audit_id[line.subject] = [*earlier, line][-_MAX_TRIES:]
         elif line.kind in (FactKind.TIMEOUT_OF_PATH, FactKind.TIMEOUT_OF_UNNAMED):
             (self._named if line.subject else self._unnamed).append(line)
-            self.waiting = True
 
     def place_lines(self, held: Iterable[Tracked], now_ns: int) -> None:
         """Give each line that has waited long enough to the held block that it fits."""
-        if 0 <= now_ns - self._last_look_ns < _LOOK_EVERY:
+        if not (self._named or self._unnamed) or 0 <= now_ns - self._last_look_ns < _LOOK_EVERY:
             return
         self._last_look_ns = now_ns if now_ns < END_OF_TIME else 0
         requests = sorted((t.block for t in held if t.block.is_request), key=_end_of)
@@ -72,7 +73,6 @@ class TimeoutLines:
             fitting = [b for b in near(line, _UNNAMED_GAP) if self._is_unexplained(b)]
             if len(fitting) == 1:
                 fail(fitting[0], line)
-        self.waiting = bool(self._named or self._unnamed)
 
     def mark(self, request: Operation) -> None:
         """Apply the line that names a request's audit id."""
@@ -108,10 +108,6 @@ def _is_before(line: Fact, time_ns: int) -> bool:
     return line.has_own_time and line.time_ns < time_ns
 
 
-def _end_of(block: Operation) -> int:
-    return block.end_ns
-
-
 def _is_named(block: Operation, line: Fact) -> bool:
     request = block.subject.request
     return request is not None and (request.method, request.path) == (line.method, line.subject)
@@ -131,7 +127,7 @@ class WebhookFailures:
             self._timeouts.add(line.timeout_ns)
 
     def mark(self, block: Operation, held: Iterable[Tracked]) -> None:
-        if block.start_ns > self.lines[-1].time_ns:
+        if not self.lines or block.start_ns > self.lines[-1].time_ns:
             return
         for index, call in enumerate((block, *block.steps)):
             if call.subject.role is Role.WEBHOOK and (line := self._line_of(call, held)):
@@ -147,8 +143,11 @@ class WebhookFailures:
         lines = self._fitting(call)
         if not lines:
             return None
-        others = (tracked.block for tracked in islice(held, _MAX_RIVALS))
-        rivals = [rival for rival in _calls_like(call, others) if _ends_call(lines[0], rival)]
+        blocks = (tracked.block for tracked in islice(held, _MAX_RIVALS))
+        steps = (step for block in blocks for step in (block, *block.steps))
+        rivals = [
+            s for s in steps if s.subject.name == call.subject.name and _ends_call(lines[0], s)
+        ]
         available = {id(line) for each in (call, *rivals) for line in self._fitting(each)}
         self.lines.remove(lines[0])  # if too many calls fit it, none gets it, now or later
         return lines[0] if len(available) > len(rivals) else None
@@ -157,22 +156,9 @@ class WebhookFailures:
         places: set[int] = set()
         for moment in (call.end_ns, *(call.start_ns + timeout for timeout in self._timeouts)):
             first = bisect_left(self.lines, moment - _TIMEOUT_GAP, key=_time_of)
-            places.update(
-                range(first, bisect_right(self.lines, moment + _TIMEOUT_GAP, key=_time_of))
-            )
+            last = bisect_right(self.lines, moment + _TIMEOUT_GAP, key=_time_of)
+            places.update(range(first, last))
         return [line for place in sorted(places) if _ends_call(line := self.lines[place], call)]
-
-
-def fail_with_closed_webhooks(request: Operation, calls: Iterable[Operation]) -> None:
-    """If a call that is a block of its own failed closed, its request has failed too."""
-    for call in calls:
-        if request.failure is None and call.failure and call.failure.failed_closed:
-            request.failure, request.quotes = call.failure, call.quotes
-
-
-def _calls_like(call: Step, blocks: Iterable[Operation]) -> Iterator[Step]:
-    name = call.subject.name
-    return (s for block in blocks for s in (block, *block.steps) if s.subject.name == name)
 
 
 def _ends_call(line: Fact, call: Step) -> bool:
@@ -183,7 +169,3 @@ def _ends_call(line: Fact, call: Step) -> bool:
     timeout = line.timeout_ns
     ran_out = timeout is not None and abs(line.time_ns - call.start_ns - timeout) <= _TIMEOUT_GAP
     return ran_out or abs(line.time_ns - call.end_ns) <= _END_GAP
-
-
-def _time_of(line: Fact) -> int:
-    return line.time_ns

@@ -7,7 +7,6 @@ from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.provenance import (
     CORE,
     UNKNOWN_COMPONENT,
-    ControlPlane,
     Place,
     Quote,
     Writer,
@@ -22,7 +21,7 @@ class Citing:
     def __init__(self, presenter: Presenter, coverage: Coverage) -> None:
         self.presenter, self._coverage = presenter, coverage
         self._numbers: dict[Writer, int] = {}
-        self._label = lru_cache(maxsize=1024)(presenter.log_label)
+        self.label = lru_cache(maxsize=1024)(presenter.log_label)
 
     def number(self, writer: Writer) -> int:
         return self._numbers.setdefault(writer, len(self._numbers))
@@ -36,35 +35,22 @@ class Citing:
                 "unknown program" if it.component == UNKNOWN_COMPONENT else presenter.component(it),
                 presenter.server_name(it),
                 program_called(it.component) in CORE,
-                self.cluster(it.control_plane),
+                presenter.cluster(it.control_plane),
             )
             for it in found
         ]
-
-    def cluster(self, plane: ControlPlane) -> str | None:
-        return self.presenter.cluster(plane)
-
-    def server_name(self, writer: Writer) -> str:
-        return self.presenter.server(writer)
 
     def time(self, time_ns: int) -> float:
         return milliseconds(self.presenter.time(time_ns))
 
     def citation(self, writer: Writer, place: Place, number: int | None = None) -> str:
         """In a file that is all one line, only a block's number finds anything."""
-        label = self._label(writer, place.file)
+        label = self.label(writer, place.file)
         if place.file not in self._coverage.collapsed_files:
             return label.at_line(place.line)
         return f"{label} Trace[{number}]" if number is not None else str(label)
 
-    def log(self, writer: Writer, file: str) -> str:
-        return str(self._label(writer, file))
-
     def line(self, writer: Writer, quote: Quote, count: int = 1) -> LogLine:
-        return LogLine(
-            log=self.log(writer, quote.place.file),
-            line=quote.place.line,
-            text=self.presenter.text(quote.text),
-            time=self.time(quote.time_ns) if quote.time_ns else None,
-            count=count,
-        )
+        log, text = str(self.label(writer, quote.place.file)), self.presenter.text(quote.text)
+        time = self.time(quote.time_ns) if quote.time_ns else None
+        return LogLine(log, quote.place.line, text, time, count)

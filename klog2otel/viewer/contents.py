@@ -14,7 +14,7 @@ import msgspec
 from klog2otel.common.scratch import lots_of
 from klog2otel.records.kinds import Traced
 from klog2otel.records.operations import Operation
-from klog2otel.viewer.data import Item, PageDetails, milliseconds
+from klog2otel.viewer.data import Item, PageDetails, Shown, milliseconds
 
 MAX_OPERATIONS = 100_000
 MAX_EVENTS = 10_000
@@ -26,12 +26,7 @@ CHUNK_SIZE = 250  # the items that a selection unpacks together
 _CHUNK_SIZES = {"items": 10_000, "words": 10_000, "details": CHUNK_SIZE}
 _PIECE_BYTES = 3 << 18  # a multiple of 3, so that the pieces join into one base64 text
 _MAX_SEARCHED_CHARACTERS = 4000
-_OF_THE_SERVER = (
-    "service.",
-    "host.",
-    "k8s.",
-    "log.file.",
-)  # attributes that all its requests share
+_OF_THE_SERVER = ("service.", "host.", "k8s.", "log.file.")  # attributes that its requests share
 
 
 class _Kept(NamedTuple):
@@ -70,22 +65,18 @@ class Contents:
     """Operations, marks and other events have separate limits, so that none crowds out another."""
 
     def __init__(self, spool: IO[bytes]) -> None:
-        self._spool, self._spooled = spool, 0
+        self._spool = spool
         self._operations = _Worst(MAX_OPERATIONS, MAX_OPERATION_BYTES)
-        self._marks = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
-        self._events = _Worst(MAX_EVENTS, MAX_EVENT_BYTES)
-        self._states = _Worst(sys.maxsize, sys.maxsize)  # runs.py bounds them
-        self._all = self._operations, self._marks, self._events, self._states
-        self._of_kind = {
-            "request": self._operations,
-            "datastore": self._operations,
-            "mark": self._marks,
-            "state": self._states,
+        self._worst = {
+            "operation": self._operations,
+            "mark": _Worst(MAX_EVENTS, MAX_EVENT_BYTES),
+            "event": _Worst(MAX_EVENTS, MAX_EVENT_BYTES),
+            "state": _Worst(sys.maxsize, sys.maxsize),  # runs.py bounds them
         }
 
     @property
     def left_out(self) -> int:
-        return sum(worst.left_out for worst in self._all)
+        return sum(worst.left_out for worst in self._worst.values())
 
     def admits(self, record: Traced) -> bool:
         """The short cut that spares rendering an operation which is sure to be left out."""
@@ -93,40 +84,37 @@ class Contents:
             return True
         return self._operations.admits(record.failure is not None, milliseconds(record.duration_ns))
 
-    def extend(self, items: Iterable[tuple[Item, PageDetails | None]]) -> None:
+    def extend(self, items: Iterable[Shown]) -> None:
         for item, details in items:
-            worst = self._of_kind.get(item.kind, self._events)
+            kind = "operation" if item.kind in ("request", "datastore") else item.kind
+            worst = self._worst.get(kind) or self._worst["event"]
             if worst.admits(item.failed, item.length):
                 parts = item, _search_words(item, details) if details else "", details
                 lines = b"\n".join(map(msgspec.json.encode, parts))
-                worst.add(_Kept(item.failed, item.length, item.start, self._spooled, len(lines)))
-                self._spooled += self._spool.write(lines)
+                worst.add(
+                    _Kept(item.failed, item.length, item.start, self._spool.tell(), len(lines))
+                )
+                self._spool.write(lines)
 
     def chunks(self) -> Iterator[tuple[str, Iterator[bytes]]]:
         """Each part of each chunk, by name: a JSON list, gzipped and written in base64."""
-        kept = [each for worst in self._all for each in worst.heap]
+        kept = [each for worst in self._worst.values() for each in worst.heap]
         kept.sort(key=lambda each: each.start)
         for number, (part, size) in enumerate(_CHUNK_SIZES.items()):
             for chunk in lots_of(kept, size):
-                yield part, _in_base64(self._packed(number, chunk))
+                yield part, self._packed(number, chunk)
 
-    def _packed(self, part: int, chunk: list[_Kept]) -> IO[bytes]:
-        packed = tempfile.SpooledTemporaryFile(_PIECE_BYTES)  # noqa: SIM115
-        with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
-            rest, before = iter(chunk), b"["
-            while values := self._some_values(part, rest):
-                packer.write(before + b",".join(values))
-                before = b","
-            packer.write(b"]")
-        return packed
-
-    def _some_values(self, part: int, rest: Iterator[_Kept]) -> list[bytes]:
-        values, size = [], 0
-        while size < _PIECE_BYTES and (kept := next(rest, None)):
-            self._spool.seek(kept.offset)
-            values.append(self._spool.read(kept.size).split(b"\n", 2)[part])
-            size += len(values[-1])
-        return values
+    def _packed(self, part: int, chunk: list[_Kept]) -> Iterator[bytes]:
+        with tempfile.SpooledTemporaryFile(_PIECE_BYTES) as packed:
+            with gzip.GzipFile("", "wb", 4, packed, mtime=0) as packer:
+                for place, kept in enumerate(chunk):
+                    self._spool.seek(kept.offset)
+                    value = self._spool.read(kept.size).split(b"\n", 2)[part]
+                    packer.write((b"," if place else b"[") + value)
+                packer.write(b"]")
+            packed.seek(0)
+            while piece := packed.read(_PIECE_BYTES):
+                yield base64.b64encode(piece)
 
 
 def _search_words(item: Item, details: PageDetails) -> str:
@@ -146,10 +134,3 @@ def _search_words(item: Item, details: PageDetails) -> str:
         if (len(value) > 5 or not value.isdigit()) and not key.startswith(_OF_THE_SERVER)
     ]
     return " ".join(filter(None, dict.fromkeys(texts)))[:_MAX_SEARCHED_CHARACTERS].lower()
-
-
-def _in_base64(packed: IO[bytes]) -> Iterator[bytes]:
-    with packed:
-        packed.seek(0)
-        while piece := packed.read(_PIECE_BYTES):
-            yield base64.b64encode(piece)

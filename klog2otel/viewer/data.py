@@ -75,6 +75,9 @@ class PageDetails(_Data):
     link: str | None = None
 
 
+Shown = tuple[Item, PageDetails | None]  # an item, and what selecting it opens
+
+
 class PageFinding(_Data):
     kind: str
     text: str

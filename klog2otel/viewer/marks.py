@@ -5,7 +5,7 @@ Lines of one kind that follow each other closely become one mark.
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from klog2otel.common.times import SECOND
 from klog2otel.error_classes import CLASSES
@@ -13,7 +13,7 @@ from klog2otel.records.facts import ErrorGroup, Fact, FactKind
 from klog2otel.records.kinds import Conclusion
 from klog2otel.records.provenance import Quote, Writer
 from klog2otel.viewer.citing import Citing
-from klog2otel.viewer.data import Item, PageDetails, milliseconds
+from klog2otel.viewer.data import Item, PageDetails, Shown, milliseconds
 
 _GAP_NS = 5 * SECOND  # a longer silence ends a mark
 _MAX_QUOTES = 20
@@ -52,7 +52,9 @@ _SIGNS = {
     FactKind.HEADERLESS_STEP: "slow step",
     FactKind.THROTTLED: "throttled",
     FactKind.STOPPING: "stopping",
+    FactKind.API_CALL_FAILED: "API call failed",
 }
+# A core program's state shows these.
 _ENDINGS = (FactKind.QUIT_AS_LEADER, FactKind.FATAL, FactKind.GAVE_UP, FactKind.STOPPING)
 
 
@@ -61,20 +63,9 @@ class _Mark:
     name: str
     is_fault: bool
     writer: Writer
-    start_ns: int
+    quotes: list[Quote]  # the first few
     end_ns: int
-    quotes: list[Quote] = field(default_factory=list)
-    count: int = 0
-
-    def add(self, quote: Quote) -> None:
-        self.count += 1
-        self.end_ns = max(self.end_ns, quote.time_ns)
-        if len(self.quotes) < _MAX_QUOTES:
-            self.quotes.append(quote)
-
-    @classmethod
-    def of(cls, name: str, is_fault: bool, writer: Writer, quote: Quote) -> "_Mark":
-        return cls(name, is_fault, writer, quote.time_ns, quote.time_ns, [quote], 1)
+    count: int = 1
 
 
 class Marks:
@@ -82,65 +73,55 @@ class Marks:
         self._citing = citing
         self._open: dict[tuple[Writer, str], _Mark] = {}
 
-    def add(self, record: Conclusion) -> list[tuple[Item, PageDetails]]:
+    def add(self, record: Conclusion) -> Iterator[Shown]:
         """The marks that this record completes."""
-        if isinstance(record, Fact):
-            return [self._item(mark) for mark in self._ended_by(record)]
         if isinstance(record, ErrorGroup) and _is_burst(record):
-            name = "warnings" if record.example.severity == "W" else "errors"
-            mark = _Mark.of(name, name == "errors", record.writer, record.example)
-            mark.end_ns, mark.count = record.end_ns, record.count
-            return [self._item(mark)]
-        return []
-
-    def finish(self) -> list[tuple[Item, PageDetails]]:
-        return [self._item(mark) for mark in self._open.values()]
-
-    def _ended_by(self, fact: Fact) -> Iterator[_Mark]:
-        name = _FAULTS.get(fact.kind) or _SIGNS.get(fact.kind)
-        is_fault = fact.kind in _FAULTS
-        if fact.error and fact.kind is FactKind.ERROR:
-            row = CLASSES[fact.error.name]
-            name, is_fault = (
-                row.name.replace("_", " "),
-                bool(row.cause) and not row.routine_at_start,
+            name, quotes = (
+                "warnings" if record.example.severity == "W" else "errors",
+                [record.example],
             )
-        elif fact.kind is FactKind.API_CALL_FAILED:
-            name = "API call failed"
-        if name is None or not fact.time_ns:
-            return
-        if fact.kind in _ENDINGS and fact.writer.role == "core":  # its state shows these
-            return
-        mark = self._open.pop((fact.writer, name), None)
-        if mark and 0 <= fact.time_ns - mark.end_ns <= _GAP_NS:
-            mark.add(fact.quote)
-        else:
-            yield from [mark] if mark else []
-            mark = _Mark.of(name, is_fault, fact.writer, fact.quote)
-        self._open[fact.writer, name] = mark
-        if len(self._open) > _MAX_OPEN:
-            yield self._open.pop(next(iter(self._open)))
+            mark = _Mark(name, name == "errors", record.writer, quotes, record.end_ns, record.count)
+            yield self._shown(mark)
+        elif isinstance(record, Fact) and (new := _mark_of(record)):
+            earlier = self._open.pop((new.writer, new.name), None)
+            if earlier and 0 <= new.end_ns - earlier.end_ns <= _GAP_NS:
+                earlier.quotes += new.quotes[: _MAX_QUOTES - len(earlier.quotes)]
+                earlier.end_ns, earlier.count, new = new.end_ns, earlier.count + 1, earlier
+            elif earlier:
+                yield self._shown(earlier)
+            self._open[new.writer, new.name] = new
+            if len(self._open) > _MAX_OPEN:
+                yield self._shown(self._open.pop(next(iter(self._open))))
 
-    def _item(self, mark: _Mark) -> tuple[Item, PageDetails]:
-        citing = self._citing
-        citation, start = (
-            citing.citation(mark.writer, mark.quotes[0].place),
-            citing.time(mark.start_ns),
-        )
+    def finish(self) -> Iterator[Shown]:
+        return map(self._shown, self._open.values())
+
+    def _shown(self, mark: _Mark) -> Shown:
+        citing, first = self._citing, mark.quotes[0]
+        citation, start = citing.citation(mark.writer, first.place), citing.time(first.time_ns)
         item = Item(
             id=hashlib.sha256(f"{mark.name} {citation} {start}".encode()).hexdigest()[:16],
             kind="mark",
             name=mark.name,
             server=citing.number(mark.writer),
             start=start,
-            length=milliseconds(mark.end_ns - mark.start_ns),
+            length=milliseconds(mark.end_ns - first.time_ns),
             failed=mark.is_fault,
             count=mark.count,
         )
         shown = f", of which the first {len(mark.quotes)} shown" * (len(mark.quotes) < mark.count)
-        facts = [("lines", f"{mark.count:,}{shown}")]
         lines = [citing.line(mark.writer, quote) for quote in mark.quotes]
-        return item, PageDetails([], lines, facts, citation)
+        return item, PageDetails([], lines, [("lines", f"{mark.count:,}{shown}")], citation)
+
+
+def _mark_of(fact: Fact) -> _Mark | None:
+    name, is_fault = _FAULTS.get(fact.kind) or _SIGNS.get(fact.kind), fact.kind in _FAULTS
+    if fact.error and fact.kind is FactKind.ERROR:
+        row = CLASSES[fact.error.name]
+        name, is_fault = row.name.replace("_", " "), bool(row.cause) and not row.routine_at_start
+    if not (name and fact.time_ns) or (fact.kind in _ENDINGS and fact.writer.role == "core"):
+        return None
+    return _Mark(name, is_fault, fact.writer, [fact.quote], fact.time_ns)
 
 
 def _is_burst(group: ErrorGroup) -> bool:

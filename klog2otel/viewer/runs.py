@@ -15,7 +15,7 @@ from klog2otel.records.kinds import Conclusion
 from klog2otel.records.provenance import Activity, Server, Writer
 from klog2otel.records.starts import HowEnded, ProcessRun
 from klog2otel.viewer.citing import Citing
-from klog2otel.viewer.data import Item, PageDetails, milliseconds
+from klog2otel.viewer.data import Item, PageDetails, Shown, milliseconds
 
 _State = Literal["running", "starting", "paused", "no sign", "no log", "stopped", "dead", "died"]
 
@@ -66,7 +66,7 @@ class Runs:
         elif isinstance(record, Incident | Rejected) and not self.is_full:
             self._pauses += (record.incident if isinstance(record, Rejected) else record).pauses
 
-    def items(self, start_ns: int, end_ns: int) -> Iterator[tuple[Item, PageDetails | None]]:
+    def items(self, start_ns: int, end_ns: int) -> Iterator[Shown]:
         """For logs that cover that time. A part of the states would mislead, so a full page has
         none. Outside --since and --until the runs are not known."""
         citing, settings = self._citing, self._citing.presenter.settings

@@ -12,7 +12,7 @@ from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.options import settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.readers import scanner
-from klog2otel.readers.blocks import fields
+from klog2otel.readers.blocks import grammar
 
 
 def assert_matches(node, span, spans):
@@ -167,5 +167,5 @@ def test_damage_costs_no_other_block_and_no_child_sticks_out(log):
     ).map("".join)
 )
 @settings(max_examples=300)
-def test_the_short_cut_for_fields_agrees_with_the_long_way(text):
-    assert fields.parse_fields(text) == dict(reversed(fields.split_fields(text)))
+def test_fields_are_split_without_loss(text):
+    assert grammar.join_fields(grammar.split_fields(text)) == text

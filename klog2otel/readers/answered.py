@@ -7,8 +7,13 @@ from msgspec import structs
 
 from klog2otel.common.text import shortened, well_formed
 from klog2otel.common.times import MS, parse_duration
-from klog2otel.readers.blocks.subjects import MAX_ERROR_LENGTH
-from klog2otel.readers.requests import failure_kind, parse_api_path, request_name, request_of
+from klog2otel.readers.requests import (
+    MAX_ERROR_LENGTH,
+    failure_kind,
+    parse_api_path,
+    request_name,
+    request_of,
+)
 from klog2otel.records.operations import Failure, Subject
 
 # Quicker requests are only counted. etcd logs work from this length on, and only by knowing all

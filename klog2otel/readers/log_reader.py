@@ -12,8 +12,8 @@ from klog2otel.envelopes.unwrap import Shape
 from klog2otel.options import Settings
 from klog2otel.readers.audit.reader import AuditReader
 from klog2otel.readers.blocks.draft import Block
-from klog2otel.readers.blocks.operations import operation_of
 from klog2otel.readers.blocks.orphans import Orphans
+from klog2otel.readers.blocks.subjects import operation_of
 from klog2otel.readers.clock import Clock
 from klog2otel.readers.entries import Entry
 from klog2otel.readers.entry_reader import EntryReader

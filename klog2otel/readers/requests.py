@@ -28,7 +28,7 @@ _WORDS: dict[FailureKind, str] = {
     "conflict": r"already exists|has been modified",
     "not_found": r"not found",
 }
-_LONGEST_REMEMBERED = 2000
+MAX_ERROR_LENGTH = 2000
 
 
 class ApiPath(NamedTuple):
@@ -84,7 +84,7 @@ def request_name(request: Request) -> str:
 
 
 def failure_kind(message: str) -> FailureKind:
-    return (_remembered_kind if len(message) <= _LONGEST_REMEMBERED else _kind)(message)
+    return (_remembered_kind if len(message) <= MAX_ERROR_LENGTH else _kind)(message)
 
 
 def _kind(message: str) -> FailureKind:

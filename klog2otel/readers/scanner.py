@@ -84,7 +84,7 @@ class Scanner:
                     yield from self.scan_line(line)
                 index, origin = index + 1, bulk.origin
                 continue
-            line_count = item.line_count if isinstance(item, Block) else 1
+            line_count = len(item.lines) if isinstance(item, Block) else 1
             index, self.saw_log = index + line_count, True
             if assembler.waiting:
                 assembler.position += line_count  # the short cuts take no long line

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from klog2otel.common.klog_format import CALLER, KLOG_CLOCK, PADDING, PID, TRACE_NUMBER
 from klog2otel.readers.blocks import grammar
-from klog2otel.readers.blocks.fields import join_fields, split_fields
+from klog2otel.readers.blocks.grammar import join_fields, split_fields
 from klog2otel.render.contents import Content
 
 Redact = Callable[[Content, str], str]

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_ENTRY_BYTES, MAX_ITEMS
-from klog2otel.common.times import duration_ns
 from klog2otel.envelopes.line import Line
-from klog2otel.readers.blocks import grammar, headers
-from klog2otel.readers.blocks.draft import Block, Draft, ItemLine, KlogHeader, OldStep
-from klog2otel.readers.blocks.grammar import repaired
+from klog2otel.readers.blocks import grammar
+from klog2otel.readers.blocks.draft import Block, Draft, KlogHeader
+from klog2otel.readers.blocks.grammar import ItemLine, LineContent, OldStep
 from klog2otel.readers.blocks.orphans import Orphan, Orphans
 from klog2otel.readers.blocks.timing import timed_block
 from klog2otel.readers.clock import Clock
@@ -40,36 +39,35 @@ class _Unfinished:
     size: int = 0
     tries: int = 0
 
+    @property
+    def is_header(self) -> bool:
+        return self.draft.header is None and self.text.startswith('"')
+
 
 class Assembler:
     def __init__(
         self, log: LogName, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]
     ) -> None:
-        self._log, self._clock = log, clock
-        self._orphans = orphans
-        self._notify = notify
+        self._log, self._clock, self._orphans, self._notify = log, clock, orphans, notify
         self.open: dict[str | None, list[Draft]] = {}
         self.unfinished: dict[Origin, _Unfinished] = {}
         self.waiting: deque[Draft | Block | Entry] = deque()
         self.position = 0  # counts lines, and a long one as several; the scanner advances it
-        self.file = ""
-        self._lingering = 0
+        self.file, self._from_store = "", False
 
     def begin_file(self, file: str, ordered: bool) -> None:
-        self.file = file
-        self._lingering = 0 if ordered else _SHUFFLE_GAP
+        self.file, self._from_store = file, not ordered
 
     def add(
         self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
     ) -> None:
         """Take a line of a block: `text` follows its mark, and `raw` is all of it."""
-        if self.unfinished and line.origin in self.unfinished:
-            self._give_up(self.unfinished.pop(line.origin))
+        self.end_line(line.origin)
         if text.startswith('"') and not text.startswith('""') and not text.endswith("] END"):
             self._add_header(number, text, raw, line, klog)
-        elif (content := _content_of(text)) is not None:
+        elif (content := grammar.content_of(text)) is not None:
             self._place(number, content, raw, line)
-        elif (mended := repaired(text)) != text:
+        elif (mended := grammar.repaired(text)) != text:
             self.add(number, mended, raw, line, klog)
         elif text.startswith('"'):
             self._add_header(number, text, raw, line, klog)
@@ -84,8 +82,6 @@ class Assembler:
 
     def has_no_part_of(self, block: Block) -> bool:
         """Whether a block that was read in one go can be taken as it is."""
-        if not (self.open or self._orphans.by_number):
-            return True
         number = str(block.number)
         return not (number in self.open or number in self._orphans.by_number)
 
@@ -106,12 +102,12 @@ class Assembler:
                 del self.unfinished[owner]
                 return True
         if pending.size > MAX_ENTRY_BYTES or pending.tries > 20:
-            self._give_up(self.unfinished.pop(owner))
+            self.end_line(owner)
         return True
 
     def end_line(self, origin: Origin) -> None:
         """A new entry began, so an unfinished line will stay so."""
-        if origin in self.unfinished:
+        if self.unfinished and origin in self.unfinished:
             self._give_up(self.unfinished.pop(origin))
 
     def skip(self, reason: str, line: int) -> None:
@@ -122,7 +118,7 @@ class Assembler:
         drafts = [item for item in self.waiting if isinstance(item, Draft)]
         for draft in drafts:
             draft.idle_ticks += 1
-            may_be_whole = draft.duration_ns is not None or _has_old_steps(draft)
+            may_be_whole = draft.duration_ns is not None or draft.has_old_steps
             if draft.idle_ticks >= (_OLD_BLOCK_TICKS if may_be_whole else _CUT_BLOCK_TICKS):
                 draft.expires = 0
         stuck = {id(d): d for d in drafts if d.expires > self.position and d.idle_ticks > 1}
@@ -148,19 +144,16 @@ class Assembler:
     def _add_header(
         self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
     ) -> None:
-        expires = self.position + MAX_BLOCK_GAP
-        draft = Draft(number, line, self.file, klog, [(line.number, raw)], expires)
-        draft.from_store = bool(self._lingering)
-        header = draft.header = headers.whole_header(text, draft, self._clock)
-        if header is None and (mended := repaired(text)) != text:
-            header = draft.header = headers.whole_header(mended, draft, self._clock)
+        lines, expires = [(line.number, raw)], self.position + MAX_BLOCK_GAP
+        draft = Draft(number, line, self.file, klog, self._clock, lines, expires, self._from_store)
+        header = draft.read_header(text) or draft.read_header(grammar.repaired(text))
         alike = self.open.setdefault(number, [])
         for earlier in alike:
             if header and earlier.header == header and earlier.duration_ns is None:
                 earlier.repeated, earlier.damage, earlier.rows = True, None, []
                 del earlier.lines[1:]
                 return
-            if _has_old_steps(earlier) and earlier.line.origin == line.origin:
+            if earlier.has_old_steps and earlier.line.origin == line.origin:
                 earlier.expires = 0
         if len(alike) >= _MAX_ALIKE:
             alike.pop(0).expires = 0
@@ -191,9 +184,7 @@ class Assembler:
     def _draft_for(
         self, number: str | None, origin: Origin, end: int | None = None
     ) -> Draft | None:
-        drafts = self.open.get(number)
-        if not drafts:
-            return None
+        drafts = self.open.get(number, [])
         if len(drafts) == 1:
             return drafts[0] if end is None or drafts[0].ends_after(end) else None
         drafts = [d for d in drafts if d.line.origin == origin] or drafts
@@ -214,11 +205,9 @@ class Assembler:
                 draft.rows.clear()
                 del draft.lines[1:]
 
-    def _place(
-        self, number: str | None, content: ItemLine | OldStep | int, raw: str, line: Line
-    ) -> None:
-        draft = self._draft_for(number, line.origin, content if isinstance(content, int) else None)
-        if draft:
+    def _place(self, number: str | None, content: LineContent, raw: str, line: Line) -> None:
+        end = content if isinstance(content, int) else None
+        if draft := self._draft_for(number, line.origin, end):
             self._append(draft, content, raw, line.number)
         else:
             ended = 0
@@ -227,14 +216,12 @@ class Assembler:
             orphan = Orphan(content, self.file, line.number, raw, self._log, line.origin, ended)
             self._orphans.add(number, orphan)
 
-    def _append(
-        self, draft: Draft, content: ItemLine | OldStep | int, raw: str, number: int
-    ) -> None:
+    def _append(self, draft: Draft, content: LineContent, raw: str, number: int) -> None:
         ended = draft.duration_ns is not None
         draft.idle_ticks = 0
         if isinstance(content, int):
             draft.duration_ns = content
-            draft.expires = self.position + (_SHUFFLE_GAP if draft.repeated else self._lingering)
+            draft.expires = self.position + _SHUFFLE_GAP * (draft.repeated or self._from_store)
             if ended:
                 return
         elif (draft.repeated or ended) and content in draft.rows[-100:]:
@@ -259,9 +246,8 @@ class Assembler:
         in_error = bool(_ERROR_FIELD.search(pending.text))
         for joint in ("\n", "", " ") if in_error else ("", " ", "\n"):
             rest = "".join((before and joint) + piece for before, piece in pending.rest)
-            if draft.header is None and pending.text.startswith('"'):
-                draft.header = headers.whole_header(pending.text + rest, draft, self._clock)
-                if draft.header:
+            if pending.is_header:
+                if draft.read_header(pending.text + rest):
                     draft.lines[0] = (pending.number, pending.raw + rest)
                     return True
             elif item := grammar.ITEM.match(pending.text + rest):
@@ -271,8 +257,8 @@ class Assembler:
 
     def _give_up(self, pending: _Unfinished) -> None:
         draft = pending.draft
-        if draft.header is None and pending.text.startswith('"'):
-            draft.header = headers.cut_header(pending.text, draft, self._clock)
+        if pending.is_header:
+            draft.read_cut_header(pending.text)
         else:
             draft.rows.append(None)
             draft.damage = f"line {pending.number} is cut or damaged"
@@ -282,16 +268,15 @@ class Assembler:
                 self.skip("this text follows a cut line", pending.number)
 
     def _close(self, draft: Draft) -> Block | None:
-        if self.unfinished:
-            for origin in [o for o, pending in self.unfinished.items() if pending.draft is draft]:
-                self._give_up(self.unfinished.pop(origin))
+        for origin in [o for o, pending in self.unfinished.items() if pending.draft is draft]:
+            self.end_line(origin)
         alike = self.open.get(draft.number, [])
         if draft in alike:
             alike.remove(draft)
             if not alike:
                 del self.open[draft.number]
         if draft.duration_ns is None and MAX_BLOCK_GAP <= draft.expires <= self.position:
-            if not _has_old_steps(draft):
+            if not draft.has_old_steps:
                 draft.damage = draft.damage or f"no END line follows within {MAX_BLOCK_GAP:,} lines"
         block = timed_block(draft)
         if block is None:
@@ -299,22 +284,3 @@ class Assembler:
             for number, _ in draft.lines:
                 self._notify(Notice("skipped", reason, draft.file, number))
         return block
-
-
-def _has_old_steps(draft: Draft) -> bool:
-    return bool(draft.rows) and type(draft.rows[0]) is OldStep
-
-
-def _content_of(text: str) -> ItemLine | OldStep | int | None:
-    if item := grammar.ITEM.match(text):
-        return ItemLine(*item.groups(""))
-    if timed := grammar.TIMED.match(text):
-        _, elapsed, length, message = timed.groups()
-        elapsed_ns = duration_ns(elapsed)
-        if elapsed_ns is not None and grammar.END.match(message):
-            return elapsed_ns if elapsed_ns >= 0 else None
-        length_ns = duration_ns(length)
-        cut_end = "END".startswith(message.rstrip("> "))
-        if elapsed_ns is not None and length_ns is not None and not cut_end:
-            return OldStep(elapsed_ns, length_ns, message)
-    return None

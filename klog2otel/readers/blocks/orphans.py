@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from klog2otel.common.limits import MAX_BLOCK_GAP, MAX_WINDOW_BYTES
 from klog2otel.error_classes import abridged, classify
-from klog2otel.readers.blocks.draft import ItemLine, OldStep
+from klog2otel.readers.blocks.grammar import ItemLine, LineContent
 from klog2otel.readers.blocks.subjects import printed_subject
 from klog2otel.readers.entries import MAX_QUOTE_LENGTH
 from klog2otel.readers.writers import component_of
@@ -17,7 +17,7 @@ from klog2otel.report import Notice
 
 
 class Orphan(NamedTuple):
-    content: ItemLine | OldStep | int  # an END line is its duration
+    content: LineContent
     file: str
     line: int
     text: str
@@ -37,7 +37,7 @@ class Orphans:
         self._count += 1
         self._size += len(orphan.text)
         while self._count > MAX_BLOCK_GAP or self._size > MAX_WINDOW_BYTES:
-            self.give_up(next(iter(self.by_number)))
+            self._give_up(next(iter(self.by_number)))
 
     def take(self, number: str | None) -> list[Orphan]:
         orphans = self.by_number.pop(number, [])
@@ -45,13 +45,13 @@ class Orphans:
         self._size -= sum(len(orphan.text) for orphan in orphans)
         return orphans
 
-    def give_up(self, number: str | None) -> None:
+    def _give_up(self, number: str | None) -> None:
         for orphan in self.take(number):
             self.report(number, orphan)
 
     def give_up_all(self) -> None:
         for number in list(self.by_number):
-            self.give_up(number)
+            self._give_up(number)
 
     def report(self, number: str | None, orphan: Orphan) -> None:
         if number is None:  # a bare `[1s] [1s] text` need not be part of any block

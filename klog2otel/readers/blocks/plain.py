@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from klog2otel.common.klog_format import CALLER, KLOG_CLOCK, PADDING, PID, TRACE_NUMBER
 from klog2otel.common.times import DAY, MS, SECOND, duration_ns, time_of_day_ns
 from klog2otel.envelopes.bulk import BulkLines
-from klog2otel.readers.blocks.draft import Block, may_print_zero_seconds
-from klog2otel.readers.blocks.grammar import DATE, block_number
-from klog2otel.readers.blocks.headers import midnight_of
+from klog2otel.readers.blocks.draft import Block
+from klog2otel.readers.blocks.grammar import DATE, block_number, may_print_zero_seconds, midnight_of
 from klog2otel.readers.blocks.subjects import AUDIT_ID, LARGE, nested_subject, small_subject
 from klog2otel.readers.blocks.timing import end_nested_traces
 from klog2otel.readers.clock import Clock
 from klog2otel.records.operations import Step
-from klog2otel.records.provenance import Origin, Place
+from klog2otel.records.provenance import Origin
 
 # `(?:x|)` and the possessive repeats are much quicker than `x?` and the usual ones.
 _NAME_AND_FIELDS = rf'"([^"\\]{{1,200}}+)" (?:(?:{AUDIT_ID}|)(.*) |)'
@@ -54,7 +53,8 @@ def plain_block(
     if not (lines := _lines_of(bulk.texts, first, mark)):
         return None
     whole = "".join(lines)
-    if whole.count("Trace[") != len(lines) or (len(whole) >= LARGE and _has_large_line(lines)):
+    is_large = len(whole) >= LARGE and max(map(len, lines)) >= LARGE
+    if is_large or whole.count("Trace[") != len(lines):
         return None
     after_mark = len(mark)
     length, total_ms = _length_ns(lines[-1], after_mark), int(printed)
@@ -68,7 +68,7 @@ def plain_block(
     subject = small_subject("trace", name, before + after)
     audit_id = uuid or subject.fields.get("audit-id")
     items, holders = [Step(subject, start, start + length, -1, total_ms, False, audit_id)], [0]
-    latest, needs_bounds = start, False
+    has_nested = False
     for text in lines[1:-1]:
         if not (row := _ITEM(text, after_mark)):
             return None
@@ -84,10 +84,8 @@ def plain_block(
             return None
         if indent and len(indent) != len(holders) - 1:
             return None
-        if at > latest:
-            latest = at
         if sign == "[":
-            needs_bounds = needs_bounds or bool(parent or closers)
+            has_nested = True
             holders.append(len(items))
             subject, call_uid = nested_subject(name, before + after)
             begin, end = at, at + printed_ms * MS
@@ -100,22 +98,15 @@ def plain_block(
             Step(subject, begin, end, parent, printed_ms, False, audit_id, None, (), call_uid)
         )
         if closers:
-            # A nested trace that holds only steps, as most do, ends with the latest.
-            needs_bounds = needs_bounds or at < latest
-            if not needs_bounds:
-                items[parent].end_ns = at
             del holders[-len(closers) :]
             if not holders:
                 return None
     if len(holders) > 1:
         return None
-    if needs_bounds:
+    if has_nested:
         end_nested_traces(items, sound=True)
-    line = bulk.number + first
-    place, numbered = Place(file, line), enumerate(lines, line)
-    return Block(
-        block_number(number), items, None, origin, pid, "", place, numbered, len(lines), len(whole)
-    )
+    numbers = range(bulk.number + first, bulk.number + first + len(lines))
+    return Block(block_number(number), items, None, origin, pid, "", file, numbers, lines)
 
 
 def _lines_of(texts: Sequence[str], first: int, mark: str) -> Sequence[str]:
@@ -126,10 +117,6 @@ def _lines_of(texts: Sequence[str], first: int, mark: str) -> Sequence[str]:
         if texts[last][-1] == "D":
             return texts[first : last + 1]
     return ()
-
-
-def _has_large_line(lines: Sequence[str]) -> bool:
-    return max(map(len, lines)) >= LARGE
 
 
 def _length_ns(end_line: str, after_mark: int) -> int:

@@ -1,6 +1,7 @@
-"""What a printed name and its fields mean."""
+"""What a printed name and its fields mean, and the Operation that a timed block becomes."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from msgspec import structs
@@ -9,20 +10,24 @@ from klog2otel.common.json_text import to_json
 from klog2otel.common.limits import MAX_FIELD_BYTES, MAX_FIELDS
 from klog2otel.common.text import shortened
 from klog2otel.readers.blocks import roles
-from klog2otel.readers.blocks.fields import NO_ERROR, parse_fields
-from klog2otel.readers.requests import failure_kind, request_name, request_of
+from klog2otel.readers.blocks.draft import Block
+from klog2otel.readers.blocks.grammar import NO_ERROR, split_fields
+from klog2otel.readers.requests import MAX_ERROR_LENGTH, failure_kind, request_name, request_of
+from klog2otel.readers.writers import Writers
 from klog2otel.records.operations import (
     Direction,
     Failure,
     Level,
+    Operation,
     Role,
     Step,
     StorageAccess,
     Subject,
 )
+from klog2otel.records.provenance import Place
+from klog2otel.report import Notice
 
-MAX_ERROR_LENGTH = 2000
-
+_ITEM_BYTES = 200  # what an item takes beside its line, which is held as text and as values
 LARGE = 2000  # characters; such fields are not remembered, and such a line takes no short cut
 
 # Apart from their audit id most requests repeat, and so does the work of reading their fields.
@@ -32,14 +37,49 @@ _AUDIT_ID = re.compile(AUDIT_ID, re.ASCII).match
 _IS_UUID = re.compile("[0-9a-f-]{36}").fullmatch
 
 
+def operation_of(
+    block: Block, writers: Writers, notify: Callable[[Notice], None], keeps_text: bool
+) -> Operation:
+    items, root, place = block.items, block.items[0], Place(block.file, block.line_numbers[0])
+    for item in items:
+        subject = item.subject
+        if subject.truncated:
+            message = f"Trace[{block.number}] has fields past the limits; they are shortened"
+            notify(Notice("warning", message, place.file, place.line))
+        if subject.printed_name == "About to write a response" and item is not root:
+            request = items[item.parent].subject.request
+            if request and request.verb == "Get":
+                item.subject = (_as_read if subject.is_large else _small_as_read)(subject)
+        if subject.failure:
+            item.failure = subject.failure
+            while item.parent >= 0 and (item := items[item.parent]).failure is None:
+                item.failure = subject.failure
+    return Operation(
+        root.subject,
+        root.start_ns,
+        root.end_ns,
+        root.parent,
+        root.printed_ms,
+        root.inferred,
+        root.audit_id,
+        root.failure,
+        evidence="block",
+        writer=writers.of_block(block, root.subject),
+        place=place,
+        steps=items[1:],
+        number=block.number,
+        damage=block.damage,
+        lines=list(zip(block.line_numbers, block.lines, strict=True)) if keeps_text else (),
+        size=_ITEM_BYTES * len(items) + 2 * sum(map(len, block.lines)),
+    )
+
+
 def printed_item(
     level: Level, name: str, fields: str, parent: int, times_ns: tuple[int, int], ms: int | None
 ) -> Step:
     """A block's header, one of its steps, or a nested trace."""
-    if audit := _AUDIT_ID(fields):
-        subject = printed_subject(level, name, audit[1] + fields[audit.end() :])
-    else:
-        subject = printed_subject(level, name, fields)
+    audit = _AUDIT_ID(fields)
+    subject = printed_subject(level, name, audit[1] + fields[audit.end() :] if audit else fields)
     audit_id = audit[2] if audit else subject.fields.get("audit-id")
     return Step(subject, *times_ns, parent, ms, audit_id=audit_id)
 
@@ -57,21 +97,17 @@ def nested_subject(name: str, text: str) -> tuple[Subject, str | None]:
 def printed_subject(level: Level, printed_name: str, text: str) -> Subject:
     if len(text) < LARGE:
         return small_subject(level, printed_name, text)
-    fields = parse_fields(text)
+    fields = _fields_of(text)
     fitted = _within_limits(fields)
-    subject = subject_of(level, printed_name, fitted)
+    subject = _subject_of(level, printed_name, fitted)
     return structs.replace(subject, truncated=fitted is not fields, is_large=True)
 
 
-def as_read(subject: Subject) -> Subject:
-    """In a Get, `About to write a response` really times the read before it."""
-    return (_as_read if subject.is_large else _small_as_read)(subject)
-
-
-def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subject:
+def _subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subject:
     name = roles.general_name(printed_name)
     role = roles.role_of(name)
-    direction: Direction = "client" if level != "step" and _calls_out(name) else "internal"
+    calls_out = name.endswith(" etcd3") or (name.startswith("Call ") and name.endswith(" webhook"))
+    direction: Direction = "client" if level != "step" and calls_out else "internal"
     url = roles.url_of(printed_name, fields) or ""
     request = None
     if level != "step" and name in roles.REQUEST_METHODS:
@@ -105,9 +141,9 @@ def subject_of(level: Level, printed_name: str, fields: dict[str, str]) -> Subje
 
 @lru_cache(maxsize=4096)
 def small_subject(level: Level, printed_name: str, text: str) -> Subject:
-    fields = parse_fields(text)
+    fields = _fields_of(text)
     fields = dict(zip(map(_one_copy, fields), map(_one_copy, fields.values()), strict=True))
-    return subject_of(level, _one_copy(printed_name), fields)
+    return _subject_of(level, _one_copy(printed_name), fields)
 
 
 # Most keys and values come again and again. One copy of each takes less memory and less disk.
@@ -119,15 +155,20 @@ def forget_subjects() -> None:
     small_subject.cache_clear()
 
 
+def _fields_of(text: str) -> dict[str, str]:
+    """Of a repeated key, the first. Text with no key has the empty key."""
+    fields: dict[str, str] = {}
+    for key, value in split_fields(text):
+        fields.setdefault(key, value)
+    return fields
+
+
 def _as_read(subject: Subject) -> Subject:
+    """In a Get, `About to write a response` really times the read before it."""
     return structs.replace(subject, name=roles.STORAGE_READ, role=Role.IMPLIED_READ)
 
 
 _small_as_read = lru_cache(maxsize=16)(_as_read)
-
-
-def _calls_out(name: str) -> bool:
-    return name.endswith(" etcd3") or (name.startswith("Call ") and name.endswith(" webhook"))
 
 
 def _object_kind(printed_name: str, fields: dict[str, str]) -> str:

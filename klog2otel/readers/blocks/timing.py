@@ -12,19 +12,11 @@ from klog2otel.common.klog_format import unescaped
 from klog2otel.common.limits import MAX_DEPTH
 from klog2otel.common.times import DAY, HOUR, MINUTE, MS, SECOND
 from klog2otel.readers.blocks import grammar, nesting
-from klog2otel.readers.blocks.draft import (
-    Block,
-    Draft,
-    Header,
-    ItemLine,
-    OldStep,
-    may_print_zero_seconds,
-)
+from klog2otel.readers.blocks.draft import Block, Draft, Header
+from klog2otel.readers.blocks.grammar import ItemLine, OldStep
 from klog2otel.readers.blocks.roles import WEBHOOK_CALLS
 from klog2otel.readers.blocks.subjects import printed_item
-from klog2otel.readers.blocks.unshuffling import are_scattered, look_shuffled, unshuffled
-from klog2otel.records.operations import Step
-from klog2otel.records.provenance import Place
+from klog2otel.records.operations import Level, Step
 
 _STRAY = 10 * SECOND  # a clock further outside its block belongs to another
 _CLOCK_CHANGES = (0, HOUR, -HOUR, 30 * MINUTE, -30 * MINUTE)
@@ -34,9 +26,8 @@ _AFTER_OLD_STEP = re.compile(
     r"""\\n|\t|  | [|│](?: |$)|"(?:[,;}]|$)|['`]$|<br"""
     r"| (?:\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2} \d\d? )\d\d:\d\d:\d\d"
 )
-
-
 _SLACK = 3 * MS
+_OUTSIDE = "the clock of one of its items lies outside it"
 
 
 def timed_block(draft: Draft) -> Block | None:
@@ -57,11 +48,9 @@ def timed_block(draft: Draft) -> Block | None:
     elif draft.duration_ns is None and not (header.old and old_steps and header.total_ns):
         draft.damage = draft.damage or "it has no END line"
     number = None if draft.number is None else grammar.block_number(draft.number)
-    line = draft.line
-    pid = draft.klog.pid if draft.klog else None
-    place, lines = Place(draft.file, draft.lines[0][0]), draft.lines
-    sizes = len(lines), sum(len(text) for _, text in lines)
-    return Block(number, items, draft.damage, line.origin, pid, line.prefix, place, lines, *sizes)
+    line, pid = draft.line, draft.klog.pid if draft.klog else None
+    lines = zip(*draft.lines, strict=True)
+    return Block(number, items, draft.damage, line.origin, pid, line.prefix, draft.file, *lines)
 
 
 def _root(
@@ -85,9 +74,8 @@ def _root(
     if length is None or not 0 <= length < 3650 * DAY or start <= 0:
         return None
     printed_ms = None if printed is None else printed // MS
-    root = printed_item(
-        "trace", header.name, header.fields, -1, (start, start + length), printed_ms
-    )
+    times_ns = start, start + length
+    root = printed_item("trace", header.name, header.fields, -1, times_ns, printed_ms)
     root.inferred = inferred
     return root
 
@@ -108,9 +96,9 @@ def _printed_moments(rows: Sequence[ItemLine], local_start: int) -> list[int]:
 
 def _structure(rows: list[ItemLine], draft: Draft) -> tuple[list[ItemLine], list[int], bool]:
     """The rows in order, their parents, and whether their brackets can be trusted."""
-    is_scattered = draft.from_store and (draft.line.was_shuffled or are_scattered(draft.lines))
-    if draft.shuffled or is_scattered or (draft.from_store and look_shuffled(rows)):
-        ordered = unshuffled(rows, is_scattered)
+    is_scattered = draft.from_store and (draft.line.was_shuffled or _are_scattered(draft.lines))
+    if draft.shuffled or is_scattered or (draft.from_store and nesting.look_shuffled(rows)):
+        ordered = nesting.unshuffled(rows, is_scattered)
         if ordered is None and (draft.shuffled or is_scattered):
             draft.damage = "its lines are out of order"
             return rows, [0] * len(rows), False
@@ -125,50 +113,46 @@ def _structure(rows: list[ItemLine], draft: Draft) -> tuple[list[ItemLine], list
     return rows, parents, False
 
 
+def _are_scattered(lines: list[tuple[int, str]]) -> bool:
+    """Whether a block's header and its END line are not the outermost two in the file."""
+    numbers = [number for number, _ in lines]
+    ends = [number for number, text in lines if text.endswith("END")]
+    return bool(ends) and {numbers[0], ends[0]} != {min(numbers), max(numbers)}
+
+
 def _add_rows(items: list[Step], rows: list[ItemLine], draft: Draft, local_start: int) -> None:
-    start, end = items[0].start_ns, items[0].end_ns
-    total = end - start
+    start, total = items[0].start_ns, items[0].duration_ns
     rows, parents, sound = _structure(rows, draft)
     moments = _printed_moments(rows, local_start)
     guessed: set[int] = set()
-    if all(row.shows_zero_seconds for row in rows):
-        if may_print_zero_seconds(draft.caller):
-            moments, guessed = _with_seconds_restored(rows, parents, moments, total)
+    if draft.may_print_zero_seconds and all(row.shows_zero_seconds for row in rows):
+        moments, guessed = _with_seconds_restored(rows, parents, moments, total)
     places = [0]  # where each row went in `items`; a dropped row stands for its parent
     depths = [0]
     for index, row in enumerate(rows):
-        parent, printed_ms, at = places[parents[index]], int(row.milliseconds), moments[index]
-        length = printed_ms * MS if printed_ms > 0 else 0
-        if not 0 <= at <= total < DAY:
-            fitted = _fitted(at, total, total - length if row.is_nested else length)
-            if fitted is None:
-                draft.damage = "the clock of one of its items lies outside it"
-                places.append(parent)
-                continue
-            at = fitted
-        if depths[parent] > MAX_DEPTH:
-            draft.damage = f"it nests more than {MAX_DEPTH:,} deep"
+        parent, length = places[parents[index]], max(row.length_ns, 0)
+        at = _fitted(moments[index], total, total - length if row.is_nested else length)
+        if at is None or depths[parent] > MAX_DEPTH:
+            draft.damage = _OUTSIDE if at is None else f"it nests more than {MAX_DEPTH:,} deep"
             places.append(parent)
             continue
         places.append(len(items))
         depths.append(depths[parent] + 1)
         floor = items[parent].start_ns
         clock = max(start + at, floor)
-        name = unescaped(row.name)
-        if row.is_nested:
-            times_ns = clock, clock + length
-            item = printed_item("nested", name, row.fields, parent, times_ns, printed_ms)
-        else:
-            times_ns = max(clock - length, floor), clock
-            item = printed_item("step", name, row.fields, parent, times_ns, printed_ms)
-            item.inferred = index in guessed
-        items.append(item)
+        level: Level = "nested" if row.is_nested else "step"
+        times_ns = (clock, clock + length) if row.is_nested else (max(clock - length, floor), clock)
+        name, printed_ms = unescaped(row.name), int(row.milliseconds)
+        items.append(printed_item(level, name, row.fields, parent, times_ns, printed_ms))
+        items[-1].inferred = index in guessed
     end_nested_traces(items, sound)
 
 
 def _fitted(at: int, total: int, near: int) -> int | None:
-    """A clock that seems outside its block: the block is days long, or the zone's offset changed
+    """A clock may seem outside its block: the block is days long, or the zone's offset changed
     during it, or the clock is a little off."""
+    if 0 <= at <= total < DAY:
+        return at
     days = range(-1, total // DAY + 1) if total < 4000 * DAY else ()
     for change in _CLOCK_CHANGES:
         inside = [t for d in days if -_STRAY <= (t := at + d * DAY - change) <= total + _STRAY]
@@ -182,7 +166,7 @@ def _add_old_steps(items: list[Step], steps: list[OldStep], draft: Draft) -> Non
     start, end = items[0].start_ns, items[0].end_ns
     for elapsed, length, text in sorted(steps):
         if not 0 <= elapsed <= end - start + MS:
-            draft.damage = "the clock of one of its items lies outside it"
+            draft.damage = _OUTSIDE
             continue
         text = _AFTER_OLD_STEP.split(text, maxsplit=1)[0].rstrip()
         if text.endswith(">") and "<" not in text:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from msgspec import structs
 
 from klog2otel.common.text import shortened, well_formed
-from klog2otel.common.times import MS, parse_duration
+from klog2otel.common.times import parse_duration
 from klog2otel.readers.requests import (
     MAX_ERROR_LENGTH,
     failure_kind,
@@ -14,11 +14,9 @@ from klog2otel.readers.requests import (
     request_name,
     request_of,
 )
+from klog2otel.records.operations import NOTABLE_NS as NOTABLE_NS
 from klog2otel.records.operations import Failure, Subject
 
-# Quicker requests are only counted. etcd logs work from this length on, and only by knowing all
-# the requests that could have asked for it can it be given to the right one.
-NOTABLE_NS = 100 * MS
 SIZE = 3000  # about the bytes that such a request takes
 
 _MAX_VALUE_LENGTH = 2000

@@ -10,6 +10,9 @@ from msgspec import Struct, field, structs
 from klog2otel.records.provenance import Place, Quote, Writer
 
 SLOW_NS = 500_000_000  # kube-apiserver's own threshold for a block
+# Quicker requests are only counted. etcd logs work from this length on, and only by knowing all
+# the requests that could have asked for it can it be given to the right one.
+NOTABLE_NS = 100_000_000
 
 Evidence = Literal["block", "audit", "httplog", "etcd", "sql"]
 Level = Literal["trace", "nested", "step"]

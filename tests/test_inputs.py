@@ -2,12 +2,13 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import textwrap
 
 import pytest
 from support.envelopes import ENVELOPES, timed_lines
-from support.logs import EXAMPLE, UPDATE, block, get, many, of_kind, read, skeleton
+from support.logs import EXAMPLE, ROOT, UPDATE, block, get, line, many, of_kind, read, skeleton
 
 import klog2otel
 from klog2otel.common import limits
@@ -110,6 +111,29 @@ def test_an_envelope_tells_who_wrote_it(envelope, told):
         "service.instance.id": told.get("k8s.pod.name") or told["host.name"],
         **told,
     }
+
+
+def without_journal(text):
+    return re.sub(r"(?m)^.* k3s\[\d+\]: ", "", text)
+
+
+def test_k3s_is_one_program_without_a_journal_too():
+    story = ROOT / "tests/logs/stories/planes/no-quorum-start-times-out.log"
+    journal = "".join(row for row in story.read_text().splitlines(True) if " k3s[" in row)
+
+    def told(text):
+        summary = klog2otel.summarize(io.StringIO(text))
+        rows = summary.as_dict()["incidents"]
+        return str(summary).split("What happened")[0], [(r["cause"], r["episodes"]) for r in rows]
+
+    assert told(without_journal(journal)) == told(journal)
+
+
+def test_the_first_line_of_k3s_changes_no_id():
+    start = 'time="2024-03-05T12:00:10Z" level=info msg="Starting k3s v1.30.6+k3s1 (5b1c77d0)"\n'
+    rest = line(0, "external host was not specified") + get(1, 0, 900)
+    traces = read(start + rest)[0]
+    assert skeleton(traces) == skeleton(read(rest)[0]) and len(traces) == 2
 
 
 def test_two_servers_with_one_block_number_are_kept_apart():

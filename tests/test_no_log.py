@@ -108,3 +108,65 @@ def test_minikubes_own_lines_under_a_translated_heading(title):
         LAST_START.replace("Last Start", title) + "\n==> kube-apiserver [0a1b2c3d4e5f] <==\n" + LOG
     )
     assert told(io.StringIO(dump)) == ONLY_THE_LOG
+
+
+ETCD_LINE = json.dumps(
+    {
+        "level": "fatal",
+        "ts": "2024-03-05T13:00:10Z",
+        "caller": "a/b.go:1",
+        "msg": "no space left on device",
+    }
+)
+AT = "2024-03-05T13:00:10Z"
+QUOTING_JSON = {
+    "facts": {"root": "etcd", "lines": [{"file": "0.log", "line": 7, "at": AT, "text": ETCD_LINE}]},
+    "citations": [{"time": AT, "file": "api.log", "line": 7, "text": QUOTED}],
+    "findings": [{"message": QUOTED, "why": "the first error"}],
+    "ticket": {"title": "API down", "body": f"We saw:\n{QUOTED}", "comments": []},
+    "tracker": {"issues": [{"fields": {"description": QUOTED, "created": AT}, "key": "OPS-1"}]},
+    "chat": [{"type": "message", "user": "U1", "ts": "1709643610.000100", "text": QUOTED}],
+    "story": {"steps": [{"who": "etcd"}], "evidence": [QUOTED, get(2, 0, 900)], "last": QUOTED},
+}
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("kind", QUOTING_JSON)
+def test_json_that_only_quotes_a_log_changes_no_answer(tmp_path, kind, indent):
+    def answer():
+        summary = klog2otel.summarize(tmp_path, report=(report := klog2otel.Report()))
+        return summary.as_dict(), str(summary), report.files, report.notices
+
+    written(tmp_path, {"api.log": LOG + QUOTED})
+    alone = answer()
+    written(tmp_path, {"a.json": json.dumps(QUOTING_JSON[kind], indent=indent)})
+    assert answer() == alone
+
+
+def test_json_that_only_quotes_a_log_is_said_to_when_it_is_named():
+    with pytest.raises(klog2otel.InputError, match="its JSON only quotes log lines"):
+        klog2otel.summarize(io.StringIO(json.dumps(QUOTING_JSON["ticket"])))
+
+
+RECORDS = {
+    "a time, and a key of prose": lambda text: {"timestamp": AT, "text": text, "tenant": "a"},
+    "a time, and an unknown key": lambda text: {"time": AT, "zeile": text},
+    "a store's own key": lambda text: {"_raw": text, "_index": "a"},
+    "a selection of known keys": lambda text: {"message": text, "pod": "api-1"},
+    "a shipper's": lambda text: {"log": text, "kubernetes": {"pod_name": "api-1"}, "tag": "a"},
+    "a line": lambda text: text,
+}
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_an_export_in_a_folder_is_read(tmp_path, kind):
+    records = list(map(RECORDS[kind], get(1, 2000, 2900).splitlines()))
+    written(tmp_path, {"export.json": json.dumps(records, indent=2)})
+    assert len(list(klog2otel.read(tmp_path, only="blocks"))) == 1
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_log_far_behind_a_manifest(tmp_path, is_piped):
+    text = DOCUMENTS["yaml"] + "# nothing\n" * 200_000 + LOG
+    written(tmp_path, {"dump.txt": text})
+    assert told(io.StringIO(text) if is_piped else tmp_path) == ONLY_THE_LOG

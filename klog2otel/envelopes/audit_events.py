@@ -11,26 +11,19 @@ from typing import Any
 
 from klog2otel.common import times
 from klog2otel.common.json_text import NOT_JSON, from_json
-from klog2otel.common.klog_format import QUOTED_TEXT, begins_as_log_text, unescaped
+from klog2otel.common.klog_format import QUOTED_TEXT, unescaped
 from klog2otel.envelopes import gke_audit
 from klog2otel.envelopes.audit_marks import (
     LEGACY_MARK,
-    ends_event,
-    has_quoted_log_text,
-    is_data,
-    opens_body,
-    shows_event,
 )
 from klog2otel.envelopes.clouds import cluster_named_in
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.field_names import letters_of, names_utc, without_suffix
 from klog2otel.envelopes.line import Line, refined
-from klog2otel.records.provenance import API_SERVER, Origin
+from klog2otel.records.provenance import API_SERVER
 
 ID_OF_DAMAGED = "idOfDamaged"  # the only field of an event that cannot be parsed; it may be empty
-SHORTEST_PIECE = 8000  # the journal splits lines at 48 KiB, and rsyslog at 8 KiB
 
-_BEGINNING = '{"kind":"Event","apiVersion":"audit.'
 _AUDIT_ID = re.compile(r'"auditID[\\"]{1,8}: ?[\\"]{1,8}([^\\"]{1,200})')
 
 # Before 1.9 an event may have only the time of its request's arrival.
@@ -109,84 +102,6 @@ def hand_on_damaged(remains: str, line: Line, context: FileContext) -> None:
     audit_id = _AUDIT_ID.search(remains)
     line.fields = {ID_OF_DAMAGED: audit_id[1] if audit_id else ""}
     line.text, line.prefix, line.is_audit_event = "", "", True
-
-
-class Pieces:
-    """Keeps what may be a piece of an event's body from being read as a log.
-
-    A body can hold any text, a saved log too, so what a line looks like proves nothing.
-    """
-
-    def __init__(self, context: FileContext) -> None:
-        self._context = context
-        # An event that may have a body, and whose end has not come.
-        self.cut = Line("", 0, Origin()) if context.begins_in_body else None
-        self._writer_of_long_entry: Origin | None = None
-
-    def withholds(self, line: Line, is_record: bool) -> bool:
-        """Takes each peeled line. One that shows an event is made an event, if a damaged one."""
-        if line.is_audit_event:
-            self.cut = None
-            return False
-        text, context = line.prefix + line.text, self._context
-        if '":' in text and shows_event(text):
-            _salvage(line, context)
-            if ID_OF_DAMAGED not in (line.fields or ()) or ends_event(text):
-                self.cut = None
-            elif opens_body(text):
-                self.cut = line
-            return False
-        if (self.cut and not _is_apart_from(self.cut, line, is_record)) or self._is_stray(line):
-            context.may_hold_bodies = True
-            context.warn(line.number, "it may be a piece of an audit event, so it is not read")
-            return True
-        if context.may_hold_bodies and not line.severity and has_quoted_log_text(text):
-            hand_on_damaged(text, line, context)
-        return False
-
-    def _is_stray(self, line: Line) -> bool:
-        """Whether it is the middle of a line that was split, and whose beginning is missing."""
-        text = line.prefix + line.text
-        if len(text) < SHORTEST_PIECE:
-            return False
-        # A piece may happen to begin where a log line in its body does.
-        has_size_of_piece = len(text.encode(errors="replace")) % 1024 == 0
-        doubtful = text if has_size_of_piece else line.prefix
-        if line.severity or (begins_as_log_text(line.text) and not is_data(doubtful)):
-            self._writer_of_long_entry = line.origin
-            return False
-        was_split = line.stamp or line.local_time or has_size_of_piece
-        return bool(was_split) and line.origin != self._writer_of_long_entry
-
-
-def _is_apart_from(cut: Line, line: Line, is_record: bool) -> bool:
-    """Whether the line's own envelope shows that it was logged after the event, and not with it.
-    A line inside a body is older than its event, and all its quotes are escaped."""
-    cut_ns, line_ns = _envelope_time(cut), _envelope_time(line)
-    if cut_ns is None or line_ns is None:
-        return False
-    if line.origin == cut.origin:
-        return (abs(line_ns - cut_ns) if is_record else line_ns - cut_ns) > times.SECOND
-    return is_record or line_ns >= cut_ns
-
-
-def _envelope_time(line: Line) -> int | None:
-    if line.local_time:  # `0325 16:58:58`, which need only be in order
-        day, clock = line.local_time.split()
-        return int(day) * times.DAY + times.time_of_day_ns(clock)
-    parts = None if line.outer_stamp is None else times.split_stamp(line.outer_stamp)
-    return parts[0] - (parts[1] or 0) if parts else None
-
-
-def _salvage(line: Line, context: FileContext) -> None:
-    """A server that was killed in the middle of an event writes its next on the same line."""
-    start = line.text.rfind(_BEGINNING)
-    if start > 0:
-        with suppress(*NOT_JSON):
-            if is_event(record := from_json(line.text[start:])):
-                context.warn(line.number, "an audit event is damaged: it is cut")
-                return hand_on(record, line, context)
-    return hand_on_damaged(line.prefix + line.text, line, context)
 
 
 def _is_nested(record: Mapping[str, Any]) -> bool:

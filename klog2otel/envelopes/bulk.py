@@ -8,6 +8,7 @@ from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import KLOG_HEADER
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
+from klog2otel.envelopes.pieces import OPENS_VALUE
 from klog2otel.envelopes.splitting import NumberedBytes, NumberedText, newlines_in, runs_of_lines
 from klog2otel.records.provenance import Origin
 
@@ -15,6 +16,7 @@ _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: s
 _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
 _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
 _ENTRY_START = re.compile(rf'(?:{_CRI_STAMP}|\{{"log":"|){KLOG_HEADER} '.encode()).match
+_OPENS_VALUE = re.compile(r"\n(?:(?<=[{\[]\n)|(?<==<\n))").search
 _DOCKER_KEYS = {"log", "stream", "time"}
 
 
@@ -37,6 +39,8 @@ class BulkLines:
             self.stamps, self.texts = zip(*_CRI_LINES(text), strict=True)
         elif text.startswith('{"log":') and "\\u001b" not in text and "\\r" not in text:
             self._unpack_docker()
+        elif _OPENS_VALUE(lines[1]):  # the peeler has to see such an entry
+            self.texts = ["" if raw.endswith(OPENS_VALUE) else raw for raw in self._raw]
 
     @property
     def origin(self) -> Origin | None:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text, unescaped
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.envelopes import audit_events, structured
+from klog2otel.envelopes import audit_events, pieces, structured
 from klog2otel.envelopes.audit_marks import BODY_KEY, shows_event
-from klog2otel.envelopes.field_names import record_of_unnamed, role_of
+from klog2otel.envelopes.field_names import names_message, record_of_unnamed, role_of
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
 
@@ -25,10 +25,11 @@ _OPENING = re.compile(r'(?:[^\n]*\n){0,5}?\s*(\[\s*[\[{"\]]|\{\s*")')
 _KUBERNETES_LIST = re.compile(r'"kind": "\w*List"')
 _INDENTED_EVENT = re.compile(r'\n[ \t]+"auditID": "')
 _OUTERMOST_OPENING = re.compile(r"\n*[\[{]")
+_BEGINS_WHOLE = re.compile(r'(?:(?:[^\s"][^\n"]*)?\n){0,5}?[\[{]\s{0,5}\S')  # perhaps under a title
 
 _RECORD = r'(?P<record>\{\s*"|\[\s*(?:"|null|[0-9]{10}|\{\s*"field"))'
 _PLAIN_LINE = r'(?<=\n)(?P<plain>[^\s{}\[\]",][^\n]*)'
-_STRING = r'"(?P<string>(?:[^"\\\n]++|\\.)*+)"?'  # a cut one ends with its line
+_STRING = r'"(?P<string>(?:[^"\\\n]++|\\.)*+)"?(?P<colon>\s?:)?'  # a cut one ends with its line
 # These keys stand outside a record only where damage has kept an event from being decoded.
 _KEY_OF_EVENT = rf'"?(?P<key>auditID|AuditId|{BODY_KEY})"\s*:'
 _TOKEN = re.compile(f"{_RECORD}|{_KEY_OF_EVENT}|{_STRING}|{_PLAIN_LINE}")
@@ -124,17 +125,19 @@ def is_document(sample: str) -> bool:
 
 
 def lines(texts: Iterable[str], peeler: Peeler, sample: str) -> Iterator[Line]:
-    is_cut = bool(_INDENTED_EVENT.search(sample)) and not _OUTERMOST_OPENING.match(sample)
-    yield from _Document(JsonWindow(texts), peeler, is_cut).lines()
+    yield from _Document(JsonWindow(texts), peeler, sample).lines()
     yield from peeler.leftovers()
 
 
 class _Document:
-    def __init__(self, window: JsonWindow, peeler: Peeler, is_cut: bool) -> None:
+    def __init__(self, window: JsonWindow, peeler: Peeler, sample: str) -> None:
+        is_cut = bool(_INDENTED_EVENT.search(sample)) and not _OUTERMOST_OPENING.match(sample)
         self._window, self._peeler = window, peeler
         self._labels: dict[str, Any] = {}  # they stand once, for the records after them
         self._columns: list[str] = []  # Log Analytics lists them before its rows
         self._has_rows = False
+        # The last key that stood in no record. None as long as no object has been stepped into.
+        self._key = None if _BEGINS_WHOLE.match(sample) else ""
         # After a damaged audit event, whatever follows may be part of its body, until a record
         # comes that is an event too, or begins with the same key as the damaged one did.
         self._may_be_in_body = is_cut
@@ -144,7 +147,7 @@ class _Document:
     def lines(self) -> Iterator[Line]:
         window = self._window
         while token := window.find(_ANY_RECORD if self._may_be_in_body else _TOKEN):
-            line = Line("", window.line_number, self._peeler.origin)
+            line = Line("", window.line_number, self._peeler.section)
             if token["record"]:
                 has_content = self._read_value(window.decode(), line)
             elif token["key"]:
@@ -170,7 +173,7 @@ class _Document:
         if self._is_list_of_lines(value):
             self._window.advance(1)
             return False
-        if _is_container(value):
+        if _is_container(value) and not structured.is_kubernetes_object(value):
             self._window.advance(1)
             self._keep_labels({key: text for key, text in value.items() if isinstance(text, str)})
             return False
@@ -180,8 +183,13 @@ class _Document:
             return False
         if isinstance(value, list) and self._is_misfit_event_row(value):
             return self._hand_on_damaged(line, None)
-        record = self._record_of_row(value) if isinstance(value, list) else value
-        if structured.unpack(self._labels | record, line, self._peeler.context):
+        if isinstance(value, list):
+            record = self._record_of_row(value)
+        elif structured.is_entry(value, is_outermost=self._key is None):
+            record = value
+        else:
+            record = {}
+        if record and structured.unpack(self._labels | record, line, self._peeler.context):
             return True
         if isinstance(value, dict):
             self._keep_labels(value)
@@ -204,12 +212,18 @@ class _Document:
         return True
 
     def _loose_text(self, token: re.Match[str]) -> str:
-        """Text that stands in no record. A string is a line only if it looks like one."""
-        text = token["plain"] or unescaped(token["string"])
-        if self._peeler.context.may_hold_bodies:
+        """Text that stands in no record. A string is a line only if it looks like one, and stands
+        in a list of lines or under a key that shows it to be one."""
+        text, context = token["plain"] or unescaped(token["string"]), self._peeler.context
+        if token["colon"]:
+            self._key = text
+        if context.may_hold_bodies:
             is_line = begins_as_log_text(text) and not self._columns
         else:
             is_line = bool(token["plain"] or looks_like_log_text(text))
+        if is_line and not token["plain"] and (key := self._key) is not None:
+            is_list_of_lines = key.endswith("s") and names_message(key[:-1])
+            is_line = is_list_of_lines or pieces.is_logged(key, token["string"])
         return text if is_line or shows_event(text) else ""
 
     def _is_row_of_event(self, text: str) -> bool:

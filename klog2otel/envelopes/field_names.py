@@ -32,6 +32,9 @@ _NAMES = {
     "caller": "caller sourcelocationfile",
     "partial": "containerpartialmessage partialmessage logtag",
 }
+# Notes, tickets and the bodies of audit events use these keys too, and those of prose above all.
+_EVERYDAY_KEYS = ("message", "log", "logs", "line", "raw")
+_KEYS_OF_PROSE = ("text", "body", "content")
 _NESTED = 100  # added to a rank, since a field of the record itself outranks a nested one
 _OTHER_PARENTS = ("annotations", "agent", "status", "responsestatus")
 
@@ -86,6 +89,16 @@ def role_of(key: str) -> FieldRole | None:
     if role is None and parts[0] not in _OTHER_PARENTS and (own := _ROLE_OF.get(parts[-1])):
         role = own._replace(rank=own.rank + _NESTED)
     return role and role._replace(is_utc=names_utc(key))
+
+
+def is_stores_own_key(key: str) -> bool:
+    """Whether it names a message as only a store or a logger does, such as `textPayload`."""
+    return names_message(key) and key not in _EVERYDAY_KEYS
+
+
+def names_message(key: str) -> bool:
+    role = role_of(key)
+    return role is not None and role.name == "message" and key not in _KEYS_OF_PROSE
 
 
 def severity_of(level: object) -> str:

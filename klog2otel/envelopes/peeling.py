@@ -11,11 +11,11 @@ from klog2otel.envelopes import (
     clouds,
     journal,
     loggers,
+    pieces,
     sections,
     stamps,
     structured,
 )
-from klog2otel.envelopes.audit_events import SHORTEST_PIECE
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.prefixes import Prefixes
@@ -46,11 +46,17 @@ class Peeler:
 
     def __init__(self, origin: Origin, context: FileContext) -> None:
         self._file_origin = origin
-        self.origin = origin  # that of the current section
+        self.section = origin  # with what the last heading told; each line begins with it
+        self._runs: dict[Origin, Origin] = {}  # the latest run of k3s, where no envelope names it
         self.context, self.partials = context, context.partials
         self._prefixes = Prefixes()
         self._in_document = self._in_no_log_section = False
-        self._pieces = audit_events.Pieces(context)
+        self._pieces = pieces.Pieces(context)
+
+    @property
+    def origin(self) -> Origin:
+        """That of a line whose envelopes tell nothing."""
+        return self._runs.get(self.section, self.section)
 
     @property
     def is_mid_entry(self) -> bool:
@@ -72,12 +78,11 @@ class Peeler:
     def line(self, text: str, number: int) -> Line | None:
         if self._is_no_log(text):
             return None
-        line = Line(text, number, self.origin)
         is_bare = begins_as_log_text(text) and _RSYSLOG_NEWLINE not in text and '":' not in text
-        needs_no_peeling = (
-            is_bare and not self.context.may_hold_bodies and len(text) < SHORTEST_PIECE
-        )
-        return line if needs_no_peeling or self.peel(line) else None
+        if is_bare and self._pieces.may_skip(text):
+            return Line(text, number, self.origin)
+        line = Line(text, number, self.section)
+        return line if self.peel(line) else None
 
     def leftovers(self) -> Iterator[Line]:
         return filter(self.peel, self.partials.leftovers())
@@ -85,7 +90,7 @@ class Peeler:
     def peel(self, line: Line) -> bool:
         """False if nothing of the line is to be passed on."""
         if section := sections.origin_under(line.text, self._file_origin):
-            self.origin, self._in_no_log_section = section, sections.heads_no_log(line.text)
+            self.section, self._in_no_log_section = section, sections.heads_no_log(line.text)
         is_record = line.text.startswith('{"')
         line.text = line.text.removeprefix("\ufeff")  # of a second file, joined to the first
         for _ in range(_MAX_LAYERS):
@@ -97,6 +102,10 @@ class Peeler:
             return False
         if _RSYSLOG_NEWLINE in line.text and looks_like_log_text(line.text):
             line.text = line.text.replace(_RSYSLOG_NEWLINE, "\n").replace(_RSYSLOG_TAB, "\t")
+        if line.fields and (run := sections.origin_of_run(line)):
+            self._runs[line.origin] = run
+        if self._runs:
+            line.origin = self._runs.get(line.origin, line.origin)
         return True
 
     def _is_no_log(self, text: str) -> bool:
@@ -112,7 +121,7 @@ class Peeler:
                 return True
         if (line.caller or line.fields) and not looks_like_log_text(line.text):
             return False  # it is a logger's message, which has no prefix
-        return self._prefixes.peel(line)
+        return self._pieces.withholds_fragment(line) or self._prefixes.peel(line)
 
 
 @lru_cache(maxsize=256)

@@ -4,12 +4,13 @@ follow. Some parts are no log, though they may quote one: manifests, `describe` 
 
 import re
 
-from klog2otel.envelopes.line import refined
+from klog2otel.envelopes.line import Line, refined
 from klog2otel.envelopes.paths import origin_of_path
 from klog2otel.records.provenance import Origin
 
 HEADINGS = ("==> ", "==== START")
-MARKERS = (*HEADINGS, "apiVersion: ", "Name:  ", "# HELP ", '  "kind": "')
+_FIRST_WORDS = ("Starting k3s v", "Starting rke2 v")
+MARKERS = (*HEADINGS, *_FIRST_WORDS, "apiVersion: ", "Name:  ", "# HELP ", '  "kind": "')
 
 # minikube's own lines are on its host's clock, and tell nothing that the cluster's logs do not.
 # It translates "Last Start". No file's or container's name is two such words.
@@ -45,6 +46,18 @@ def origin_under(text: str, file_origin: Origin) -> Origin | None:
         origin = origin_of_path(match[1], file_origin)
         return refined(origin, container=container[1] if container else None, instance=match[1])
     return None
+
+
+def origin_of_run(line: Line) -> Origin | None:
+    """The first line of k3s or RKE2 is a heading too, if nothing else names the program.
+
+    Its time tells the runs apart, as the journal's process id would.
+    """
+    is_named = line.origin.unit or line.origin.container
+    if is_named or line.from_store or not line.text.startswith(_FIRST_WORDS):
+        return None
+    start = "".join(filter(str.isdecimal, str(line.stamp)[:19]))
+    return refined(line.origin, unit=line.text.split()[1], instance=start)
 
 
 def heads_no_log(heading: str) -> bool:

@@ -13,7 +13,13 @@ from klog2otel.envelopes import audit_events, clouds, journal, loggers
 from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.dates import day_named_in, is_standard
-from klog2otel.envelopes.field_names import holds_body, role_of, severity_of
+from klog2otel.envelopes.field_names import (
+    holds_body,
+    is_stores_own_key,
+    names_message,
+    role_of,
+    severity_of,
+)
 from klog2otel.envelopes.line import Line, refined
 
 _ORIGIN_ROLES = ("host", "namespace", "pod", "container", "cluster", "unit", "instance")
@@ -22,6 +28,9 @@ _EMPTY = 1000  # added to the rank of a field with no value
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _DOCKER_PART_BYTES = 16 << 10
 _LOGGER_ENTRY = re.compile(r'\{(?:"level":|"ts":.{0,300}"msg":)')  # etcd's, or klog's
+_KEYS_OF_ENTRIES = {"msg", "level", "stream", "kubernetes"}  # a logger's, Docker's and a shipper's
+_KEYS_OF_NOTES = {"author", "user", "title", "line"}  # who wrote one, or where its quote is from
+_HAS_TIME = re.compile(r"[0-9]:[0-9]{2}|[0-9]{10}").search
 _ESCAPED_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
 
 
@@ -47,7 +56,34 @@ def peel(line: Line, context: FileContext) -> bool:
             if not context.may_hold_bodies:
                 line.severity = "I"  # or it would be read as the rest of the entry before it
         return False
+    # Behind an envelope's stamp, any JSON is something that a process has logged.
+    if line.stamp is None and not is_entry(record):
+        line.withheld = True
+        return True
     return unpack(record, line, context, bool(looks_like_log_text(line.text)))
+
+
+def is_entry(record: Mapping[str, Any], is_outermost: bool = True) -> bool:
+    """Whether a JSON object was logged. Notes, a ticket or a request's body only quote a log.
+
+    An entry has a key that only entries have, or its own time, or no field of unknown meaning.
+    """
+    if is_kubernetes_object(record):
+        return False
+    if not _KEYS_OF_ENTRIES.isdisjoint(record) or any(map(is_stores_own_key, record)):
+        return True
+    fields = _fields_of(record)
+    if "event" in fields or audit_events.is_event(record):
+        return True
+    has_message = "message" in fields and names_message(fields["message"].key)
+    if "stamp" in fields and _HAS_TIME(str(fields["stamp"].value)):
+        return has_message or _KEYS_OF_NOTES.isdisjoint(record)
+    return has_message and is_outermost and all(map(role_of, record))
+
+
+def is_kubernetes_object(record: Mapping[str, Any]) -> bool:
+    version = record.get("apiVersion")
+    return "kind" in record and isinstance(version, str) and not version.startswith("audit.")
 
 
 def unpack(

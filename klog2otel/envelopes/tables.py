@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import LOG_TEXT, TIME_OF_DAY, looks_like_log_text
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.envelopes import audit_events, structured
+from klog2otel.envelopes import audit_events, pieces, structured
 from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.field_names import record_of_unnamed, role_of
 from klog2otel.envelopes.line import Line
@@ -78,7 +78,12 @@ def header_with_times(sample: str) -> int | None:
 
 def _possible_headers(sample: str) -> Iterator[tuple[str, CsvLayout]]:
     for number, text in enumerate(sample.split("\n", _TITLE_LINES)[:_TITLE_LINES], 1):
-        if looks_like_log_text(text) or text.startswith("{") or '{"' in text:
+        if (
+            looks_like_log_text(text)
+            or text.startswith("{")
+            or '{"' in text
+            or pieces.is_fragment(text)
+        ):
             break
         if not (text.startswith("|") or _HAS_TIME(text)) and (table := _table_under(text, number)):
             yield text, table
@@ -141,7 +146,7 @@ def lines(runs: Iterable[NumberedText | Tick], table: CsvLayout, peeler: Peeler)
         except csv.Error as error:
             peeler.context.warn(source.of_row[0].number, f"this row cannot be read: {error}")
             continue
-        line = Line("", source.of_row[0].number, peeler.origin)
+        line = Line("", source.of_row[0].number, peeler.section)
         if line.number <= table.header_line or not any(cells) or table.is_header(cells):
             continue
         if _is_damaged_event(cells, source.of_row, table, peeler.context.may_hold_bodies):

@@ -1,11 +1,13 @@
 """Decide a file's shape from its first bytes, and read its lines accordingly."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
 
 from klog2otel.common.background import TICK, Tick
+from klog2otel.common.klog_format import looks_like_log_text
 from klog2otel.common.limits import LOOKAHEAD_BYTES
 from klog2otel.common.scratch import Spool
 from klog2otel.common.times import OUT_OF_ORDER, instant_ns
@@ -42,6 +44,15 @@ _GOES_BACK = (
     "it goes back in time, and is read in its own order; if it was joined from the logs of several"
     " servers, give those instead"
 )
+_NO_MESSAGE_COLUMN = (
+    "the header on line {line} names no column for the log's text, such as Message, and too few"
+    " for an audit event, so export the table again with all its columns"
+)
+_ONLY_QUOTES = (
+    "its JSON only quotes log lines, as notes or the body of an audit event may. If it is an"
+    " export, give its records whole, each with its time"
+)
+_JSON = re.compile(r'(?:null\s+)*[\[{\s]*"').match
 
 # Lines with these say how to read later ones, or are counted, so they are never skipped.
 # CRI marks a split line with P.
@@ -93,11 +104,20 @@ class Shape:
         """Whether lines come as they were written. Sorting cannot restore the order of all."""
         return not (self.is_export or self._is_backwards or self._is_out_of_order)
 
-    def header_without_content(self) -> int | None:
-        """The header's line, if the file is a table that was exported without the log's text."""
+    @property
+    def only_quotes(self) -> bool:
+        """Whether it begins as JSON that holds no log entry, whatever text stands inside it."""
+        is_json = bool(_JSON(self._text)) and not self._table
+        return is_json and not any(line.stamp or line.severity for line in self.sample)
+
+    def why_no_log(self) -> str | None:
+        """If it looks like an export from which something was left out."""
+        if self.only_quotes and looks_like_log_text(self._text):
+            return _ONLY_QUOTES
         if self._is_document or (self._table and self._table.has_content):
             return None
-        return tables.header_with_times(self._text)
+        header = tables.header_with_times(self._text)
+        return _NO_MESSAGE_COLUMN.format(line=header) if header else None
 
     def contents(self, chunks: Iterable[bytes | Tick], warn: Warn, note: Note) -> Iterator[Content]:
         """Oldest first, and in bulk where the shape allows."""

@@ -28,10 +28,6 @@ from klog2otel.sources.source import Source
 from klog2otel.sources.tailing import with_ticks
 
 _NO_LOG = "no Trace block, klog line, audit event or etcd line is in it"
-_NO_MESSAGE_COLUMN = (
-    "the header on line {line} names no column for the log's text, such as Message, and too few"
-    " for an audit event, so export the table again with all its columns"
-)
 
 
 class Logs:
@@ -104,9 +100,7 @@ class Logs:
 
     def _is_readable(self, source: Source, opening: Opening) -> bool:
         if opening.head and not opening.is_binary:
-            if self._stop:
-                return True
-            if not opening.is_document(source.named) and (source.named or opening.may_hold_log()):
+            if self._stop or opening.may_hold_log(source):
                 return True
             self._pass_over(source, f"{_NO_LOG}. {WHICH_LOGS}")
         elif opening.fault and not opening.head:
@@ -174,10 +168,12 @@ class Logs:
             self._unordered.add(source.name)
         if faults:
             self.on_fault(source.name, f"cannot be read to its end: {faults[0]}")
-        elif reader.saw_log or opening.shows_klog or opening.shows_companion:
+        elif reader.saw_log or (
+            not shape.only_quotes and (opening.shows_klog or opening.shows_companion)
+        ):
             self._ready.append(FileRead(source.name, True, reader.prints_blocks))
-        elif header := shape.header_without_content():
-            self._pass_over(source, f"{_NO_LOG}; {_NO_MESSAGE_COLUMN.format(line=header)}")
+        elif cause := shape.why_no_log():
+            self._pass_over(source, f"{_NO_LOG}; {cause}")
         else:
             self._pass_over(source, f"{_NO_LOG}. {WHICH_LOGS}")
 

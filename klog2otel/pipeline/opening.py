@@ -1,54 +1,61 @@
 """A file's first bytes, and what kind of file they show."""
 
 import re
-import tempfile
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, islice
-from typing import IO
 
 from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import KLOG_CLOCK
 from klog2otel.common.limits import LOOKAHEAD_BYTES
 from klog2otel.common.search import Search
-from klog2otel.errors import InputError, cause_of
-from klog2otel.sources.content import CHUNK_BYTES, looks_binary
+from klog2otel.errors import InputError
+from klog2otel.sources.content import chunks_of, looks_binary
+from klog2otel.sources.source import Source
 
 _SNIFF_BYTES = 64 << 10
-_ETCD = re.compile(
-    rb'caller\\*":\s?\\*"(?:etcd|embed|wal/|mvcc/|v3rpc/|txn/)'
-    rb"| [IWN] \| (?:etcd|wal|mvcc|raft|embed)"
-)
-_KLOG = re.compile(rf'{KLOG_CLOCK}\s|\.go:\d+\\*",\s?\\*"(?:msg|level)'.encode())
-_AUDIT_MARKS = (b"stageTimestamp", b"ReceivedTime", b"protoPayload", b'"auditID"', b"AUDIT: id=")
-_COMPANION_MARKS = (*_AUDIT_MARKS, b"took too long", b"Slow SQL")
-_LOG_MARKS = (b".go", b"Trace", *_AUDIT_MARKS)
-_LAST_WORDS = re.compile(rb'(?m)^(?:\S+Z (?:stderr F )?|\S+ stderr F |\{"log":")?(?:Error|panic): ')
 _CHUNKS_AHEAD = 12
 _LIVE_LOOKAHEAD_TICKS = 2
-# Manifests, pages, `describe` output and metrics may quote a log, but not at the start of a line.
+
+# How a file may begin: as a manifest, a page, `describe` output or metrics; or as notes.
 _DOCUMENT = re.compile(
     rb"\s*(?:(?:---\n|#.*\n){0,20}(?:apiVersion|kind|items|metadata):\s|(?i:<!doctype html|<html)"
     rb"|Name: {2,}\S|# (?:HELP|TYPE) \w"
     rb'|\{\s*"(?:apiVersion|kind)": ?"(?![^\0]*audit\.k8s\.io))'
 )
-_HEADING = re.compile(rb"\s*#{1,3} [^\n]{1,200}\n\r?\n")  # of notes in Markdown
+_MARKDOWN = re.compile(rb"\s*#{1,3} [^\n]{1,200}\n\n")
+# People save a summary or its traces beside the logs, which those quote. minikube's own lines are
+# no log either, unless they are the first part of a dump.
+_NEVER_A_LOG = re.compile(
+    rb'# Postmortem draft\n|\{\s*"(?:services|traces|resourceSpans)": ?\['
+    rb"|(?![* \n]*==>)(?s:.*)\] Setting OutFile to fd 1"
+)
+
+# The signs of a log.
+_KLOG = re.compile(rf'{KLOG_CLOCK}\s|\.go:\d+\\*",\s?\\*"(?:msg|level)'.encode())
+_ETCD = re.compile(
+    rb'caller\\*":\s?\\*"(?:etcd|embed|wal/|mvcc/|v3rpc/|txn/)'
+    rb"| [IWN] \| (?:etcd|wal|mvcc|raft|embed)"
+)
+_AUDIT_MARKS = (b"stageTimestamp", b"ReceivedTime", b"protoPayload", b'"auditID"', b"AUDIT: id=")
+_COMPANION_MARKS = (*_AUDIT_MARKS, b"took too long", b"Slow SQL")
 _BLOCK = re.compile(rb"Trace\[\d")
+_LAST_WORDS = re.compile(rb'(?m)^(?:\S+Z (?:stderr F )?|\S+ stderr F |\{"log":")?(?:Error|panic): ')
 _LINE_OF_LOG = (
     rf'\n(?:{KLOG_CLOCK}|Trace\[|\{{"|time="|\[pod/|=='
-    rf"|\d{{4}}[-/]\d\d[-/]\d\d[T ]\d|\w{{3}} [ \d]\d \d\d:)"
+    r"|\d{4}[-/]\d\d[-/]\d\d[T ]\d|\w{3} [ \d]\d \d\d:)"
 )
-# People save a summary or its traces beside the logs, which those quote.
-_OWN_OUTPUT = re.compile(rb'# Postmortem draft\n|\{\s*"(?:services|traces|resourceSpans)": ?\[')
-_MINIKUBES_OWN = b"] Setting OutFile to fd 1"
+
+_Sign = Callable[[bytes], bool]
 
 
 @dataclass
 class Opening:
     head: bytes
     rest: Iterator[bytes | Tick]
-    fault: InputError | None
+    fault: InputError | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -58,15 +65,12 @@ class Opening:
     def shows_klog(self) -> bool:
         return bool(_KLOG.search(self.head, 0, _SNIFF_BYTES))
 
-    @cached_property
+    @property
     def shows_companion(self) -> bool:
-        """Whether it holds audit events or a datastore's lines, alone or among others."""
-        head = self.head
-        return _holds_any(head, _COMPANION_MARKS) or bool(_ETCD.search(head, 0, _SNIFF_BYTES))
+        return _has_companion(self.head)
 
     def chunks(self) -> Iterator[bytes | Tick]:
-        if self.head:
-            yield self.head
+        yield self.head
         yield from self.rest
         if self.fault:
             raise self.fault
@@ -82,47 +86,62 @@ class Opening:
         except InputError as error:
             self.fault = error
 
-    def is_document(self, is_named: bool) -> bool:
-        """Whether it is some other kind of text, with no log after it."""
-        is_notes = not is_named and _HEADING.match(self.head) and not self._quotes_whole_lines()
-        is_other = is_notes or _DOCUMENT.match(self.head, 0, 2000)
-        if not is_other or (is_named and b"Trace[" in self.head):
-            return False
-        return not self._holds(lambda data: bool(_log_line_search().found_in(data)))
+    def may_hold_log(self, source: Source) -> bool:
+        """Whether it shows, anywhere, each sign of a log that its beginning calls for.
 
-    def _quotes_whole_lines(self) -> bool:
-        return self.shows_klog or any(it.search(self.head) for it in (_BLOCK, _LAST_WORDS))
+        This is a search of the bytes, so that a bundle's data need not be parsed.
+        """
+        if not source.named and _NEVER_A_LOG.match(self.head, 0, 1000):
+            return False
+        missing = _signs_needed(self.head, source.named)
+        with closing(chunks_of(source)) as whole:  # it is opened only if the head does not decide
+            try:
+                for data in chain([self.head], whole if len(self.head) >= LOOKAHEAD_BYTES else ()):
+                    if not (missing := [is_in for is_in in missing if not is_in(data)]):
+                        return True
+            except InputError:
+                return True  # reading it reports the fault
+        return self.fault is not None
 
-    def may_hold_log(self) -> bool:
-        """A search of the bytes, so that a bundle's data need not be parsed."""
-        if _OWN_OUTPUT.match(self.head):
-            return False
-        if _MINIKUBES_OWN in self.head[:1000] and not self.head.lstrip(b"* \n").startswith(b"==>"):
-            return False
-        # A program that refuses its flags may print its usage first.
-        ends = self.head[:200], self.head[-1000:] if b"Usage:" in self.head[:200] else b""
-        if _holds_any(self.head, _LOG_MARKS) or any(map(_LAST_WORDS.search, ends)):
-            return True
-        return self.shows_companion or self._holds(lambda data: _holds_any(data, _LOG_MARKS))
 
-    def _holds(self, is_in: Callable[[bytes], bool]) -> bool:
-        """What is searched beyond the head is kept in a temporary file, to be read from there."""
-        if self.fault or is_in(self.head):
-            return True
-        if len(self.head) < LOOKAHEAD_BYTES:
-            return False
-        searched = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            for chunk in self.rest:
-                if chunk is not TICK and searched.write(chunk) and is_in(chunk):
-                    break
-            else:
-                searched.close()
-                return False
-        except (InputError, OSError) as error:  # reading it reports the fault
-            self.fault, self.rest = InputError(cause_of(error)), iter(())
-        self.rest = _replayed(searched, self.rest)
-        return True
+def _signs_needed(head: bytes, is_named: bool) -> list[_Sign]:
+    """A file that was found in a folder or a bundle has more to show than one that was named."""
+    if _DOCUMENT.match(head, 0, 2000):
+        return [_has_line_or_block] if is_named else [_has_line, _has_mark]
+    if is_named:
+        return []
+    signs: list[_Sign] = [_quotes_whole_line] if _MARKDOWN.match(head) else []
+    # A program that refuses its flags may print its usage first.
+    ends = head[:200], head[-1000:] if b"Usage:" in head[:200] else b""
+    return signs if any(map(_LAST_WORDS.search, ends)) else [*signs, _has_mark]
+
+
+def _has_mark(data: bytes) -> bool:
+    return b".go" in data or b"Trace" in data or _has_companion(data)
+
+
+def _has_companion(data: bytes) -> bool:
+    """Whether it holds audit events or a datastore's lines, alone or among others."""
+    has_mark = any(mark in data for mark in _COMPANION_MARKS)
+    return has_mark or bool(_ETCD.search(data, 0, _SNIFF_BYTES))
+
+
+def _has_line(data: bytes) -> bool:
+    """A document may quote a log, but not at the start of a line."""
+    return bool(_line_search().found_in(data))
+
+
+def _has_line_or_block(data: bytes) -> bool:
+    return b"Trace[" in data or _has_line(data)
+
+
+def _quotes_whole_line(data: bytes) -> bool:
+    return any(it.search(data) for it in (_KLOG, _BLOCK, _LAST_WORDS)) or _has_line(data)
+
+
+@cache
+def _line_search() -> Search:
+    return Search([_LINE_OF_LOG], once=True)
 
 
 def opened(chunks: Iterator[bytes | Tick], first: bytes = b"") -> Opening:
@@ -139,7 +158,7 @@ def opened(chunks: Iterator[bytes | Tick], first: bytes = b"") -> Opening:
                 break
     except InputError as error:
         return Opening(b"".join(parts), iter(()), error)
-    return Opening(b"".join(parts), chunks, None)
+    return Opening(b"".join(parts), chunks)
 
 
 def opened_live(chunks: Iterator[bytes | Tick]) -> Generator[Tick, None, Opening]:
@@ -151,20 +170,4 @@ def opened_live(chunks: Iterator[bytes | Tick]) -> Generator[Tick, None, Opening
             yield TICK
     except InputError as error:
         return Opening(b"", iter(()), error)
-    return Opening(b"", chunks, None)
-
-
-@cache
-def _log_line_search() -> Search:
-    return Search([_LINE_OF_LOG], once=True)
-
-
-def _holds_any(data: bytes, marks: tuple[bytes, ...]) -> bool:
-    return any(mark in data for mark in marks)
-
-
-def _replayed(searched: IO[bytes], rest: Iterator[bytes | Tick]) -> Iterator[bytes | Tick]:
-    with searched:
-        searched.seek(0)
-        yield from iter(lambda: searched.read(CHUNK_BYTES), b"")
-    yield from rest
+    return Opening(b"", chunks)

@@ -14,7 +14,7 @@ from typing import IO, Any
 from klog2otel.errors import cause_of
 from klog2otel.sources.compression import Decompressed
 from klog2otel.sources.rotation import in_rotation_order, log_name
-from klog2otel.sources.source import OnFault, Reader, Source, expansion_limit
+from klog2otel.sources.source import OnFault, Source, Window, expansion_limit
 
 MAX_NESTING = 5
 MAX_MEMBERS = 200_000
@@ -131,29 +131,13 @@ def _members(
         on_fault(bundle.name, f"cannot read all of this {kind} file: {cause}")
 
 
-class _Window(Reader):
-    """A tar member. Unlike tarfile's reader, it gives all that a cut bundle still holds of it."""
-
-    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
-        self._file, self._position, self._end = file, start, start + size
-
-    def read(self, size: int = -1) -> bytes:
-        wanted = min(size, self._end - self._position)
-        self._file.seek(self._position)
-        data = self._file.read(wanted)
-        if wanted and not data:
-            raise EOFError("the bundle ends inside this member")
-        self._position += len(data)
-        return data
-
-
 def _tar_members(file: IO[bytes]) -> Iterator[Source]:
     import tarfile
 
     archive = tarfile.TarFile(fileobj=file)  # it holds nothing to close but `file`
     for info in archive:
         if info.isfile():
-            opener: Any = partial(_Window, file, info.offset_data, info.size)
+            opener: Any = partial(Window, file, info.offset_data, info.size)
             if info.issparse():
                 opener = partial(archive.extractfile, info)
             yield Source(info.name, opener, size=info.size)

@@ -44,6 +44,25 @@ class Reader(io.RawIOBase):
         return cast(IO[bytes], self)
 
 
+class Window(Reader):
+    """A stretch of a file that others read too, such as a tar member.
+
+    Unlike tarfile's reader, it gives all that a cut bundle still holds of it.
+    """
+
+    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
+        self._file, self._position, self._end = file, start, start + size
+
+    def read(self, size: int = -1) -> bytes:
+        wanted = min(size, self._end - self._position)
+        self._file.seek(self._position)
+        data = self._file.read(wanted)
+        if wanted and not data:
+            raise EOFError("the bundle ends inside this member")
+        self._position += len(data)
+        return data
+
+
 class Borrowed(Reader):
     """Someone else's stream, text or binary, which is never closed here."""
 

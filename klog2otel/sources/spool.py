@@ -11,7 +11,7 @@ from typing import IO
 
 from klog2otel.errors import cause_of
 from klog2otel.sources.compression import ZSTD_MODULE
-from klog2otel.sources.source import Borrowed, Reader, Source
+from klog2otel.sources.source import Reader, Source, Window
 
 BLOCK_BYTES = 256 << 10  # each is compressed on its own, so a seek costs one block at most
 IN_MEMORY_BYTES = 4 << 20  # a copy smaller than this never reaches the disk
@@ -107,10 +107,11 @@ def rereadable(source: Source, stack: ExitStack) -> Source:
         with source.open() as pipe:
             yield from iter(lambda: pipe.read(BLOCK_BYTES), b"")
 
-    def rewound() -> IO[bytes]:
-        copy.seek(0)
-        return Borrowed(copy.as_file()).as_file()
-
     copy = stack.enter_context(SeekableCopy(pieces()))
     size = copy.seek(0, os.SEEK_END)
-    return replace(source, open=rewound, rereadable=True, named=bool(size or copy.fault), size=size)
+    extent = size + bool(copy.fault)  # a read past the end raises the fault
+
+    def whole() -> IO[bytes]:
+        return Window(copy.as_file(), 0, extent).as_file()
+
+    return replace(source, open=whole, rereadable=True, named=bool(extent), size=size)

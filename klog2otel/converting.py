@@ -11,7 +11,7 @@ from klog2otel.errors import OptionError
 from klog2otel.model import Trace
 from klog2otel.options import Options, settle
 from klog2otel.otlp import as_json, as_protobuf
-from klog2otel.otlp.batches import Encoding, batches, trace_encoder
+from klog2otel.otlp.batches import batches, encoded
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs, listed, refuse_to_replace_input
 from klog2otel.pipeline.shifts import shift_for_export
@@ -19,6 +19,8 @@ from klog2otel.report import Report, read_nothing
 
 Format = Literal["json", "proto"]
 Destination = str | os.PathLike[str] | IO[bytes]
+
+_ENCODINGS = {"json": as_json, "proto": as_protobuf}
 
 
 class _NothingWasRead(Exception):
@@ -61,15 +63,13 @@ def write_otlp(traces: Iterable[Trace], destination: Destination, format: Format
 
     A file named by its path appears whole or not at all.
     """
-    if format not in ("json", "proto"):
+    if format not in _ENCODINGS:
         raise OptionError(f"--format {format!r}: choose json or proto")
     if isinstance(destination, str | os.PathLike):
         with written_whole(destination) as file:
             return write_otlp(traces, file, format)
-    encoding: Encoding[bytes] = as_json if format == "json" else as_protobuf
-    request = as_json.request if format == "json" else as_protobuf.request
-    count = 0
-    for batch in batches(map(trace_encoder(encoding), traces)):
-        destination.write(request(batch.by_resource))
+    encoding, count = _ENCODINGS[format], 0
+    for batch in batches(encoded(trace, encoding) for trace in traces):
+        destination.write(encoding.request(batch.by_resource))
         count += batch.span_count
     return count

@@ -47,7 +47,7 @@ class Report:
     warnings: int = 0
     bytes_read: int = 0
     notices: list[Notice] = field(default_factory=list)
-    on_notice: Callable[[Notice], None] | None = field(default=None, repr=False, compare=False)
+    on_notice: Callable[[Notice], object] | None = field(default=None, repr=False, compare=False)
     advice: list[str] = field(default_factory=list)  # which log or flag would show more
 
     def add(self, notice: Notice) -> None:

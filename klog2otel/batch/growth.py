@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 
@@ -32,14 +32,14 @@ _ZONE_STEP, LARGEST_OFFSET = 30 * MINUTE, 14 * HOUR
 class Growth:
     """Watches all the conclusions of a run, and then passes on the traces that are final."""
 
-    def __init__(self, files: list[Location]) -> None:
+    def __init__(self, files: Sequence[Location]) -> None:
         self.withheld = 0
         self._began = time.time()
         states = zip(files, map(_modified_and_size, files), strict=True)
         self._new_files = {f: s for f, s in states if abs(self._began - s[0]) < _GROWING_SECONDS}
         self.file_names = {file.name for file in self._new_files}  # those that may be growing
-        self._has_several_logs = len({log_name(file.name) for file in files}) > 1
-        self._may_be_audited = self._has_several_logs
+        self.log_count = len({log_name(file.name) for file in files})
+        self._may_be_audited = self.log_count > 1
         self._growing: set[str] = set()
         self._cut: set[str] = set()  # the growing logs that end within a block or a line
         self._ends: dict[tuple[str, bool], int] = {}  # by log, and by whether of audit events
@@ -134,7 +134,7 @@ class Growth:
     def _is_finished_copy(self) -> bool:
         """A single log with old, whole lines, that nothing writes to. This may wait a moment."""
         modified = max(modified for modified, _ in self._new_files.values())
-        if self._cut or self._has_several_logs or _is_live(self._known_until, modified):
+        if self._cut or self.log_count > 1 or _is_live(self._known_until, modified):
             return False
         time.sleep(max(min(modified, self._began) + _AT_REST_SECONDS - time.time(), 0))
         return all(_modified_and_size(file) == state for file, state in self._new_files.items())

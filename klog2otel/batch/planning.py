@@ -2,22 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from itertools import chain
 from typing import Literal, NamedTuple
 
 from msgspec import structs
 
 from klog2otel.batch.growth import LARGEST_OFFSET
-from klog2otel.batch.identity import survey_number
-from klog2otel.batch.ledger import Ledger
-from klog2otel.batch.survey import Log, is_telling, surveyed
+from klog2otel.batch.survey import Log, is_telling
 from klog2otel.common import times
 from klog2otel.common.times import HOUR, MINUTE
-from klog2otel.common.workers import WorkerLost, Workers
 from klog2otel.diagnosis.plane.division import folders_of, linked
 from klog2otel.options import Settings
 from klog2otel.pipeline.clusters import by_cluster, cluster_of, planes_in
@@ -53,7 +47,7 @@ def files_in(names: list[str], avoid: list[str], report: Report) -> list[Locatio
 def units_of(
     files: list[Location],
     join: Join,
-    survey_all: Callable[[list[Log]], list[list[Survey]]],
+    survey_all: Callable[[list[Log]], dict[str, list[Survey]]],
     settings: Settings,
     report: Report,
 ) -> list[Unit]:
@@ -68,20 +62,20 @@ def units_of(
     sites: defaultdict[tuple[str | None, str, str], list[Log]] = defaultdict(list)
     for log in logs:
         folder = folders[name := log_name(log[-1].name)]
-        sites[cluster_of(name, None, settings), folder.path, name * (not folder.is_layout)].append(
-            log
-        )
+        cluster = cluster_of(name, None, settings)
+        sites[cluster, folder.path, "" if folder.is_layout else name].append(log)
     scopes: defaultdict[object, list[list[Log]]] = defaultdict(list)
     for (cluster, path, _), site in sites.items():
-        scopes[cluster, path * (join == "folder")].append(site)
+        scopes[cluster, path if join == "folder" else ""].append(site)
     wanted = [
         log
         for scope in scopes.values()
-        for site in scope * (len(scope) > 1)
+        if len(scope) > 1
+        for site in scope
         for log in site
         if len(site) == 1 or is_telling(settings.arguments.beneath(log[-1].name))
     ]
-    surveys = dict(zip((log[-1].name for log in wanted), survey_all(wanted), strict=True))
+    surveys = survey_all(wanted)
     return [unit for scope in scopes.values() for unit in _units(scope, surveys, settings, report)]
 
 
@@ -96,7 +90,7 @@ def _units(
     groups: list[list[tuple[int, int]]] = [[] for _ in sites]
     for number, plane in enumerate(planes):
         own = sorted({site_of[survey.log] for survey in plane.logs})
-        for group in overlapping([_merged(of_sites[site]) for site in own]):
+        for group in _overlapping([_merged(of_sites[site]) for site in own]):
             for index in group:
                 groups[own[index]].append((number, group[0]))
     for together in linked(range(len(sites)), groups.__getitem__):
@@ -114,37 +108,7 @@ def _merged(surveys: list[Survey]) -> Survey:
     )
 
 
-def surveys_of(
-    settings: Settings, ledger: Ledger, workers: Callable[[], Workers], logs: list[Log]
-) -> list[list[Survey]]:
-    """Each version of a log is surveyed once, by a worker, and then known to the ledger."""
-    numbers = [survey_number(log, settings) for log in logs]
-    found = dict(enumerate(map(ledger.surveys, numbers)))
-    if new := [index for index, known in found.items() if known is None]:
-        threads = ThreadPoolExecutor(workers().slots)
-        try:
-            made = threads.map(partial(_surveyed, workers(), settings), (logs[i] for i in new))
-            for index, result in zip(new, made, strict=True):
-                found[index] = result
-                if result is not None and all(file.version for file in logs[index]):
-                    ledger.keep_surveys(numbers[index], result)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-    return [known or [] for known in found.values()]
-
-
-def _surveyed(workers: Workers, settings: Settings, log: Log) -> list[Survey] | None:
-    """A log that ends its worker twice is imported on its own, which reports the fault."""
-    settings = replace(settings, arguments=settings.arguments.only_for(file.name for file in log))
-    for _ in range(2):
-        try:
-            return workers.run(partial(surveyed, log, settings), lambda _: None)
-        except WorkerLost:
-            continue
-    return None
-
-
-def overlapping(surveys: list[Survey]) -> list[list[int]]:
+def _overlapping(surveys: list[Survey]) -> list[list[int]]:
     """Groups of indexes into `surveys`."""
     timed = {log: survey for log, survey in enumerate(surveys) if survey.authors}
     periods = [*timed.items(), *_in_other_years(timed)]

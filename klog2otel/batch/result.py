@@ -121,9 +121,8 @@ class ImportResult:
         }
         lines += (f"  {label}: {n:,}" for label, n in counts.items() if n)
         if shown := self.incidents[:_SHOWN_INCIDENTS]:
-            more = f" ({len(shown)} of {self.incident_count:,})" * (
-                self.incident_count > len(shown)
-            )
+            more = f" ({len(shown)} of {self.incident_count:,})"
+            more *= self.incident_count > len(shown)
             lines += ["", f"Worst incidents{more}:", *chain(*map(_described, shown))]
         if shown := self.startups[:_SHOWN_STARTUPS]:
             lines += ["", "Slowest startups:", *chain(*map(_described, shown))]

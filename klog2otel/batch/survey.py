@@ -2,13 +2,17 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from msgspec import structs
 
-from klog2otel.common.workers import Ask
+from klog2otel.batch.identity import survey_number
+from klog2otel.batch.ledger import Ledger
+from klog2otel.common.workers import Ask, WorkerLost, Workers
 from klog2otel.options import Settings
 from klog2otel.pipeline.logs import Logs
 from klog2otel.records.clocks import Correction
@@ -33,7 +37,34 @@ def is_telling(path: str) -> bool:
     return bool(_TELLING(path)) and "audit" not in path
 
 
-def surveyed(log: Log, settings: Settings, _: Ask) -> list[Survey]:
+def surveys_of(
+    settings: Settings, ledger: Ledger, workers: Callable[[], Workers], logs: list[Log]
+) -> dict[str, list[Survey]]:
+    """By each log's last file. Each version of a log is surveyed once, and kept in the ledger."""
+    found = {log[-1].name: ledger.surveys(survey_number(log, settings)) for log in logs}
+    if new := [log for log in logs if found[log[-1].name] is None]:
+        threads = ThreadPoolExecutor(workers().slots)
+        try:
+            made = threads.map(partial(_by_worker, workers(), settings), new)
+            for log, surveys in zip(new, made, strict=True):
+                found[log[-1].name] = surveys
+                if surveys is not None and all(file.version for file in log):
+                    ledger.keep_surveys(survey_number(log, settings), surveys)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+    return {name: surveys for name, surveys in found.items() if surveys}
+
+
+def _by_worker(workers: Workers, settings: Settings, log: Log) -> list[Survey] | None:
+    """A log that ends its worker twice is imported on its own, which reports the fault."""
+    settings = replace(settings, arguments=settings.arguments.only_for(file.name for file in log))
+    for _ in range(2):
+        with suppress(WorkerLost):
+            return workers.run(partial(_surveyed, log, settings), lambda _: None)
+    return None
+
+
+def _surveyed(log: Log, settings: Settings, _: Ask) -> list[Survey]:
     """Of one log, or of those in a bundle. A log whose ends show no time is read whole."""
     sources = [file.source() for file in log]
     if any(map(is_bundle, sources)):

@@ -1,26 +1,29 @@
 """One task, wherever it runs: read, ask which spans are new, send or write those, say so."""
 
+import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import blake2b
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from klog2otel.batch.growth import Growth
 from klog2otel.batch.identity import Piece, pieces_of
 from klog2otel.batch.result import Found, WorstFound
 from klog2otel.common.files import written_whole
-from klog2otel.delivery.answers import SendTally
+from klog2otel.delivery.answers import Accepted, SendTally
 from klog2otel.delivery.receiver import Receiver
-from klog2otel.delivery.retrying import RetryingSender, protobuf_poster
+from klog2otel.delivery.retrying import Sender, protobuf_poster
 from klog2otel.diagnosis.plane.fleet import Fleet, name_of
 from klog2otel.errors import Klog2OtelError, OutputError, cause_of
 from klog2otel.options import Settings
 from klog2otel.otlp import as_json, as_protobuf
-from klog2otel.otlp.batches import Batch, ByResource, Encoding, batch_sized, batches, trace_encoder
+from klog2otel.otlp.batches import Batch, ByResource, batches, encoded
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.pipeline.run import conclusions_of
 from klog2otel.pipeline.selection import selected, with_trace
@@ -29,7 +32,6 @@ from klog2otel.records.kinds import Traced, in_lots
 from klog2otel.records.starts import Start
 from klog2otel.report import Notice, Report
 from klog2otel.sources.discovery import Location
-from klog2otel.sources.rotation import log_name
 
 _SAMPLES_OF_LOG, _MAX_SAMPLES = 64, 512
 _PATIENCE_SECONDS = 120  # long enough for a receiver to restart
@@ -40,13 +42,13 @@ _ABANDONED_SECONDS = 60
 class ImportTask:
     """The files that are read together. With no destination it is a dry run."""
 
-    files: list[Location]
     settings: Settings
     receiver: Receiver | None = None
     folder: str | None = None
+    files: Sequence[Location] = ()
     plane: str = ""  # the name of its control plane, if the import has several
     receiver_has_answered: bool = False
-    max_batch_spans: int = 1 << 30
+    max_batch_spans: float = math.inf
 
 
 class Begin(NamedTuple):
@@ -60,21 +62,20 @@ class Claim(NamedTuple):
 
 class Grant(NamedTuple):
     wanted: list[bool]
-    wait_seconds: float = 0
+    wait_seconds: float
 
 
 class Sent(NamedTuple):
     """The granted pieces were answered. With any rejected, it is unknown which."""
 
-    rejected: int
-    reason: str
+    answer: Accepted
     start_ns: int
     end_ns: int
 
 
 @dataclass
 class TaskOutcome:
-    report: Report = field(default_factory=Report)
+    report: Report
     spans: int = 0
     withheld: int = 0
     samples: bytes = b""  # trace keys from across the task, for --verify
@@ -95,57 +96,55 @@ class _Encoded(NamedTuple):
 
 
 def work(task: ImportTask, ask: Ask) -> TaskOutcome:
-    def notify(notice: Notice) -> None:
-        ask(notice)
-
     ask(Begin())
-    outcome = TaskOutcome(Report(on_notice=notify))
-    report = outcome.report
-    log_count = len({log_name(file.name) for file in task.files})
-    samples = _Samples(min(_SAMPLES_OF_LOG * log_count, _MAX_SAMPLES))
+    report, growth = Report(on_notice=ask), Growth(task.files)
+    outcome = TaskOutcome(report)
+    samples = _Samples(min(_SAMPLES_OF_LOG * growth.log_count, _MAX_SAMPLES))
     try:
-        with closing(sink_for(task)) as sink:
-            presenter = Presenter(task.settings, Fleet())
-            records = _final_records(task, presenter, outcome)
-            pieces = _encoded(records, presenter, task, samples)
-            for group in batch_sized(pieces, lambda item: item.spans, task.max_batch_spans):
+        with _sender_for(task) as sender:
+            pieces = _final_pieces(task, growth, outcome, samples)
+            for group in _batch_sized(pieces, task.max_batch_spans):
                 outcome.spans += sum(item.piece.span_count for item in group)
-                if not _send_what_is_new(group, sink, ask, report.bytes_read):
+                if not (grant := ask(Claim([item.piece for item in group], report.bytes_read))):
                     outcome.stopped = True
                     break
+                if new := list(compress(group, grant.wanted)):
+                    time.sleep(grant.wait_seconds)
+                    ask(_send(new, sender))
     except Klog2OtelError as error:
         outcome.fatal = str(error)
-    outcome.samples = samples.joined()
+    outcome.samples, outcome.withheld = samples.joined(), growth.withheld
     report.on_notice, report.notices = None, []
     return outcome
 
 
-def _final_records(
-    task: ImportTask, presenter: Presenter, outcome: TaskOutcome
-) -> Iterator[Traced]:
+def _final_pieces(
+    task: ImportTask, growth: Growth, outcome: TaskOutcome, samples: "_Samples"
+) -> Iterator[_Encoded]:
     def note(record: Traced, is_withheld: bool = True) -> None:
-        if isinstance(record, Incident | Start):
-            found = _found(record, presenter, task.plane)
-            found.is_withheld = is_withheld
-            outcome.worst.absorb(
-                WorstFound([found], incident_count=1)
-                if isinstance(record, Incident)
-                else WorstFound(startups=[found])
-            )
+        if isinstance(record, Incident):
+            found = _found(record, presenter, task.plane, is_withheld)
+            outcome.worst.absorb(WorstFound(incidents=[found], incident_count=1))
+        elif isinstance(record, Start):
+            found = _found(record, presenter, task.plane, is_withheld)
+            outcome.worst.absorb(WorstFound(startups=[found]))
 
-    settings, report = task.settings, outcome.report
-    sources, growth = [file.source() for file in task.files], Growth(task.files)
-    growing = growth.file_names
+    settings, report, growing = task.settings, outcome.report, growth.file_names
+    presenter, sources = Presenter(settings, Fleet()), [file.source() for file in task.files]
     conclusions = conclusions_of(sources, settings, report, presenter.servers, growing)
     watched = growth.watching(conclusions) if growing else conclusions
     records = with_trace(selected(watched, settings, report))
-    for record in growth.final(records, note) if growing else records:
-        note(record, is_withheld=False)
-        yield record
-    outcome.withheld = growth.withheld
+    encoding = as_protobuf if task.receiver else as_json
+    for lot in in_lots(growth.final(records, note) if growing else records):
+        for record, trace in zip(lot, list(map(presenter.rendered, lot)), strict=True):
+            note(record, is_withheld=False)
+            pieces, root = list(pieces_of(record, trace)), trace.root
+            samples.add(pieces[0][0].key)
+            for piece, its_spans in pieces:
+                yield _Encoded(encoded(its_spans, encoding), piece, root.start_ns, root.end_ns)
 
 
-def _found(record: Incident | Start, presenter: Presenter, plane: str) -> Found:
+def _found(record: Incident | Start, presenter: Presenter, plane: str, is_withheld: bool) -> Found:
     trace, writer = presenter.rendered(record), record.writer
     root, server = trace.root, presenter.name(presenter.servers.of(writer).name)
     if isinstance(record, Incident):
@@ -165,46 +164,37 @@ def _found(record: Incident | Start, presenter: Presenter, plane: str) -> Found:
         server=server,
         told=dict(told),
         title=title,
+        is_withheld=is_withheld,
     )
 
 
-def _encoded(
-    records: Iterable[Traced], presenter: Presenter, task: ImportTask, samples: "_Samples"
-) -> Iterator[_Encoded]:
-    encode = trace_encoder(encoding_for(task))
-    for lot in in_lots(records):
-        for record, trace in zip(lot, list(map(presenter.rendered, lot)), strict=True):
-            pieces = [
-                _Encoded(encode(its_spans), piece, trace.root.start_ns, trace.root.end_ns)
-                for piece, its_spans in pieces_of(record, trace)
-            ]
-            samples.add(pieces[0].piece.key)
-            yield from pieces
+def _batch_sized(items: Iterable[_Encoded], max_spans: float) -> Iterator[list[_Encoded]]:
+    """As many at a time as would share a batch. A list ends once it has `max_spans`."""
+    group: list[_Encoded] = []
+    batch: Batch[bytes] = Batch({})
+    for item in items:
+        if batch.span_count >= max_spans or not batch.add(item.spans):
+            yield group
+            group, batch = [], Batch(item.spans)
+        group.append(item)
+    if group:
+        yield group
 
 
-def _send_what_is_new(group: list[_Encoded], sink: "Sink", ask: Ask, bytes_read: int) -> bool:
-    grant = ask(Claim([item.piece for item in group], bytes_read))
-    if grant is None:
-        return False
-    new = [item for item, wanted in zip(group, grant.wanted, strict=True) if wanted]
-    if new:
-        time.sleep(grant.wait_seconds)
-        tally = SendTally()
-        for batch in batches(item.spans for item in new):
-            sink.put(batch, tally)
-        start, end = min(i.start_ns for i in new), max(i.end_ns for i in new)
-        ask(Sent(tally.rejected, tally.reason, start, end))
-    return True
+def _send(items: list[_Encoded], sender: Sender[bytes]) -> Sent:
+    tally = SendTally()
+    for batch in batches(item.spans for item in items):
+        sender.put(batch, tally)
+    start_ns, end_ns = min(item.start_ns for item in items), max(item.end_ns for item in items)
+    return Sent(Accepted(tally.rejected, tally.reason), start_ns, end_ns)
 
 
 class _Samples:
     """Evenly spaced trace keys, with the first and the last: a full store drops the oldest."""
 
     def __init__(self, room: int) -> None:
-        self._room = room
         self._kept: list[bytes] = []
-        self._last = b""
-        self._seen, self._stride = 0, 1
+        self._room, self._last, self._seen, self._stride = room, b"", 0, 1
 
     def add(self, key: bytes) -> None:
         if self._seen % self._stride == 0:
@@ -218,47 +208,33 @@ class _Samples:
         return b"".join(dict.fromkeys([*self._kept, self._last]))
 
 
-class Sink(Protocol):
-    def put(self, batch: Batch[bytes], tally: SendTally) -> None: ...
-    def close(self) -> None: ...
+@contextmanager
+def _sender_for(task: ImportTask) -> Iterator[Sender[bytes]]:
+    if receiver := task.receiver:
+        with protobuf_poster(receiver) as post:
+            limits = receiver.retry_for, _PATIENCE_SECONDS
+            yield Sender(post, receiver.name, *limits, has_answered=task.receiver_has_answered)
+    else:
+        yield Sender(partial(_write, task.folder), "the folder")
 
 
-def encoding_for(task: ImportTask) -> Encoding[bytes]:
-    return as_protobuf if task.receiver else as_json
-
-
-def sink_for(task: ImportTask) -> Sink:
-    if not task.receiver:
-        return _Folder(task.folder)
-    poster, has_answered = protobuf_poster(task.receiver), task.receiver_has_answered
-    return RetryingSender(poster, task.receiver, _PATIENCE_SECONDS, has_answered=has_answered)
+def _write(folder: str | None, batch: Batch[bytes]) -> Accepted:
+    """A file's name is a hash of its content, so a batch that comes twice is there once."""
+    if folder:
+        content = as_json.request(batch.by_resource)
+        name = f"{blake2b(content, digest_size=12).hexdigest()}.jsonl"
+        with written_whole(os.path.join(folder, name)) as file:
+            file.write(content)
+    return Accepted()
 
 
 def prepare_folder(folder: Path) -> None:
     """Make it, and remove the half-written files of an import that was killed."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for partial in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
+        for left_over in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
             with suppress(FileNotFoundError):
-                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
-                    partial.unlink()
+                if time.time() - left_over.stat().st_mtime > _ABANDONED_SECONDS:
+                    left_over.unlink()
     except OSError as error:
         raise OutputError(f"{folder}: cannot write to this folder: {cause_of(error)}") from error
-
-
-class _Folder:
-    """A file's name is a hash of its content, so a batch that comes twice is there once."""
-
-    def __init__(self, folder: str | None) -> None:
-        self._folder = folder  # None in a dry run
-
-    def put(self, batch: Batch[bytes], tally: SendTally) -> None:
-        if self._folder:
-            content = as_json.request(batch.by_resource)
-            name = f"{blake2b(content, digest_size=12).hexdigest()}.jsonl"
-            with written_whole(os.path.join(self._folder, name)) as file:
-                file.write(content)
-        tally.accepted += batch.span_count
-
-    def close(self) -> None:
-        """No file stays open."""

@@ -1,11 +1,14 @@
 """What a receiver answered, the likely fix for each refusal, and the sum of its answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from klog2otel.common.text import counted
 from klog2otel.delivery.receiver import GRPC, Receiver
 from klog2otel.errors import DeliveryError
+from klog2otel.otlp.batches import Batch, S
 
 # The likely fixes, over either protocol.
 CREDENTIALS = "check the credentials given with --header or OTEL_EXPORTER_OTLP_HEADERS"
@@ -19,16 +22,14 @@ PATH = f"check the path (usually /v1/traces) and the port: {PORTS}"
 REDIRECT = f"give the final URL, and {CREDENTIALS}"
 
 
-@dataclass(frozen=True)
-class Accepted:
+class Accepted(NamedTuple):
     """OTLP calls this a partial success if any span was rejected, and forbids a retry."""
 
     rejected_spans: int = 0
     message: str = ""
 
 
-@dataclass(frozen=True)
-class Refused:
+class Refused(NamedTuple):
     cause: str
     advice: str
     retry: bool = False
@@ -38,6 +39,7 @@ class Refused:
 
 
 Answer = Accepted | Refused
+Post = Callable[[Batch[S]], Answer]  # makes one attempt, and never retries by itself
 
 
 @dataclass
@@ -48,22 +50,21 @@ class SendTally:
     rejected: int = 0
     reason: str = ""
 
-    def add(self, answer: Accepted, sent: int) -> None:
+    def add(self, sent: int, answer: Accepted) -> None:
         rejected = min(max(answer.rejected_spans, 0), sent)
         self.accepted += sent - rejected
         self.rejected += rejected
         if rejected and answer.message:
             self.reason = answer.message
 
-    def describe_rejections(self, receiver_name: str) -> str:
-        return (
-            f"{receiver_name}: it rejected some spans ({self.reason or 'it gave no reason'}); see"
-            " the receiver's limits, and --shift-to-now if it refuses old spans"
-        )
+    def rejection(self, receiver_name: str) -> DeliveryError:
+        cause = f"{receiver_name}: it rejected some spans ({self.reason or 'it gave no reason'})"
+        fix = "see the receiver's limits, and --shift-to-now if it refuses old spans"
+        return self.failure(f"{cause}; {fix}", self.rejected)
 
-
-def undelivered(cause: str, accepted: int, missing: int) -> DeliveryError:
-    return DeliveryError(f"{cause}. {counted(missing, 'span')} did not arrive", accepted, missing)
+    def failure(self, cause: str, missing: int) -> DeliveryError:
+        message = f"{cause}. {counted(missing, 'span')} did not arrive"
+        return DeliveryError(message, self.accepted, missing)
 
 
 def for_unreachable(receiver: Receiver) -> str:

@@ -1,6 +1,7 @@
 """OTLP over gRPC: one call, and what its status means."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,17 +13,13 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from klog2otel.delivery import answers
-from klog2otel.delivery.answers import Accepted, Answer, Refused
+from klog2otel.delivery.answers import Accepted, Answer, Post, Refused
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
 from klog2otel.otlp import as_protobuf
 from klog2otel.otlp.batches import Batch
 
 # By default a channel waits up to two minutes before it looks for a restarted receiver.
-_CHANNEL_OPTIONS = (
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    ("grpc.primary_user_agent", USER_AGENT),
-)
-
+_OPTIONS = (("grpc.max_reconnect_backoff_ms", 2000), ("grpc.primary_user_agent", USER_AGENT))
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _RETRY_CODES = (
     "CANCELLED",
@@ -41,42 +38,35 @@ _ADVICE = {
 }
 
 
-class GrpcPoster:
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
-        # gRPC takes only bytes under a name that ends in `-bin`.
-        self._metadata = tuple(
-            (name, value.encode() if name.endswith("-bin") else value)
-            for name, value in receiver.headers.items()
-        )
-        address, credentials = urlsplit(receiver.url).netloc, _credentials_for(receiver)
-        compression = grpc.Compression.Gzip if receiver.gzip else grpc.Compression.NoCompression
-        if credentials:
-            self._channel = grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS, compression)
-        else:
-            self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS, compression)
-        self._export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = (
-            self._channel.unary_unary(_METHOD, None, ExportTraceServiceResponse.FromString)
-        )
+@contextmanager
+def poster(receiver: Receiver) -> Iterator[Post[bytes]]:
+    # gRPC takes only bytes under a name that ends in `-bin`.
+    metadata = tuple(
+        (name, value.encode() if name.endswith("-bin") else value)
+        for name, value in receiver.headers.items()
+    )
 
-    def post(self, batch: Batch[bytes]) -> Answer:
-        receiver, payload = self._receiver, as_protobuf.request(batch.by_resource)
+    def post(batch: Batch[bytes]) -> Answer:
         try:
-            reply = self._export(payload, receiver.timeout, self._metadata)
+            reply = export(as_protobuf.request(batch.by_resource), receiver.timeout, metadata)
         except grpc.RpcError as error:
             return _refusal(error, receiver)
         partial = reply.partial_success
         return Accepted(partial.rejected_spans, receiver.safe_to_show(partial.error_message))
 
-    def close(self) -> None:
-        self._channel.close()
+    with _channel_to(receiver) as channel:
+        export: Any = channel.unary_unary(_METHOD, None, ExportTraceServiceResponse.FromString)
+        yield post
 
 
-def _credentials_for(receiver: Receiver) -> grpc.ChannelCredentials | None:
+def _channel_to(receiver: Receiver) -> grpc.Channel:
+    address = urlsplit(receiver.url).netloc
+    compression = grpc.Compression.Gzip if receiver.gzip else grpc.Compression.NoCompression
     if not receiver.url.startswith("https:"):
-        return None
+        return grpc.insecure_channel(address, _OPTIONS, compression)
     files = (receiver.certificate, receiver.client_key, receiver.client_certificate)
-    return grpc.ssl_channel_credentials(*(Path(f).read_bytes() if f else None for f in files))
+    tls = grpc.ssl_channel_credentials(*(Path(f).read_bytes() if f else None for f in files))
+    return grpc.secure_channel(address, tls, _OPTIONS, compression)
 
 
 def _refusal(error: grpc.RpcError, receiver: Receiver) -> Refused:

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TypedDict
@@ -18,7 +19,7 @@ from klog2otel.version import __version__
 HTTP, GRPC = "http/protobuf", "grpc"
 USER_AGENT = f"klog2otel/{__version__} (Python)"
 
-_PREFIXES = ("OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_")
+_FOR_TRACES, _FOR_ALL = _PREFIXES = "OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"
 
 
 class Connection(TypedDict, total=False):
@@ -66,22 +67,20 @@ def receiver_at(endpoint: str | None, connection: Connection) -> Receiver:
         protocol=protocol,
         headers=_headers(connection.get("headers") or {}),
         gzip=compression == "gzip",
-        certificate=_file(connection.get("certificate") or _variable("CERTIFICATE")),
-        client_certificate=_file(_variable("CLIENT_CERTIFICATE")),
-        client_key=_file(_variable("CLIENT_KEY")),
+        certificate=_file(connection.get("certificate") or variable("CERTIFICATE")),
+        client_certificate=_file(variable("CLIENT_CERTIFICATE")),
+        client_key=_file(variable("CLIENT_KEY")),
         timeout=_timeout(connection.get("timeout")),
         retry_for=None if retry_for is None else duration_option("--retry-for", retry_for) / SECOND,
     )
 
 
 def checked_url(flag: str, url: str) -> str:
-    try:
+    with suppress(ValueError):
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            if url.isprintable() and " " not in url:
-                return url
-    except ValueError:
-        pass
+        is_web = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        if is_web and url.isprintable() and " " not in url:
+            return url
     fix = "give a URL that begins with http:// or https://"
     if url.startswith(("http://", "https://")):
         fix = "check its host and port"
@@ -97,28 +96,25 @@ def is_local(url: str) -> bool:
         return False
 
 
-def _variable(name: str) -> str | None:
+def variable(name: str) -> str | None:
     return next(filter(None, (os.environ.get(p + name, "").strip() for p in _PREFIXES)), None)
 
 
 def _choice(name: str, given: str | None, default: str, other: str) -> str:
     """The specification asks that such values be read in any case, so `GZIP` is `gzip`."""
-    value = given or _variable(name.upper()) or default
+    value = given or variable(name.upper()) or default
     if value.lower() not in (default, other):
-        setting = f"--{name}" if given else _PREFIXES[1] + name.upper()
+        setting = f"--{name}" if given else _FOR_ALL + name.upper()
         raise OptionError(f"{setting} {value!r}: choose {default} or {other}")
     return value.lower()
 
 
 def _url(endpoint: str | None, protocol: str) -> str:
     """The URL that requests go to. Over HTTP, a base URL gets the path of OTLP's traces."""
-    url = (
-        endpoint
-        or _variable("ENDPOINT")
-        or f"http://localhost:{4318 if protocol == HTTP else 4317}"
-    )
+    default_port = 4318 if protocol == HTTP else 4317
+    url = endpoint or variable("ENDPOINT") or f"http://localhost:{default_port}"
     if "://" not in url:
-        if is_local(f"//{url}") or (_variable("INSECURE") or "").lower() == "true":
+        if is_local(f"//{url}") or (variable("INSECURE") or "").lower() == "true":
             url = f"http://{url}"
         elif protocol == GRPC:
             url = f"https://{url}"
@@ -128,19 +124,18 @@ def _url(endpoint: str | None, protocol: str) -> str:
     if endpoint:
         is_whole = parts.path not in ("", "/")
     else:  # the specification takes the variable for traces as it stands, and the other as a base
-        is_whole = bool(os.environ.get(_PREFIXES[0] + "ENDPOINT", "").strip())
+        is_whole = bool(os.environ.get(_FOR_TRACES + "ENDPOINT", "").strip())
     if is_whole:
         return url
     return parts._replace(path=parts.path.rstrip("/") + "/v1/traces").geturl()
 
 
 def _headers(given: Mapping[str, str]) -> dict[str, str]:
-    inherited = pairs_in_variable(_PREFIXES[0] + "HEADERS") or pairs_in_variable(
-        _PREFIXES[1] + "HEADERS"
+    inherited = pairs_in_variable(f"{_FOR_TRACES}HEADERS") or pairs_in_variable(
+        f"{_FOR_ALL}HEADERS"
     )
-    headers = {
-        name.strip().lower(): value.strip() for name, value in (*inherited.items(), *given.items())
-    }
+    pairs = *inherited.items(), *given.items()
+    headers = {name.strip().lower(): value.strip() for name, value in pairs}
     for name, value in headers.items():
         if not re.fullmatch(r"[a-z0-9_.-]+", name):  # a mistyped name may hold the value
             raise OptionError("a header's name may hold only letters, digits, '-', '_' and '.'")
@@ -156,10 +151,10 @@ def _file(path: str | os.PathLike[str] | None) -> str | None:
 
 
 def _timeout(given: str | timedelta | None) -> float:
-    milliseconds = _variable("TIMEOUT") or "10000"
-    if given is None and not milliseconds.isdecimal():
+    if given is not None:
+        seconds = duration_option("--timeout", given) / SECOND
+    elif (milliseconds := variable("TIMEOUT") or "10000").isdecimal():
+        seconds = int(milliseconds) / 1000
+    else:
         raise OptionError("OTEL_EXPORTER_OTLP_TIMEOUT must be a number of milliseconds")
-    seconds = (
-        int(milliseconds) / 1000 if given is None else duration_option("--timeout", given) / SECOND
-    )
     return min(seconds or 3600, 3600)  # the specification's 0, no limit, becomes an hour

@@ -4,19 +4,20 @@ import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, closing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from klog2otel.common.background import ArrivalQueue
-from klog2otel.delivery.answers import SendTally, undelivered
+from klog2otel.delivery.answers import Post, SendTally
 from klog2otel.delivery.receipt import Receipt, note_trace
-from klog2otel.delivery.receiver import GRPC, Connection, Receiver, receiver_at
-from klog2otel.delivery.retrying import Poster, RetryingSender, protobuf_poster
+from klog2otel.delivery.receiver import GRPC, Connection, receiver_at
+from klog2otel.delivery.retrying import Sender, protobuf_poster
 from klog2otel.errors import DeliveryError
 from klog2otel.model import Trace
 from klog2otel.otlp import as_protobuf
-from klog2otel.otlp.batches import Batch, ByResource, Encoding, S, batches, trace_encoder
+from klog2otel.otlp.batches import ByResource, Encoding, S, batches, encoded
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace.export import SpanExporter
@@ -39,10 +40,20 @@ def send(
     at once, and a receiver that went away is waited for until `stop` is set.
     """
     receiver = receiver_at(endpoint, connection)
-    encoding, poster = _encoding_and_poster(receiver)
-    patience = math.inf if stop else _PATIENCE_SECONDS
-    with closing(RetryingSender(poster, receiver, patience, stop)) as sender:
-        return deliver(traces, encoding, sender.put, receiver.name, live=stop is not None)
+    encoding: Encoding[Any]
+    poster: AbstractContextManager[Post[Any]]
+    if receiver.protocol == GRPC:
+        # The official gRPC exporter tells its caller neither the status nor a partial success.
+        encoding, poster = as_protobuf, protobuf_poster(receiver)
+    else:
+        from klog2otel.delivery import through_sdk
+
+        encoding, poster = through_sdk, through_sdk.official_poster(receiver)
+    with poster as post:
+        sender = Sender(post, receiver.name, receiver.retry_for, _PATIENCE_SECONDS)
+        if stop:
+            sender.stop, sender.patience = stop, math.inf
+        return _deliver(traces, encoding, sender, live=stop is not None)
 
 
 def export(traces: Iterable[Trace], exporter: "SpanExporter", *, live: bool = False) -> Receipt:
@@ -50,57 +61,32 @@ def export(traces: Iterable[Trace], exporter: "SpanExporter", *, live: bool = Fa
 
     Set `live` for traces from `read(follow=True)`, so that none waits for a full batch.
     """
-    from opentelemetry.sdk.trace.export import SpanExportResult
+    from klog2otel.delivery import through_sdk
 
-    from klog2otel.delivery import sdk_spans
-
-    def put(batch: Batch[sdk_spans.SizedSpan], tally: SendTally) -> None:
-        if exporter.export(sdk_spans.sdk_spans_in(batch)) is not SpanExportResult.SUCCESS:
-            raise DeliveryError(f"{type(exporter).__name__} reported a failure")
-        tally.accepted += batch.span_count
-
-    return deliver(traces, sdk_spans, put, type(exporter).__name__, live)
+    sender = Sender(partial(through_sdk.post_to, exporter), type(exporter).__name__)
+    return _deliver(traces, through_sdk, sender, live)
 
 
-def _encoding_and_poster(receiver: Receiver) -> tuple[Encoding[Any], Poster[Any]]:
-    if receiver.protocol == GRPC:
-        # The official gRPC exporter tells its caller neither the status nor a partial success.
-        return as_protobuf, protobuf_poster(receiver)
-    from klog2otel.delivery import sdk_spans
-    from klog2otel.delivery.official_exporter import ExporterPoster
-
-    return sdk_spans, ExporterPoster(receiver)
-
-
-def deliver(
-    traces: Iterable[Trace],
-    encoding: Encoding[S],
-    put: Callable[[Batch[S], SendTally], None],
-    destination_name: str,
-    live: bool,
+def _deliver(
+    traces: Iterable[Trace], encoding: Encoding[S], sender: Sender[S], live: bool
 ) -> Receipt:
-    """`put` hands one batch over and counts it. Raises DeliveryError unless all was accepted."""
-    receipt, tally, encode = Receipt(), SendTally(), trace_encoder(encoding)
+    """Raises DeliveryError unless every span was accepted."""
+    receipt, tally = Receipt(), SendTally()
     arriving = _with_pauses(traces) if live else iter(traces)
-    span_count = 0
 
     def noted_and_encoded(trace: Trace) -> ByResource[S]:
-        nonlocal span_count
-        span_count += len(trace.spans)
+        receipt.spans += len(trace.spans)
         note_trace(receipt, trace)
-        return encode(trace)
+        return encoded(trace, encoding)
 
     try:
         for batch in batches(noted_and_encoded(trace) if trace else None for trace in arriving):
-            put(batch, tally)
+            sender.put(batch, tally)
     except DeliveryError as error:
-        if not live:
-            span_count += sum(len(trace.spans) for trace in arriving if trace)
-        raise undelivered(str(error), tally.accepted, span_count - tally.accepted) from None
+        unread = 0 if live else sum(len(trace.spans) for trace in arriving if trace)
+        raise tally.failure(str(error), receipt.spans + unread - tally.accepted) from None
     if tally.rejected:
-        cause = tally.describe_rejections(destination_name)
-        raise undelivered(cause, tally.accepted, tally.rejected)
-    receipt.spans = tally.accepted
+        raise tally.rejection(sender.name)
     return receipt
 
 

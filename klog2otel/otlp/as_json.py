@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from klog2otel.common.json_text import to_json
 from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
-from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
+from klog2otel.otlp.memo import AttributeMemo, Memo
 
 # JSON must escape only the C0 controls, but terminals also obey C1 controls and direction marks.
 _OBEYED_BY_TERMINALS = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -18,22 +18,17 @@ def _quoted(text: str) -> bytes:
     return _OBEYED_BY_TERMINALS.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted).encode()
 
 
-def _attribute_encoder(key: str) -> ValueEncoder:
-    opening = b',{"key":%b,"value":{' % _quoted(key)
-
-    def encode(value: Value) -> bytes:
-        if isinstance(value, str):
-            quoted = to_json(value) if value.isascii() else _quoted(value)  # saves a call
-            return b'%b"stringValue":%b}}' % (opening, quoted)
-        if type(value) is bool:
-            return b'%b"boolValue":%b}}' % (opening, to_json(value))
-        return b'%b"intValue":"%d"}}' % (opening, value)
-
-    return encode
+def _attribute(attribute: tuple[str, Value]) -> bytes:
+    key, value = attribute
+    if isinstance(value, str):
+        return b',{"key":%b,"value":{"stringValue":%b}}' % (_string[key], _quoted(value))
+    if type(value) is bool:
+        return b',{"key":%b,"value":{"boolValue":%b}}' % (_string[key], to_json(value))
+    return b',{"key":%b,"value":{"intValue":"%d"}}' % (_string[key], value)
 
 
-_string: Memo[str] = Memo(_quoted)
-_of_span = AttributeEncoder(_attribute_encoder).encoded  # each follows a comma
+_string = Memo(_quoted)
+_of_span = AttributeMemo(_attribute).encoded  # each follows a comma
 
 
 def spans(trace: Trace) -> list[bytes]:

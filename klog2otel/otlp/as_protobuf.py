@@ -3,10 +3,11 @@ are those of opentelemetry/proto/trace/v1/trace.proto. Requests back to back par
 
 from binascii import unhexlify as _unhex
 from collections.abc import Mapping
+from functools import partial
 from struct import Struct
 
 from klog2otel.model import SCOPE, SPAN_FLAGS, SPAN_KINDS, Span, Trace, Value
-from klog2otel.otlp.memo import AttributeEncoder, Memo, ValueEncoder
+from klog2otel.otlp.memo import AttributeMemo, Memo
 
 _KIND_AND_TIMES = Struct("<BBBQBQ").pack
 _TIME = Struct("<BQ").pack
@@ -25,42 +26,34 @@ def _varint(number: int) -> bytes:
     return encoded + _ONE_BYTE[number]
 
 
-_span_opening: Memo[int] = Memo(lambda length: b"\x12" + _varint(length))
-
-
 def _field(tag: bytes, content: bytes) -> bytes:
     return tag + _varint(len(content)) + content
 
 
-def _attribute_encoder(key: str, tag: bytes = b"\x4a") -> ValueEncoder:
-    """A KeyValue, by default as a span's field 9."""
-    name = _field(b"\x0a", key.encode())
-
-    def opening(value_tag: bytes, length: int) -> bytes:
-        """All that precedes a value's own bytes, which depends only on how many they are."""
-        inner = name + b"\x12" + _varint(len(value_tag) + length) + value_tag
-        return tag + _varint(len(inner) + length) + inner
-
-    before_text: Memo[int] = Memo(lambda length: opening(b"\x0a" + _varint(length), length))
-    before_number: Memo[int] = Memo(lambda length: opening(b"\x18", length))
-    before_truth = opening(b"\x10", 1)
-
-    def encode(value: Value) -> bytes:
-        if isinstance(value, str):
-            text = value.encode()
-            return before_text[len(text)] + text
-        if type(value) is bool:
-            return before_truth + _ONE_BYTE[value]
-        digits = _varint(value)
-        return before_number[len(digits)] + digits
-
-    return encode
+def _attribute(tag: bytes, attribute: tuple[str, Value]) -> bytes:
+    """A KeyValue."""
+    key, value = attribute
+    if isinstance(value, str):
+        content = value.encode()
+        return _opening[tag, key, b"\x0a", len(content)] + content
+    content = _varint(value)
+    return _opening[tag, key, b"\x10" if type(value) is bool else b"\x18", len(content)] + content
 
 
+@Memo
+def _opening(shape: tuple[bytes, str, bytes, int]) -> bytes:
+    """All that precedes a value's own bytes, which depends only on how many they are."""
+    tag, key, value_tag, length = shape
+    value = value_tag + (_varint(length) if value_tag == b"\x0a" else b"")
+    inner = _field(b"\x0a", key.encode()) + b"\x12" + _varint(len(value) + length) + value
+    return tag + _varint(len(inner) + length) + inner
+
+
+_span_opening: Memo[int] = Memo(lambda length: b"\x12" + _varint(length))
 _name: Memo[str] = Memo(lambda name: _field(b"\x2a", name.encode()))
-_of_event = AttributeEncoder(lambda key: _attribute_encoder(key, b"\x1a")).encoded
-_of_resource = AttributeEncoder(lambda key: _attribute_encoder(key, b"\x0a")).encoded
-_of_span = AttributeEncoder(_attribute_encoder).encoded
+_of_span = AttributeMemo(partial(_attribute, b"\x4a")).encoded
+_of_event = AttributeMemo(partial(_attribute, b"\x1a")).encoded
+_of_resource = AttributeMemo(partial(_attribute, b"\x0a")).encoded
 
 
 def spans(trace: Trace) -> list[bytes]:

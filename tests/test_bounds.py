@@ -40,7 +40,7 @@ def test_closing_pages_on_a_full_disk_hides_no_earlier_error(monkeypatch):
             super().close()
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(scratch.tempfile, "TemporaryFile", Full)
+    monkeypatch.setattr(scratch.tempfile, "TemporaryFile", lambda **_: Full())
     with pytest.raises(klog2otel.InputError), closing(scratch.Pages()) as pages:
         pages.write([1])
         raise klog2otel.InputError("the earlier error")

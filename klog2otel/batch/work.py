@@ -19,7 +19,8 @@ from klog2otel.common.files import written_whole
 from klog2otel.delivery.answers import Accepted, SendTally
 from klog2otel.delivery.receiver import Receiver
 from klog2otel.delivery.retrying import Sender, protobuf_poster
-from klog2otel.diagnosis.plane.fleet import Fleet, name_of
+from klog2otel.diagnosis.plane.division import name_of
+from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import Klog2OtelError, OutputError, cause_of
 from klog2otel.options import Settings
 from klog2otel.otlp import as_json, as_protobuf
@@ -130,7 +131,7 @@ def _final_pieces(
             outcome.worst.absorb(WorstFound(startups=[found]))
 
     settings, report, growing = task.settings, outcome.report, growth.file_names
-    presenter, sources = Presenter(settings, Fleet()), [file.source() for file in task.files]
+    presenter, sources = Presenter(settings, Servers()), [file.source() for file in task.files]
     conclusions = conclusions_of(sources, settings, report, presenter.servers, growing)
     watched = growth.watching(conclusions) if growing else conclusions
     records = with_trace(selected(watched, settings, report))

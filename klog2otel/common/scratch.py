@@ -10,19 +10,17 @@ import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
-from typing import IO, TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from itertools import islice
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from klog2otel.common.limits import DUPLICATE_WINDOW
 from klog2otel.errors import InputError, cause_of
 
-K = TypeVar("K")
-V = TypeVar("V")
-
-
 if TYPE_CHECKING:
     import sqlite3
 
+K = TypeVar("K")
 T = TypeVar("T")
 Parameters = Sequence[object] | Mapping[str, object]
 
@@ -31,20 +29,29 @@ PAGE_BYTES = 256 << 10
 MAX_OPEN_RUNS = 24
 
 
-class Recent(Generic[K, V]):
+class Recent(Generic[K, T]):
     """Remembers at least the last DUPLICATE_WINDOW keys, and at most twice as many."""
 
     def __init__(self) -> None:
-        self._new: dict[K, V] = {}
-        self._old: dict[K, V] = {}
+        self._new: dict[K, T] = {}
+        self._old: dict[K, T] = {}
 
-    def get(self, key: K) -> V | None:
+    def get(self, key: K) -> T | None:
         return self._new.get(key) or self._old.get(key)
 
-    def put(self, key: K, value: V) -> None:
+    def put(self, key: K, value: T) -> dict[K, T] | None:
+        """Returns what it forgets to make room."""
         self._new[key] = value
-        if len(self._new) >= DUPLICATE_WINDOW:
-            self._old, self._new = self._new, {}
+        if len(self._new) < DUPLICATE_WINDOW:
+            return None
+        forgotten, self._old, self._new = self._old, self._new, {}
+        return forgotten
+
+    def keep_first(self, key: K, value: T) -> T | None:
+        """Returns the value that the key had already, and else gives it this one."""
+        first = self.get(key)
+        self.put(key, first or value)
+        return first
 
 
 def lots_of(values: Iterable[T], length: int) -> Iterator[list[T]]:
@@ -63,32 +70,26 @@ def _explained(*errors: type[Exception]) -> Iterator[None]:
 
 
 class Pages(Generic[T]):
-    """Lists of values in one temporary file, each known by its place there."""
+    """Values in one temporary file, each known by its place there."""
 
-    def __init__(self, memory_bytes: int = 0) -> None:
+    def __init__(self, memory_bytes: int = 1) -> None:
         """The file stays in memory until it has `memory_bytes`."""
-        self._file: IO[bytes] | None = None
-        if memory_bytes:
-            self._file = tempfile.SpooledTemporaryFile(memory_bytes)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(memory_bytes)  # noqa: SIM115
 
-    def write(self, values: list[T]) -> int:
+    def write(self, page: T) -> int:
         with _explained(OSError):
-            self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             place = self._file.seek(0, os.SEEK_END)
-            pickle.dump(values, self._file, pickle.HIGHEST_PROTOCOL)
+            pickle.dump(page, self._file, pickle.HIGHEST_PROTOCOL)
         return place
 
-    def read(self, place: int) -> list[T]:
-        assert self._file
+    def read(self, place: int) -> T:
         with _explained(OSError):
             self._file.seek(place)
-            values: list[T] = pickle.load(self._file)
-        return values
+            return cast(T, pickle.load(self._file))
 
     def close(self) -> None:
-        if self._file:
-            with suppress(OSError):  # a full disk refuses what is still buffered; nobody needs it
-                self._file.close()
+        with suppress(OSError):  # a full disk refuses what is still buffered; nobody needs it
+            self._file.close()
 
 
 class Spool(Generic[T]):
@@ -96,7 +97,7 @@ class Spool(Generic[T]):
 
     def __init__(self, size_of: Callable[[T], int]) -> None:
         self._size_of, self._size = size_of, 0
-        self._pages: Pages[T] = Pages()
+        self._pages: Pages[list[T]] = Pages()
         self._places: list[int] = []
         self._latest: list[T] = []
 
@@ -134,7 +135,7 @@ class SortedSpool(Generic[T]):
 
     def __init__(self, key: Callable[[T], Any], size_of: Callable[[T], int]) -> None:
         self._key, self._size_of, self._size = key, size_of, 0
-        self._pages: Pages[T] = Pages()
+        self._pages: Pages[list[T]] = Pages()
         self._runs: list[_Run] = []
         self._latest: list[T] = []
 
@@ -177,18 +178,13 @@ class SortedSpool(Generic[T]):
         return _Run(first_key, self._key(page[-1]), places, page_length)
 
     def _merged(self, runs: list[_Run]) -> Iterator[T]:
-        values = [chain.from_iterable(map(self._pages.read, run.places)) for run in runs]
-        # A run that has not begun stands in the heap with its first key and no value.
-        heap: list[tuple[Any, int, T | None]] = [(r.first_key, n, None) for n, r in enumerate(runs)]
-        heapq.heapify(heap)
-        while heap:
-            _, number, value = heap[0]
-            if value is not None:
-                yield value
-            if (following := next(values[number], None)) is None:
-                heapq.heappop(heap)
-            else:
-                heapq.heapreplace(heap, (self._key(following), number, following))
+        merged = heapq.merge(*map(self._keyed, runs), key=itemgetter(0))
+        return (value for _, value in merged if value is not None)
+
+    def _keyed(self, run: _Run) -> Iterator[tuple[Any, T | None]]:
+        yield run.first_key, None  # so no page is read before the run's turn
+        for page in map(self._pages.read, run.places):
+            yield from zip(map(self._key, page), page, strict=True)
 
 
 def _most_open_at_once(runs: list[_Run]) -> int:

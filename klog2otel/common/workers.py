@@ -12,17 +12,15 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any, Protocol, TypeVar, cast
 
 from klog2otel.errors import Klog2OtelError, cause_of
 
 T = TypeVar("T")
-Ask = Callable[
-    [Any], Any
-]  # takes a message to the process that gave the job, and waits for a reply
+Ask = Callable[[Any], Any]  # takes a message to the giver of the job, and waits for a reply
 Job = Callable[[Ask], T]  # must be picklable, such as a `partial` of a module's function
 
 _ASKS, _ENDED = range(2)
@@ -72,12 +70,14 @@ class Worker:
 
     def run(self, job: Job[T], answer: Ask) -> T | Klog2OtelError:
         """What the job returned, or the error that it raised."""
-        with self._watched():
+        try:
             _write(self._orders, job)
             while (message := pickle.load(self._answers))[0] == _ASKS:
                 _write(self._orders, answer(message[1]))
-        outcome: T | Klog2OtelError = message[1]
-        return outcome
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            self.close()
+            raise WorkerLost(f"exit code {self._child.returncode}") from None
+        return cast("T | Klog2OtelError", message[1])
 
     def close(self) -> None:
         self._child.kill()
@@ -85,14 +85,6 @@ class Worker:
         for pipe in self._orders, self._answers:
             with suppress(OSError):
                 pipe.close()
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        try:
-            yield
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            self.close()
-            raise WorkerLost(f"exit code {self._child.returncode}") from None
 
 
 class LocalWorkers:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from klog2otel.common.arguments import Arguments
-from klog2otel.diagnosis.plane.fleet import Fleet
+from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.errors import InputError, OptionError
 from klog2otel.model import Trace
 from klog2otel.options import Options, Query, Settings, settle
@@ -70,7 +70,7 @@ class Reading:
         self._kept: list[Source] | None = None
         self.report = report or Report(on_notice=_log_or_raise)
         paths = (os.fspath(i) for i in self._inputs if isinstance(i, str | os.PathLike))
-        self.presenter = Presenter(replace(settings, arguments=Arguments.of(paths)), Fleet())
+        self.presenter = Presenter(replace(settings, arguments=Arguments.of(paths)), Servers())
 
     def traces(self, with_servers: bool = True) -> Generator[Trace, None, None]:
         with closing(self.conclusions()) as conclusions:
@@ -96,8 +96,7 @@ class Reading:
         since_ns, until_ns = query.lines_between or (None, None)
         settings = replace(self.presenter.settings, query=query, kinds=frozenset())
         settings = replace(settings, since_ns=since_ns, until_ns=until_ns)
-        found = conclusions_of(self._kept or [], settings, Report(), Fleet())
-        return selected(found, settings, Report())
+        return _without_notices(self._kept or [], settings)
 
     def _sources(self, stack: ExitStack) -> list[Source]:
         if self._kept is not None:
@@ -110,30 +109,31 @@ class Reading:
         sources = self._sources(stack)
         if settings.awaits_logs:
             settings = with_dates(settings, _coverage_of(sources, settings))
-            self.presenter = Presenter(settings, servers)
-        if settings.shift_to_now and (end_ns := max(_ends_ns(sources, settings), default=0)):
-            settings = replace(settings, shift_ns=self._choose_shift(end_ns, self.report))
+        if settings.shift_to_now:
+            traced = with_trace(_without_notices(sources, settings))
+            if end_ns := max((record.end_ns for record in traced), default=0):
+                settings = replace(settings, shift_ns=self._choose_shift(end_ns, self.report))
+        if settings is not self.presenter.settings:
             self.presenter = Presenter(settings, servers)
         return conclusions_of(sources, settings, self.report, servers)
 
     def _followed(self, stop: threading.Event) -> Generator[Conclusion, None, None]:
-        from klog2otel.pipeline.following import LiveRun, followed
+        from klog2otel.pipeline.following import LiveRun
 
         run = LiveRun(self.presenter.settings, self.report, stop)
-        yield from followed(run, self._inputs, self._on_fault, stop)
+        return run.conclusions(self._inputs, self._on_fault)
 
     def _on_fault(self, name: str, cause: str) -> None:
         self.report.add(Notice("error", cause, name))
 
 
-def _ends_ns(sources: list[Source], settings: Settings) -> Iterator[int]:
-    found = conclusions_of(sources, settings, Report(), Fleet())
-    return (record.end_ns for record in with_trace(selected(found, settings, Report())))
+def _without_notices(sources: list[Source], settings: Settings) -> Iterator[Conclusion]:
+    return selected(conclusions_of(sources, settings, Report(), Servers()), settings, Report())
 
 
 def _coverage_of(sources: list[Source], settings: Settings) -> Coverage:
     coverage, quickest = Coverage(), replace(settings, kinds=frozenset())
-    for record in conclusions_of(sources, quickest, Report(), Fleet()):
+    for record in conclusions_of(sources, quickest, Report(), Servers()):
         coverage.add(record)
         if isinstance(record, Traced):
             coverage.period.cover(record.start_ns, record.end_ns)

@@ -1,125 +1,98 @@
 """The last stage of a run: what was learned from each log is put in order of time, and joined
 within each control plane."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import groupby
 
 from msgspec import structs
 
-from klog2otel.common.scratch import Recent, SortedSpool
+from klog2otel.common.scratch import SortedSpool
 from klog2otel.common.times import END_OF_TIME
 from klog2otel.diagnosis.incidents.finder import IncidentFinder
 from klog2otel.diagnosis.plane.boots import AuditedStarts, Boots, judged_by_other_logs
-from klog2otel.diagnosis.plane.request_index import AuditCopies
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.store_join import ClockCheck, StoreJoin
 from klog2otel.options import Kind
+from klog2otel.pipeline.duplicates import Copies
 from klog2otel.readers.facts.failed_answers import fact_of_answer
 from klog2otel.records.facts import Fact
 from klog2otel.records.incidents import Stall
 from klog2otel.records.kinds import Background, Conclusion, Diagnosed, Timed, size_of, time_of
 from klog2otel.records.operations import Operation
-from klog2otel.records.provenance import ControlPlane
 from klog2otel.records.starts import Start
 from klog2otel.records.traffic import Traffic
 
 
-class Joining:
-    def __init__(self, kinds: frozenset[Kind], servers: Servers) -> None:
-        self._kinds, self._servers = kinds, servers
-        self._finds_incidents = "incidents" in kinds
-        self._timeline: SortedSpool[Timed] = SortedSpool(_plane_and_time, size_of)
-        self._seen: Recent[int, str] = Recent()  # the log of each record, by its hash
-        self._has_store_operations = False
-        self._clock_check = ClockCheck()
+def joined(
+    results: Iterable[Diagnosed | Background],
+    kinds: frozenset[Kind],
+    servers: Servers,
+    has_store_operations: bool,
+) -> Iterator[Conclusion]:
+    """What the join cannot change leaves at once, and only its outline is kept."""
+    finds_incidents = "incidents" in kinds
+    joins_store = has_store_operations and (finds_incidents or "etcd" in kinds)
+    timeline = SortedSpool[Timed](_plane_and_time, size_of)
+    with closing(timeline), closing(ClockCheck()) as clock_check:
+        for record in results:
+            if isinstance(record, Operation):
+                if record.audited_by:
+                    servers.link(record.audited_by, record.writer)
+                if joins_store:  # each waits for the end, since etcd's spans may belong beneath it
+                    clock_check.add(record)
+                    timeline.add(record)
+                elif not record.is_store_operation:
+                    if finds_incidents and (record.gets_trace or record.failure):
+                        timeline.add(record.outline())
+                    if record.gets_trace:
+                        yield record
+            elif isinstance(record, Start | Traffic) or (
+                finds_incidents and isinstance(record, Fact)
+            ):
+                timeline.add(record)  # other logs may add to it, or hold a copy
+            else:
+                if finds_incidents and isinstance(record, Timed):
+                    timeline.add(record.outline() if isinstance(record, Stall) else record)
+                yield record
+        for _, of_plane in groupby(timeline.drain(), lambda record: record.writer.control_plane):
+            records = _without_copies(of_plane, servers)
+            records = StoreJoin(clock_check).joined(records) if joins_store else records
+            yield from _of_one_plane(records, kinds, servers, joins_store)
 
-    def close(self) -> None:
-        self._timeline.close()
-        self._clock_check.close()
 
-    def expect_store_operations(self) -> None:
-        """From here on blocks wait for the end, since etcd's spans may belong beneath them."""
-        self._has_store_operations = self._finds_incidents or "etcd" in self._kinds
+def _without_copies(records: Iterable[Timed], servers: Servers) -> Iterator[Timed]:
+    copies = Copies()
+    for record in records:
+        if isinstance(record, Traffic):
+            record.writer = servers.speaking_for(record.writer)
+        if new := copies.what_is_new(record):
+            yield new
 
-    def add(self, record: Diagnosed | Background) -> Conclusion | None:
-        """Keep what the join needs, and give back the record if it can leave now."""
-        if isinstance(record, Operation):
-            if record.is_store_operation and not self._has_store_operations:
-                return None
-            if self._has_store_operations:
-                record.awaits_join = True
-                self._clock_check.add(record)
-                self._timeline.add(record)
-                return None
-            if self._finds_incidents and (record.gets_trace or record.failure):
-                self._timeline.add(record.outline())
-            return record if record.gets_trace else None
+
+def _of_one_plane(
+    records: Iterable[Timed], kinds: frozenset[Kind], servers: Servers, operations_waited: bool
+) -> Iterator[Conclusion]:
+    boots, startups = Boots(servers), AuditedStarts(servers)
+    incidents = IncidentFinder(servers, fact_of_answer)
+    for record in records:
         if isinstance(record, Start):
-            self._timeline.add(record)
-            return None
-        if isinstance(record, Traffic) or (self._finds_incidents and isinstance(record, Fact)):
-            # These wait for the end, where they are sorted and their copies are dropped.
-            self._timeline.add(record)
-            return None
-        if self._finds_incidents and isinstance(record, Timed):
-            self._timeline.add(record.outline() if isinstance(record, Stall) else record)
-        return record
-
-    def conclusions(self) -> Iterator[Conclusion]:
-        for _, records in groupby(self._timeline.drain(), key=_control_plane):
-            boots, startups = Boots(self._servers), AuditedStarts(self._servers)
-            incidents = IncidentFinder(self._servers, fact_of_answer)
-            for record in self._joined(records):
-                if isinstance(record, Start):
-                    record = judged_by_other_logs(record, self._servers)
-                yield from startups.add(record)
-                if isinstance(record, Start):
-                    record = structs.replace(record, requests=[])
-                    yield from boots.add(record)
-                elif isinstance(record, Operation):
-                    if record.awaits_join and record.gets_trace and not record.is_joined:
-                        yield self._with_wanted_spans(record)
-                elif isinstance(record, Fact | Traffic):
-                    yield record
-                if self._finds_incidents:
-                    yield from incidents.add(record)
-            yield from startups.over_by(END_OF_TIME)
-            yield from boots.finish()
-            yield from incidents.finish()
-
-    def _joined(self, records: Iterator[Timed]) -> Iterator[Timed]:
-        join = StoreJoin(self._clock_check) if self._has_store_operations else None
-        copies = AuditCopies()
-        for record in records:
-            if isinstance(record, Traffic):
-                record.writer = self._servers.speaking_for(record.writer)
-            if (first := copies.first_copy(record)) and not self._is_copy(first):
-                yield from join.add(first) if join else (first,)
-        yield from join.finish() if join else ()
-
-    def _with_wanted_spans(self, operation: Operation) -> Operation:
-        if operation.store_operations and "etcd" not in self._kinds:
-            return structs.replace(operation, store_operations=())
-        return operation
-
-    def _is_copy(self, record: Timed) -> bool:
-        """Whether another log, such as an overlapping export, has told the same."""
-        if isinstance(record, Fact):
-            identity = hash((record.time_ns, record.kind, record.quote.text))
-        elif isinstance(record, Operation) and record.is_store_operation:
-            identity = hash((record.start_ns, record.end_ns, record.number, record.subject.name))
-            is_copy = self._seen.get(identity) is not None
-            self._seen.put(identity, record.writer.log)
-            return is_copy
-        else:
-            return False
-        log = self._seen.get(identity)
-        self._seen.put(identity, log or record.writer.log)
-        return log not in (None, record.writer.log)
-
-
-def _control_plane(record: Timed) -> ControlPlane:
-    return record.writer.control_plane
+            record = judged_by_other_logs(record, servers)
+        yield from startups.add(record)
+        if isinstance(record, Start):
+            record = structs.replace(record, requests=[])
+            yield from boots.add(record)
+        elif isinstance(record, Operation):
+            if operations_waited and record.gets_trace and not record.is_joined:
+                is_unwanted = record.store_operations and "etcd" not in kinds
+                yield structs.replace(record, store_operations=()) if is_unwanted else record
+        elif isinstance(record, Fact | Traffic):
+            yield record
+        if "incidents" in kinds:
+            yield from incidents.add(record)
+    yield from startups.over_by(END_OF_TIME)
+    yield from boots.finish()
+    yield from incidents.finish()
 
 
 def _plane_and_time(record: Timed) -> tuple[str, str, int]:

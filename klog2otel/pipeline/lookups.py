@@ -1,44 +1,30 @@
 """The records that the diagnosis of another log may look up, and the index that holds them."""
 
-import pickle
-from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import chain
+from collections import Counter, defaultdict
+from itertools import islice
 
 from msgspec import Struct
 
-from klog2otel.common.limits import MAX_PROCESSES
-from klog2otel.common.scratch import Spool
 from klog2otel.common.times import HOUR
 from klog2otel.diagnosis.plane.clocks import Clocks
-from klog2otel.diagnosis.plane.request_index import (
-    MAX_WITNESSES,
-    RequestIndex,
-    RequestRow,
-    SharedRequests,
-    Witness,
-    diagnosed,
-    row_of,
-)
+from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.store_join import SLOW_STORE_KINDS, SlowStore
-from klog2otel.readers.answered import NOTABLE_NS
+from klog2otel.records.clocks import Witness
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.kinds import Record, time_of
-from klog2otel.records.operations import SLOW_NS, Operation
-from klog2otel.records.provenance import API_SERVER, Activity, Writer
+from klog2otel.records.operations import NOTABLE_NS, SLOW_NS, Operation
+from klog2otel.records.provenance import API_SERVER, Activity
 from klog2otel.records.starts import Milestone, Progress
 
 _SURELY_NO_BLOCK_NS = SLOW_NS * 9 // 10
-_WITNESSES_AN_HOUR = 4
+_FIRST_WITNESSES, _WITNESSES_AN_HOUR = 50, 4  # of each log
 
 
 class Lookups(Struct):
     """What some records add to the index."""
 
     requests: list[RequestRow] = []  # of audit events and `HTTP` lines
-    quick_failures: bytes = b""  # audited requests that have no block to be found by, pickled
     witnesses: list[Witness] = []  # the first of each log, and a few of each later hour
     slow_store_lines: list[Fact] = []
     times: list[Activity | Progress] = []  # when each log ran
@@ -52,8 +38,8 @@ class Sorter:
     def __init__(self) -> None:
         self._witnesses: Counter[tuple[str, int | None]] = Counter()  # by log, and by hour
 
-    def sorted_out(self, records: list[Record]) -> tuple[Lookups, list[Record]]:
-        """The second are those to be diagnosed."""
+    def sorted_out(self, records: list[Record]) -> tuple[Lookups, list[Record], list[Operation]]:
+        """The second are to be diagnosed. The third are audited failures that have no block."""
         lookups = Lookups()
         others: list[Record] = []
         quick_failures: list[Operation] = []
@@ -66,7 +52,7 @@ class Sorter:
                 if record.evidence == "audit" and record.failure and _has_no_block(record):
                     quick_failures.append(record)
                     continue
-                if record.evidence in ("audit", "httplog") and not is_only_a_rival(record):
+                if record.evidence in ("audit", "httplog") and not _is_only_a_rival(record):
                     lookups.requests.append(row_of(record))
                     continue
             elif isinstance(record, Fact):
@@ -80,24 +66,20 @@ class Sorter:
             elif isinstance(record, Activity):
                 lookups.times.append(record)
             others.append(record)
-        if quick_failures:
-            lookups.quick_failures = pickle.dumps(quick_failures)
-        return lookups, others
+        return lookups, others, quick_failures
 
     def _add_witness(self, lookups: Lookups, record: Operation | Fact, audit_id: str) -> None:
         counts, log = self._witnesses, record.writer.log
         hour = log, time_of(record) // HOUR
-        if counts[hour] < _WITNESSES_AN_HOUR or counts[log, None] < MAX_WITNESSES:
+        if counts[hour] < _WITNESSES_AN_HOUR or counts[log, None] < _FIRST_WITNESSES:
             counts.update((hour, (log, None)))
             is_at_end = isinstance(record, Fact)
             lookups.witnesses.append(Witness(record.writer, audit_id, time_of(record), is_at_end))
 
 
-def is_only_a_rival(record: Record) -> bool:
+def _is_only_a_rival(request: Operation) -> bool:
     """A quick request that succeeded has no block. It matters only for joining etcd's work."""
-    if not (isinstance(record, Operation) and record.evidence in ("audit", "httplog")):
-        return False
-    return not record.failure and record.duration_ns >= NOTABLE_NS and _has_no_block(record)
+    return not request.failure and request.duration_ns >= NOTABLE_NS and _has_no_block(request)
 
 
 def _has_no_block(request: Operation) -> bool:
@@ -108,28 +90,22 @@ def _has_no_block(request: Operation) -> bool:
 
 class Index:
     def __init__(self, servers: Servers) -> None:
-        self.requests = RequestIndex()
-        self.slow_store = SlowStore()
+        self.requests, self.slow_store, self.clocks = RequestIndex(), SlowStore(), Clocks()
+        self.witnesses: dict[str, list[Witness]] = defaultdict(list)  # by log
         self.has_store_operations = False
-        self._servers, self._shared = servers, SharedRequests()
-        self.clocks = Clocks()
-        self._quick_failures: Spool[bytes] = Spool(lambda pickled: 8 * len(pickled))
+        self._servers = servers
 
     def close(self) -> None:
         self.requests.close()
         self.slow_store.close()
-        self._quick_failures.close()
 
     def add(self, lookups: Lookups) -> None:
         if lookups.requests:
             self.requests.add(lookups.requests)
-        if lookups.quick_failures:
-            self._quick_failures.extend([lookups.quick_failures])
         if lookups.slow_store_lines:
             self.slow_store.add(lookups.slow_store_lines)
         for witness in lookups.witnesses:
-            self._shared.add(witness)
-            self.clocks.add(witness)
+            self.witnesses[witness.writer.log].append(witness)
         for record in lookups.times:
             self.clocks.add(record)
             if isinstance(record, Activity):
@@ -137,17 +113,8 @@ class Index:
         self.has_store_operations |= lookups.has_store_operations
 
     def link_audit_logs(self) -> None:
-        for audit_log, server in self._shared.same_servers(self.requests):
-            self._servers.link(audit_log, server)
-
-    def requests_without_block(self, in_plane: Callable[[Writer], Writer]) -> Iterator[Operation]:
-        shown = lru_cache(MAX_PROCESSES)(lambda w: self._servers.speaking_for(in_plane(w)))
-        for request in chain(self._quickly_failed(), self.requests.without_block()):
-            request.writer = shown(request.writer)
-            yield request
-
-    def _quickly_failed(self) -> Iterator[Operation]:
-        for pickled in chain.from_iterable(self._quick_failures.drain()):
-            for request in pickle.loads(pickled):
-                self.requests.drop_http_line_of(request)
-                yield diagnosed(request)
+        """A request that an audit log shares with another log shows that both are one server's."""
+        for of_log in self.witnesses.values():
+            for witness in islice((each for each in of_log if each.audit_id), _FIRST_WITNESSES):
+                if event := self.requests.audited(witness.audit_id, witness.time_ns):
+                    self._servers.link(event.writer, witness.writer)

@@ -5,11 +5,10 @@ and after the ids were made, so it changes no conclusion.
 """
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 from klog2otel.credentials import is_secret_name, masked, masked_value
-from klog2otel.diagnosis.plane.fleet import Fleet, name_of
+from klog2otel.diagnosis.plane.division import name_of
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.model import Attributes, Trace
 from klog2otel.options import Settings
@@ -40,11 +39,6 @@ class LogLabel(NamedTuple):
     who: str  # empty if the file's name says it, or if nothing does
     file: str  # empty if only one file was read
 
-    @classmethod
-    def of(cls, names: list[str], file: str) -> Self:
-        """kube-apiserver needs no mention beside apiserver.log."""
-        return cls(" ".join(n for n in names if n.removeprefix("kube-") not in file), file)
-
     def __str__(self) -> str:
         return f"{self.who} {self.file}".strip()
 
@@ -52,41 +46,10 @@ class LogLabel(NamedTuple):
         return f"{self}:{line}" if self.file else f"{self} line {line}".lstrip()
 
 
-def whose_log(writer: Writer, servers: Servers, shown: Callable[[str], str]) -> list[str]:
-    """The component, and its server where that tells more. `shown` redacts a name."""
-    server, origin = servers.of(writer), writer.origin
-    has_peers = any(s.component == server.component and s != server for s in servers.every())
-    name = "" if server.is_named_by_path else shown(server.name)
-    name = name if origin.pod else _DOMAIN.sub("", name)
-    if servers.is_audit_log(writer.log):
-        return ["audit", name] if name and has_peers else ["audit"]
-    component = server.component
-    if component == UNKNOWN_COMPONENT:
-        component = origin.container or origin.unit or (origin.instance or "").partition(" ")[0]
-    component = component and shown(component)
-    if name and component in name:
-        return [name]
-    return [word for word in (component, name if origin.pod or has_peers else "") if word]
-
-
-def file_among_others(writer: Writer, path: str, servers: Servers) -> str:
-    """Beside a pod's name, a file need only be told from that pod's other files."""
-    if all(other == path for other in servers.files):
-        return ""
-    tail, pod = servers.file_label(path), writer.origin.pod
-    if pod and pod in path and not servers.is_audit_log(writer.log):
-        parts = tail.split("/")
-        rivals = [f.replace("\\", "/") for f in servers.files if f != path and pod in f]
-        tails = ("/".join(parts[-length:]) for length in range(1, len(parts)))
-        tail = next((t for t in tails if not any(r.endswith(f"/{t}") for r in rivals)), tail)
-    tail = _CONTAINER_LINK.sub(r"\1…\2…", tail)
-    return _LONG_ID.sub(r"\1…", _POD_FOLDER.sub(r"\1…/", tail))
-
-
 class Presenter:
     """Whatever comes from a log or a path passes through here before it reaches an output."""
 
-    def __init__(self, settings: Settings, servers: Fleet) -> None:
+    def __init__(self, settings: Settings, servers: Servers) -> None:
         self.settings, self.servers = settings, servers
         self.ids = Ids(settings.shift_ns, settings.redaction_key is not None)
         self._renderer = Renderer(
@@ -150,9 +113,11 @@ class Presenter:
 
     def log_label(self, writer: Writer, path: str) -> LogLabel:
         """Whose log a file is. `at_line` makes a citation of it."""
-        file = file_among_others(writer, path, self.servers)
+        file = self._file_among_others(writer, path)
         file = file and self._shown(Content.FILE, file)
-        return LogLabel.of(whose_log(writer, self.servers, self.name), file)
+        # kube-apiserver needs no mention beside apiserver.log.
+        names = (name for name in self._whose_log(writer) if name.removeprefix("kube-") not in file)
+        return LogLabel(" ".join(names), file)
 
     def name(self, name: str) -> str:
         """Of an object, a webhook, a machine or a program; or an address or a storage key."""
@@ -179,6 +144,37 @@ class Presenter:
         """One that a block prints, as its span shows it."""
         key, value = masked(key), masked_value(key, value)
         return self._redactor.field(key, value) if self._redactor else (key, value)
+
+    def _whose_log(self, writer: Writer) -> list[str]:
+        """The component, and its server where that tells more."""
+        servers, origin = self.servers, writer.origin
+        server = servers.of(writer)
+        has_peers = any(s.component == server.component and s != server for s in servers.every())
+        name = "" if server.is_named_by_path else self.name(server.name)
+        name = name if origin.pod else _DOMAIN.sub("", name)
+        if servers.is_audit_log(writer.log):
+            return ["audit", name] if name and has_peers else ["audit"]
+        component = server.component
+        if component == UNKNOWN_COMPONENT:
+            component = origin.container or origin.unit or (origin.instance or "").partition(" ")[0]
+        component = component and self.name(component)
+        if name and component in name:
+            return [name]
+        return [word for word in (component, name if origin.pod or has_peers else "") if word]
+
+    def _file_among_others(self, writer: Writer, path: str) -> str:
+        """Beside a pod's name, a file need only be told from that pod's other files."""
+        servers = self.servers
+        if all(other == path for other in servers.files):
+            return ""
+        tail, pod = servers.file_label(path), writer.origin.pod
+        if pod and pod in path and not servers.is_audit_log(writer.log):
+            parts = tail.split("/")
+            rivals = [f.replace("\\", "/") for f in servers.files if f != path and pod in f]
+            tails = ("/".join(parts[-length:]) for length in range(1, len(parts)))
+            tail = next((t for t in tails if not any(r.endswith(f"/{t}") for r in rivals)), tail)
+        tail = _CONTAINER_LINK.sub(r"\1…\2…", tail)
+        return _LONG_ID.sub(r"\1…", _POD_FOLDER.sub(r"\1…/", tail))
 
     def _shown(self, content: Content, value: str) -> str:
         value = masked(value)

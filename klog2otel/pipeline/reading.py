@@ -5,7 +5,7 @@ import pickle
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from klog2otel.common.scratch import Pages
 from klog2otel.common.workers import Ask, LocalWorkers, WorkerLost
 from klog2otel.diagnosis.plane.division import Plane
 from klog2otel.options import Settings
-from klog2otel.pipeline.lookups import Lookups, Sorter, is_only_a_rival
+from klog2otel.pipeline.lookups import Lookups, Sorter
 from klog2otel.records.clocks import ClockRead, Correction
 from klog2otel.records.kinds import Record, size_of
 from klog2otel.records.operations import Operation
@@ -60,9 +60,7 @@ class _RecordPage(NamedTuple):
     """Records are pickled by their reader, so that they can be stored without being loaded."""
 
     key: _Key
-    for_index: bytes
-    for_diagnosis: bytes
-    rivals: bytes  # quick requests with their places, which only etcd's log makes worth loading
+    parts: list[bytes]  # those that `Sorter` makes
     bytes_read: int  # since the page before
 
 
@@ -77,7 +75,7 @@ class _LogEnd(NamedTuple):
 @dataclass(slots=True)
 class _StoredLog:
     name: str
-    pages: list[tuple[int, int, int]] = field(default_factory=list)  # the places of their parts
+    pages: list[list[int]] = field(default_factory=list)  # the places of their parts
     bytes_read: int = 0
     end: _LogEnd | None = None
 
@@ -91,7 +89,13 @@ class _PageLoader(pickle.Unpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found, in_plane = super().find_class(module, name), self._in_plane
-        return (lambda *fields: in_plane(Writer(*fields))) if found is Writer else found
+        return (lambda *own: in_plane(Writer(*map(_shared, own)))) if found is Writer else found
+
+
+@lru_cache(maxsize=1024)
+def _shared(value: Any) -> Any:
+    """A writer is kept for each file, and most of its fields are those of many others."""
+    return value
 
 
 class StoredLogs:
@@ -155,14 +159,13 @@ class StoredLogs:
         return bool(sharing or corrected)
 
     def for_index(self) -> Iterator[Lookups]:
-        return (self._loaded(place) for place, _, _ in self._in_order())
+        return self._loaded(0)
 
-    def for_diagnosis(self, with_rivals: bool) -> Iterator[list[Record]]:
-        for _, place, of_rivals in self._in_order():
-            records = self._loaded(place)
-            for index, rival in self._loaded(of_rivals) if with_rivals else ():
-                records.insert(index, rival)
-            yield records
+    def for_diagnosis(self) -> Iterator[list[Record]]:
+        return self._loaded(1)
+
+    def quick_failures(self) -> Iterator[Operation]:
+        return chain.from_iterable(self._loaded(2))
 
     def _read(self, numbers: Collection[int], known: Mapping[str, Correction]) -> None:
         if self._sharers and numbers:
@@ -208,11 +211,10 @@ class StoredLogs:
     def _ends(self) -> Iterator[_LogEnd]:
         return (end for key in self._chosen if (end := self._logs[key].end))
 
-    def _in_order(self) -> Iterator[tuple[int, int, int]]:
-        return (places for key in self._chosen for places in self._logs[key].pages)
-
-    def _loaded(self, place: int) -> Any:
-        return _PageLoader(self._pages.read(place)[0], self.in_plane).load()
+    def _loaded(self, part: int) -> Iterator[Any]:
+        for key in self._chosen:
+            for places in self._logs[key].pages:
+                yield _PageLoader(self._pages.read(places[part]), self.in_plane).load()
 
     def _answer(self, message: _LogClaim | _RecordPage | _LogEnd) -> bool:
         with self._lock:
@@ -223,8 +225,7 @@ class StoredLogs:
             if isinstance(message, _LogEnd):
                 log.end = message
             else:
-                first, second, third = (self._pages.write([part]) for part in message[1:4])
-                log.pages.append((first, second, third))
+                log.pages.append(list(map(self._pages.write, message.parts)))
                 log.bytes_read += message.bytes_read
                 self._report.bytes_read += message.bytes_read
         return True
@@ -316,9 +317,4 @@ def _read_logs(share: _Share, key: _Key, parts: Iterable[Iterable[Source]], ask:
 
 
 def _page(key: _Key, records: list[Record], sorter: Sorter, bytes_read: int) -> _RecordPage:
-    lookups, others = sorter.sorted_out(records)
-    rivals = [(index, record) for index, record in enumerate(others) if is_only_a_rival(record)]
-    if rivals:
-        others = [record for record in others if not is_only_a_rival(record)]
-    for_index, for_diagnosis, of_rivals = map(pickle.dumps, (lookups, others, rivals))
-    return _RecordPage(key, for_index, for_diagnosis, of_rivals, bytes_read)
+    return _RecordPage(key, list(map(pickle.dumps, sorter.sorted_out(records))), bytes_read)

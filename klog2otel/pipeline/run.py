@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack, closing
+from functools import lru_cache
 from itertools import chain
 
 from msgspec import structs
 
+from klog2otel.common.limits import MAX_PROCESSES
 from klog2otel.common.times import fixed_zone
 from klog2otel.diagnosis.plane.clocks import SolvedClocks
-from klog2otel.diagnosis.plane.fleet import Fleet
+from klog2otel.diagnosis.plane.request_index import diagnosed
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.process.process import AddAnswer, Processes
 from klog2otel.options import Settings
 from klog2otel.pipeline.clusters import by_cluster, planes_in
 from klog2otel.pipeline.duplicates import Duplicates
-from klog2otel.pipeline.joining import Joining
+from klog2otel.pipeline.joining import joined
 from klog2otel.pipeline.lookups import Index
 from klog2otel.pipeline.reading import StoredLogs
 from klog2otel.readers.blocks.subjects import forget_subjects
@@ -35,19 +37,21 @@ def conclusions_of(
     sources: list[Source],
     settings: Settings,
     report: Report,
-    servers: Fleet,
+    servers: Servers,
     growing: Collection[str] = (),
 ) -> Generator[Conclusion, None, None]:
     """Each source must be rereadable. `servers` is filled in on the way. `growing` names the files
     whose cut end is not final."""
     notes: set[Notice] = set()
     clusters = by_cluster(sources, settings)
-    for its_sources in clusters:
-        with closing(StoredLogs(its_sources, settings, report, growing)) as logs:
+    servers.is_divided |= len(clusters) > 1
+    del sources  # those of a cluster that is done then take no memory
+    while clusters:
+        with closing(StoredLogs(clusters.pop(0), settings, report, growing)) as logs:
             # 1. Each log is read to its end. Its records wait, since others may add to them.
             logs.read_each()
             planes = planes_in(logs.surveys, settings, report)
-            servers.is_divided |= len(clusters) > 1 or len(planes) > 1
+            servers.is_divided |= len(planes) > 1
             # Each control plane gets the answer that it would get alone.
             for _ in logs.each_of(planes):
                 yield from _concluded(logs, settings, report, servers, notes)
@@ -62,7 +66,7 @@ def _concluded(
         index = _index_of(logs, servers, stack)
 
         # 2. All years and zones are solved together. A log with wrong times is read once more.
-        clocks = index.clocks.solve(logs.clocks, index.requests.audited)
+        clocks = index.clocks.solve(logs.clocks, index.witnesses, index.requests.audited)
         if logs.read_again(clocks.corrections):
             index.close()
             servers.clear()
@@ -71,21 +75,16 @@ def _concluded(
         index.link_audit_logs()
 
         # 3. Each process is diagnosed, with the audit logs at hand.
-        joining = stack.enter_context(closing(Joining(settings.kinds, servers)))
-        if index.has_store_operations:
-            joining.expect_store_operations()
-        duplicates = stack.enter_context(closing(Duplicates(report, live=False, notes=notes)))
-        diagnosing = Diagnosing(settings, report, duplicates, index.requests.add_answer)
-        results = _diagnosed(logs, index, clocks, diagnosing)
-        unmatched = index.requests_without_block(logs.in_plane)
-        for result in chain(results, duplicates.finish(), unmatched):
-            if isinstance(result, Operation) and result.audited_by:
-                servers.link(result.audited_by, result.writer)
-            if (ready := joining.add(result)) is not None:
-                yield ready
+        duplicates = stack.enter_context(closing(Duplicates(report, live=False)))
+        diagnosing = Diagnosing(settings, report, duplicates, index.requests.add_answer, notes)
+        results = chain(
+            _diagnosed(logs, index, clocks, diagnosing),
+            duplicates.finish(),
+            _requests_without_block(logs, index, servers),
+        )
 
         # 4. The results are put in order of time, and joined within each control plane.
-        yield from joining.conclusions()
+        yield from joined(results, settings.kinds, servers, index.has_store_operations)
 
 
 def _index_of(logs: StoredLogs, servers: Servers, stack: ExitStack) -> Index:
@@ -99,8 +98,7 @@ def _diagnosed(
     logs: StoredLogs, index: Index, clocks: SolvedClocks, diagnosing: "Diagnosing"
 ) -> Iterator[Diagnosed | Background]:
     diagnosing.take(list(_notes_on(clocks)))
-    lots = logs.for_diagnosis(with_rivals=index.has_store_operations)
-    for result in chain.from_iterable(map(diagnosing.take, lots)):
+    for result in chain.from_iterable(map(diagnosing.take, logs.for_diagnosis())):
         if isinstance(result, Stall):
             index.slow_store.cite(result)
         elif isinstance(result, LogRead):
@@ -108,6 +106,15 @@ def _diagnosed(
             assumed = assumptions(result.zone_assumed, result.assumed_year)
             diagnosing.take([Notice("note", note) for note in assumed])
         yield result
+
+
+def _requests_without_block(
+    logs: StoredLogs, index: Index, servers: Servers
+) -> Iterator[Operation]:
+    shown = lru_cache(MAX_PROCESSES)(lambda writer: servers.speaking_for(logs.in_plane(writer)))
+    for request in index.requests.without_block(logs.quick_failures()):
+        request.writer = shown(request.writer)
+        yield diagnosed(request)
 
 
 def _notes_on(clocks: SolvedClocks) -> Iterator[Notice]:
@@ -131,9 +138,15 @@ class Diagnosing:
     """One log's records after another go through the diagnosis of their processes."""
 
     def __init__(
-        self, settings: Settings, report: Report, duplicates: Duplicates, add_answer: AddAnswer
+        self,
+        settings: Settings,
+        report: Report,
+        duplicates: Duplicates,
+        add_answer: AddAnswer,
+        notes: set[Notice],
     ) -> None:
-        self._report, self._duplicates = report, duplicates
+        """`notes` are those that have been given, since most logs have to assume the same."""
+        self._report, self._duplicates, self._notes = report, duplicates, notes
         find_stalls = not settings.kinds.isdisjoint(("stalls", "incidents"))
         self._processes = Processes(add_answer, find_stalls)
 
@@ -151,8 +164,10 @@ class Diagnosing:
                 if record.milestone in (Milestone.FLAG, Milestone.ETCD_FLAG):
                     results.append(record)
             elif isinstance(record, Notice):
-                if not self._duplicates.is_repeated_note(record):
+                if record not in self._notes:
                     report.add(record)
+                if record.level == "note" and not record.file:
+                    self._notes.add(record)
             else:
                 if isinstance(record, Fact) and record.marks_block:
                     processes.add_failure(record)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from klog2otel.common.times import DAY, QUARTER, offset_of, to_datetime
+from klog2otel.records.provenance import Writer
 
 OffsetAt = tuple[int, int]  # an instant, and the offset from UTC that a clock had then
 
@@ -76,6 +77,15 @@ class Correction(NamedTuple):
     near_ns: int | None = None  # a local time close to its first line
     zone: Zone | None = None
     unordered_files: frozenset[str] = frozenset()  # joined from parts in the wrong order
+
+
+class Witness(NamedTuple):
+    """A block, an `HTTP` line or a timeout line that names an audit id."""
+
+    writer: Writer
+    audit_id: str
+    time_ns: int
+    is_at_end: bool  # of its request, as a timeout line is; the others give its start
 
 
 class ClockRead(NamedTuple):

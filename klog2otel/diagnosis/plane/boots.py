@@ -12,7 +12,7 @@ from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.process.starting import BEGAN_AGAIN
 from klog2otel.diagnosis.process.startup_tasks import OBJECTS, task_name, within
 from klog2otel.records.kinds import Timed, time_of
-from klog2otel.records.provenance import Server, Writer
+from klog2otel.records.provenance import Server
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS, Boot, Milestone, Start, Task
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, UNTIMED, Traffic
 
@@ -106,7 +106,7 @@ class AuditedStarts:
 
     def _own_requests(self, start: Start, traffic: Traffic) -> Iterator[_OwnRequest]:
         serving = start.reached_ns.get(Milestone.SERVING)
-        if serving is None or not self._is_same_server(start.writer, traffic.writer):
+        if serving is None or self._servers.of(start.writer) != self._servers.of(traffic.writer):
             return
         for row, call in enumerate(traffic.calls):
             if call.user == "system:apiserver" and call.resource in OBJECTS:
@@ -114,9 +114,6 @@ class AuditedStarts:
                 if call.verb in _VERBS and not call.subresource and length != UNTIMED:
                     if serving <= (began := end - 1000 * length) < start.end_ns:
                         yield _OwnRequest(began, end, call.resource, call.status == 201)
-
-    def _is_same_server(self, one: Writer, other: Writer) -> bool:
-        return self._servers.of(one) == self._servers.of(other)
 
 
 def _with_requests(start: Start, requests: list[_OwnRequest]) -> Start:

@@ -8,9 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from klog2otel.common.times import DAY, HOUR, MINUTE, from_datetime, real_offset, to_datetime
-from klog2otel.diagnosis.plane.request_index import Witness
-from klog2otel.records.clocks import ClockRead, Correction, Zone, zone_through
+from klog2otel.common.times import (
+    DAY,
+    MINUTE,
+    WIDEST_OFFSET,
+    from_datetime,
+    real_offset,
+    to_datetime,
+)
+from klog2otel.records.clocks import ClockRead, Correction, Witness, Zone, zone_through
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Activity, ControlPlane
 from klog2otel.records.starts import Progress
@@ -18,7 +24,6 @@ from klog2otel.records.starts import Progress
 Audited = Callable[[str, int], Operation | None]  # the event with an audit id, nearest to a time
 
 _NEAR = MINUTE  # two logs this close are taken to overlap
-_WIDEST_OFFSET = 14 * HOUR
 _UTC = Zone()
 
 
@@ -80,14 +85,11 @@ class Clocks:
     def __init__(self) -> None:
         self._logs: dict[str, _TimedLog] = {}
         self._began_serving_ns: dict[str, int] = {}
-        self._witnesses: dict[str, list[Witness]] = defaultdict(list)
 
-    def add(self, record: Activity | Progress | Witness) -> None:
+    def add(self, record: Activity | Progress) -> None:
         """A Progress is the line with which a server began to serve."""
         writer = record.writer
-        if isinstance(record, Witness):
-            self._witnesses[writer.log].append(record)
-        elif isinstance(record, Progress):
+        if isinstance(record, Progress):
             self._began_serving_ns.setdefault(writer.log, record.quote.time_ns)
         else:
             start, end, is_journal = record.start_ns, record.end_ns, bool(writer.origin.unit)
@@ -96,7 +98,12 @@ class Clocks:
             log.start_ns, log.end_ns = min(log.start_ns, start), max(log.end_ns, end)
             log.is_audit_log &= record.is_audit_log
 
-    def solve(self, clocks: Mapping[str, ClockRead], audited: Audited) -> SolvedClocks:
+    def solve(
+        self,
+        clocks: Mapping[str, ClockRead],
+        witnesses: Mapping[str, list[Witness]],
+        audited: Audited,
+    ) -> SolvedClocks:
         """Call it once, when every log has been read to its end."""
         solved = SolvedClocks({name: c.correction for name, c in clocks.items() if c.correction})
         planes: dict[ControlPlane, list[_TimedLog]] = defaultdict(list)
@@ -108,7 +115,7 @@ class Clocks:
             _lend_years(logs, solved)
             zoneless = [log for log in logs if log.lacks_zone]
             for log in zoneless:
-                if zone := self._zone_by_requests(log, audited):
+                if zone := _zone_by_requests(log, witnesses.get(log.name, []), audited):
                     log.settle_in(zone)
             if any(log.lacks_zone for log in zoneless):
                 _Lenders(logs).lend(logs, self._began_serving_ns, solved)
@@ -120,16 +127,17 @@ class Clocks:
                     solved.corrections[log.name] = known._replace(zone=log.zone)
         return solved
 
-    def _zone_by_requests(self, log: _TimedLog, audited: Audited) -> Zone | None:
-        """An audit log is in UTC, so each request that both logs tell of shows the offset then."""
-        seen = []
-        for witness in self._witnesses.get(log.name, ()):
-            local_ns = witness.time_ns + log.moved_ns
-            if event := audited(witness.audit_id, local_ns):
-                true_ns = event.end_ns if witness.is_at_end else event.start_ns
-                if (offset := real_offset(local_ns, true_ns)) is not None:
-                    seen.append((true_ns, offset))
-        return zone_through(sorted(seen), by_any_change=True)
+
+def _zone_by_requests(log: _TimedLog, witnesses: list[Witness], audited: Audited) -> Zone | None:
+    """An audit log is in UTC, so each request that both logs tell of shows the offset then."""
+    seen = []
+    for witness in witnesses:
+        local_ns = witness.time_ns + log.moved_ns
+        if event := audited(witness.audit_id, local_ns):
+            true_ns = event.end_ns if witness.is_at_end else event.start_ns
+            if (offset := real_offset(local_ns, true_ns)) is not None:
+                seen.append((true_ns, offset))
+    return zone_through(sorted(seen), by_any_change=True)
 
 
 def _take_own_clock(log: _TimedLog, clock: ClockRead) -> None:
@@ -201,7 +209,7 @@ class _Lenders:
         for log in waiting:
             period = log.start_ns, log.end_ns
             if log.lacks_zone and not self._periods.overlap(*period):
-                solved.apart += [log.name] * self._periods.overlap(*period, _WIDEST_OFFSET)
+                solved.apart += [log.name] * self._periods.overlap(*period, WIDEST_OFFSET)
 
     def _add(self, log: _TimedLog) -> None:
         self._periods.add(log.start_ns, log.end_ns)
@@ -210,7 +218,7 @@ class _Lenders:
     def _zone_by_first_request(self, log: _TimedLog, serving_ns: int) -> Zone | None:
         """An API server calls itself as soon as it serves, and its audit log begins with that."""
         is_apart = not self._periods.overlap(log.start_ns, log.end_ns)
-        for start_ns in _near(self._audit_starts, serving_ns, _WIDEST_OFFSET + _NEAR):
+        for start_ns in _near(self._audit_starts, serving_ns, WIDEST_OFFSET + _NEAR):
             offset = real_offset(serving_ns, start_ns)
             if offset == 0 or (offset and (is_apart or _near(self._ends, log.end_ns - offset))):
                 return Zone(offset)

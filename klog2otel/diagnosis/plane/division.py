@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 from klog2otel.common.text import well_formed
 from klog2otel.common.times import MINUTE, MS, QUARTER, SECOND
-from klog2otel.records.provenance import API_SERVER, AUDIT_LOG
+from klog2otel.records.provenance import API_SERVER, AUDIT_LOG, ControlPlane
 from klog2otel.records.surveys import Survey
 
 T = TypeVar("T")
@@ -58,6 +58,11 @@ class Plane:
     why: set[str] = field(default_factory=set)  # what showed it to be another cluster
 
 
+def name_of(plane: ControlPlane) -> str:
+    """Its cluster's name, or else what its path shows. Empty if there is neither."""
+    return plane[1] or plane[0].partition(RECREATED)[0]
+
+
 class _Conflict(NamedTuple):
     one: Survey
     other: Survey
@@ -74,8 +79,10 @@ def folders_of(logs: Iterable[str]) -> dict[str, Folder]:
     paths = {log: log.replace("\\", "/") for log in logs}
     members_of = {}
     for path in paths.values():
-        shown = ((match[1], its) for telling, its in _LAYOUTS if (match := telling.fullmatch(path)))
-        members_of.update(dict([*shown][:1]))
+        for telling, members in _LAYOUTS:
+            if match := telling.fullmatch(path):
+                members_of[match[1]] = members
+                break
 
     def folder_of(path: str) -> Folder:
         above = ["", *(path[: slash.end()] for slash in re.finditer("/", path))]

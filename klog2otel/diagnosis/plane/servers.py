@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from klog2otel.common.text import well_formed
+from klog2otel.common.times import END_OF_TIME
 from klog2otel.records.provenance import (
     API_SERVER,
     ETCD,
@@ -33,27 +34,53 @@ class _Seen:
     same_as: Writer | None = None  # the server whose audit log this is
     periods: dict[str, tuple[int, int]] = field(default_factory=dict)  # by component
 
+    @property
+    def is_audit_log(self) -> bool:
+        return self.only_audit_events and bool(self.periods)
+
 
 class Servers:
-    """Names are final once every log's activities have been added."""
+    """Names are final once every log's activities have been added. Control planes are read one
+    after the other, and of those that are done it keeps only the names."""
 
     def __init__(self) -> None:
-        self._places: dict[_Place, _Seen] = {}
-        self._files: set[str] = set()
-        self._names: _Names | None = None
+        self.files: set[str] = set()
+        self.is_divided = False  # its logs are concluded in several parts
+        self.planes_done = 0
+        self._done: dict[tuple[object, ...], Server] = {}
+        self._done_servers: dict[Server, None] = {}  # in order
+        self._done_audit_logs: set[str] = set()
+        self._file_tails: dict[str, str] = {}
+        self.clear()
 
     def clear(self) -> None:
-        self._places, self._files, self._names = {}, set(), None
+        """Forget the control plane whose turn it is."""
+        self._places: dict[_Place, _Seen] = {}
+        self._names: _Names | None = None
+        self._has_several: bool | None = None
+
+    def end_plane(self) -> None:
+        self._done |= {_key(writer): self.of(writer) for writer in _writers_in(self._places)}
+        self._done_audit_logs |= {
+            log for (log, _), seen in self._places.items() if seen.is_audit_log
+        }
+        self._done_servers = dict.fromkeys(self.every())
+        self.planes_done += 1
+        self.clear()
+
+    @property
+    def has_several_planes(self) -> bool:
+        """An export may name its clusters itself."""
+        if self._has_several is None:
+            self._has_several = len({w.control_plane for w in _writers_in(self._places)}) > 1
+        return self.is_divided or self._has_several
 
     def add(self, activity: Activity) -> None:
-        seen = self._seen(activity.writer)
+        seen, component = self._seen(activity.writer), activity.writer.component
         seen.only_audit_events &= activity.is_audit_log
-        start, end = seen.periods.get(activity.writer.component, (activity.start_ns, 0))
-        seen.periods[activity.writer.component] = (
-            min(start, activity.start_ns),
-            max(end, activity.end_ns),
-        )
-        self._files.add(activity.first.file)
+        start, end = seen.periods.get(component, (activity.start_ns, 0))
+        seen.periods[component] = min(start, activity.start_ns), max(end, activity.end_ns)
+        self.files.add(activity.first.file)
         self._names = None
 
     def link(self, audit_log: Writer, server: Writer) -> None:
@@ -63,18 +90,18 @@ class Servers:
             seen.same_as, self._names = server, None
 
     def of(self, writer: Writer) -> Server:
+        if self._done and (known := self._done.get(_key(writer))):
+            return known
         if self._names and (known := self._names.servers.get(writer)):
             return known
         self._seen(writer)
         return self._current().server_of(writer)
 
     def every(self) -> list[Server]:
-        """By name."""
-        names = self._current()
-        found = {
-            names.server_of(w) for seen in self._places.values() for w in seen.writers.values()
-        }
-        return sorted(found, key=lambda server: (server.name, server.component))
+        """By control plane, and then by name."""
+        found = set(map(self._current().server_of, _writers_in(self._places)))
+        new = found.difference(self._done_servers)
+        return [*self._done_servers, *sorted(new, key=lambda it: (it.name, it.component))]
 
     def speaking_for(self, audit_log: Writer) -> Writer:
         """An audit log's writer, with what the server's own log tells of it."""
@@ -84,28 +111,25 @@ class Servers:
         origin = own.origin._replace(cluster=audit_log.origin.cluster)
         return structs.replace(audit_log, origin=origin, address=own.address)
 
-    @property
-    def files(self) -> Collection[str]:
-        return self._files
-
     def is_audit_log(self, log: str) -> bool:
         parts = [seen for (of, _), seen in self._places.items() if of == log and seen.periods]
-        return bool(parts) and all(seen.only_audit_events for seen in parts)
+        return all(seen.is_audit_log for seen in parts) if parts else log in self._done_audit_logs
 
     def file_label(self, path: str) -> str:
         """The shortest tail of a file's path that tells it from the other files."""
-        if path not in self._files:
-            self._files.add(path)
-            self._names = None
-        return self._current().file_tails[path]
+        self.files.add(path)
+        if len(self._file_tails) < len(self.files):
+            self._file_tails = _shortest_tails(self.files)
+        return self._file_tails[path]
 
     def has_neighbour(self, writer: Writer, start_ns: int, end_ns: int) -> bool:
         """Whether another server of its control plane has a log, not of audit events, then."""
-        names, own = self._current(), self.of(writer)
+        own = self.of(writer)
         return any(
-            first <= end_ns and start_ns <= last and server != own
-            for server, first, last in names.periods
-            if server.control_plane == own.control_plane
+            first <= end_ns and start_ns <= last
+            for server, periods in self._current().periods.items()
+            if server != own and server.control_plane == own.control_plane
+            for first, last in periods
         )
 
     def last_line_ns(self, writer: Writer) -> int:
@@ -114,8 +138,9 @@ class Servers:
 
     def next_log_after(self, writer: Writer, time_ns: int) -> int | None:
         """When the same server began another log, as a container does at each restart."""
-        begun = self._current().beginnings.get(self.of(writer), [])
-        return next(iter(begun[bisect_right(begun, time_ns) :]), None)
+        periods = self._current().periods.get(self.of(writer), [])
+        later = bisect_right(periods, (time_ns, END_OF_TIME))
+        return periods[later][0] if later < len(periods) else None
 
     def _seen(self, writer: Writer) -> _Seen:
         place = _place_of(writer)
@@ -125,36 +150,32 @@ class Servers:
         return self._places[place]
 
     def _current(self) -> "_Names":
-        self._names = self._names or _Names(self._places, self._files)
+        self._names = self._names or _Names(self._places)
         return self._names
 
 
 class _Names:
     """Worked out from sets, so that the order of the inputs changes nothing."""
 
-    def __init__(self, places: dict[_Place, _Seen], files: Collection[str]) -> None:
+    def __init__(self, places: dict[_Place, _Seen]) -> None:
         self._places = places
-        self.file_tails = shortest_tails(files)
-        self._log_tails = shortest_tails({log for log, _ in places})
-        writers = [writer for seen in places.values() for writer in seen.writers.values()]
+        self._log_tails = _shortest_tails({log for log, _ in places})
         self._api_servers = [
             writer
-            for writer in writers
+            for writer in _writers_in(places)
             if writer.component == API_SERVER and not places[_place_of(writer)].only_audit_events
         ]
         self._behind: dict[_Place, Writer | None] = {}
         self._pairs = self._lone_pairs()
         self.servers: dict[Writer, Server] = {}
-        self.periods: list[tuple[Server, int, int]] = []
+        self.periods: dict[Server, list[tuple[int, int]]] = {}  # of its own logs, in order
         self.last_lines: dict[ControlPlane, int] = {}
-        self.beginnings: dict[Server, list[int]] = {}
         for seen in places.values():
             for writer in () if seen.only_audit_events else seen.writers.values():
                 if period := seen.periods.get(writer.component):
-                    self.periods.append((self.server_of(writer), *period))
+                    insort(self.periods.setdefault(self.server_of(writer), []), period)
                     plane = writer.control_plane
                     self.last_lines[plane] = max(self.last_lines.get(plane, 0), period[1])
-                    insort(self.beginnings.setdefault(self.server_of(writer), []), period[0])
 
     def server_of(self, writer: Writer) -> Server:
         if writer not in self.servers:
@@ -169,7 +190,7 @@ class _Names:
         """The server whose audit log this is, if something shows it; else the writer itself."""
         place = _place_of(writer)
         seen = self._places.get(place)
-        if seen is None or not seen.only_audit_events or not seen.periods:
+        if seen is None or not seen.is_audit_log:
             return writer
         if place not in self._behind:
             self._behind[place] = seen.same_as or self._named_in(writer)
@@ -184,7 +205,7 @@ class _Names:
     def _lone_pairs(self) -> dict[ControlPlane, tuple[Writer, Writer]]:
         audit_logs: dict[ControlPlane, list[Writer]] = {}
         for seen in self._places.values():
-            if seen.only_audit_events and seen.periods:
+            if seen.is_audit_log:
                 writer = next(iter(seen.writers.values()))
                 audit_logs.setdefault(writer.control_plane, []).append(writer)
         pairs = {}
@@ -239,7 +260,15 @@ def _place_of(writer: Writer) -> _Place:
     return writer.log, origin
 
 
-def shortest_tails(paths: Collection[str]) -> dict[str, str]:
+def _writers_in(places: dict[_Place, _Seen]) -> list[Writer]:
+    return [writer for seen in places.values() for writer in seen.writers.values()]
+
+
+def _key(writer: Writer) -> tuple[object, ...]:
+    return writer.log, writer.origin, writer.component, writer.address
+
+
+def _shortest_tails(paths: Collection[str]) -> dict[str, str]:
     parts = {path: re.split(r"[/\\]", path) for path in paths}
     tails, length = {}, 1
     while parts:

@@ -11,7 +11,7 @@ from itertools import islice, takewhile
 
 from klog2otel.common.limits import MAX_CLOCK_SKEW_NS, MAX_WINDOW_BYTES
 from klog2otel.common.scratch import ScratchDatabase
-from klog2otel.common.times import HOUR, MINUTE, MS
+from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE, MS
 from klog2otel.diagnosis.process.time_split import with_store_operations
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.incidents import Stall
@@ -108,10 +108,7 @@ class ClockCheck:
 
 
 class StoreJoin:
-    """Takes one control plane's records in order of time, and gives them back in that order.
-
-    An operation that found its request is in that request's `store_operations`, and is marked.
-    """
+    """An operation that found its request is marked, and is in its `store_operations`."""
 
     def __init__(self, check: ClockCheck) -> None:
         self._check = check
@@ -121,26 +118,25 @@ class StoreJoin:
         self._requests: dict[tuple[str, str], dict[int, Operation]] = {}  # by resource and name
         self._skews: dict[_Clocks, deque[int]] = {}
 
-    def add(self, record: Timed) -> list[Timed]:
-        due = now = time_of(record)
-        self._decide_until(now - MAX_CLOCK_SKEW_NS)
-        if isinstance(record, Operation):
-            if record.is_store_operation:
-                self._undecided.append(record)
-                due += 2 * MAX_CLOCK_SKEW_NS
-            elif key := _index_key(record):
-                self._requests.setdefault(key, {})[id(record)] = record
-                due = min(record.end_ns, now + _LONGEST_HOLD) + 3 * MAX_CLOCK_SKEW_NS
-        self._held.append((due, record))
-        self._size += size_of(record)
-        released = []
-        while self._held and (self._held[0][0] < now or self._size > MAX_WINDOW_BYTES):
-            released.append(self._release())
-        return released
-
-    def finish(self) -> list[Timed]:
-        self._decide_until(1 << 63)
-        return [self._release() for _ in range(len(self._held))]
+    def joined(self, records: Iterable[Timed]) -> Iterator[Timed]:
+        """Takes one control plane's records in order of time, and gives them back in that order."""
+        for record in records:
+            due = now = time_of(record)
+            self._decide_until(now - MAX_CLOCK_SKEW_NS)
+            if isinstance(record, Operation):
+                if record.is_store_operation:
+                    self._undecided.append(record)
+                    due += 2 * MAX_CLOCK_SKEW_NS
+                elif key := _index_key(record):
+                    self._requests.setdefault(key, {})[id(record)] = record
+                    due = min(record.end_ns, now + _LONGEST_HOLD) + 3 * MAX_CLOCK_SKEW_NS
+            self._held.append((due, record))
+            self._size += size_of(record)
+            while self._held and (self._held[0][0] < now or self._size > MAX_WINDOW_BYTES):
+                yield self._release()
+        self._decide_until(END_OF_TIME)
+        while self._held:
+            yield self._release()
 
     def _release(self) -> Timed:
         _, record = self._held.popleft()
@@ -320,16 +316,13 @@ class SlowStore:
         self._database.close()
 
     def add(self, facts: Iterable[Fact]) -> None:
-        rows = (
-            (
-                ascii(f.writer.control_plane),
-                f.kind.name,
-                f.time_ns,
-                f.time_ns - f.took_ns,
-                pickle.dumps(f),
+        rows = []
+        for fact in facts:
+            plane, times = (
+                ascii(fact.writer.control_plane),
+                (fact.time_ns, fact.time_ns - fact.took_ns),
             )
-            for f in facts
-        )
+            rows.append((plane, fact.kind.name, *times, pickle.dumps(fact)))
         self._database.insert("INSERT OR IGNORE INTO lines VALUES (?, ?, ?, ?, ?)", rows)
 
     def cite(self, stall: Stall) -> None:

@@ -233,6 +233,20 @@ def test_a_request_is_found_by_each_of_its_names(monkeypatch):
     assert "Trace[7]" in history.as_text() and "queued    100 ms" in history.as_text()
 
 
+def test_for_a_shifted_trace_the_message_names_ways_that_find_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    logs = sorted(EXAMPLES.glob("*.log"))
+    blocks = klog2otel.read(logs, only="blocks", shift_to_now=True)
+    sent = next(trace for trace in blocks if "audit-id" in trace.root.attributes)
+    (note,) = klog2otel.show(sent.trace_id, logs).notes
+    assert "--shift-to-now" in note and "`summary --json`" in note
+    for key in ("audit-id", "klog.trace.number"):
+        assert key in note and klog2otel.show(str(sent.root.attributes[key]), logs).traces
+    summary = klog2otel.summarize(logs)
+    for rows in (summary.incidents, summary.stalls, summary.startups):
+        assert klog2otel.show(rows[0]["trace_id"], logs).traces
+
+
 def test_a_quick_request_is_found_by_its_audit_id():
     (request,) = show("quick", SLOW).requests
     assert (request["user"], request["status"], request["duration_ms"]) == ("ann", 200, 3)

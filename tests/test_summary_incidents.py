@@ -53,6 +53,8 @@ def test_the_chain_runs_from_the_root_and_tells_each_thing_once(tmp_path):
         ("12:00:15", "the lease kube-system/kube-scheduler was lost, and its holder exited"),
     ]
     assert said(summary).count("was lost") == 1
+    assert [link["is_root"] for link in summary.incidents[0]["chain"]] == [True, False]
+    assert summary.incidents[0]["aftermath"].startswith("The lease kube-system/kube-scheduler was")
 
 
 def test_silent_deaths_are_one_link_of_the_chain():
@@ -62,6 +64,7 @@ def test_silent_deaths_are_one_link_of_the_chain():
     assert [(link["time"][11:19], link["kind"], link["count"]) for link in own] == [
         ("06:49:30", "died", 2)
     ]
+    assert [link for link in chain if link["is_root"]] == own
 
 
 def test_a_row_has_the_keys_of_the_contract_and_the_id_of_its_trace(tmp_path):

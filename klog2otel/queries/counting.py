@@ -1,9 +1,9 @@
 """`top`: the requests in the logs, added up by any of their fields."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from fnmatch import translate
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Unpack
@@ -21,7 +21,7 @@ from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import AUDIT_LOG, Writer
 from klog2otel.records.traffic import UNTIMED, Call, Traffic
 from klog2otel.report import Report
-from klog2otel.summary.tallies import percentiles_of, rounded
+from klog2otel.summary.tallies import Group
 from klog2otel.summary.wording import listed, seconds
 
 MAX_ROWS = 20_000  # at twice as many, the smaller half is left out
@@ -40,6 +40,8 @@ _MEASURES = {  # as `sort` and as a row name them
     "p99": "p99_ms",
     "max": "max_ms",
 }
+# What decides which rows stay, when there are too many.
+_WEIGHTS = _MEASURES | {"time": "total_us", "p50": "max_ms", "p99": "max_ms"}
 _MAX_LENGTHS = 300_000  # the distinct ones, of all rows together
 _MAX_PENDING = 20_000
 _LONGEST_CELL = 70
@@ -135,29 +137,23 @@ def top(
     Each of `where` is a condition such as `verb=list,watch`, `status=5xx` or `user!=system:*`.
     `sort` is a measure, with the greatest first, or one of the fields in `by`.
     """
-    conditions = list(map(_Condition.of, [where] if isinstance(where, str) else where))
-    question = _Question(_fields_in(by), conditions, sort)
+    question = _Question(by, where, sort)
     settings = settle(options, jobs=jobs)
-    asked = {*question.fields, *(condition.name for condition in conditions)}
-    query = Query(is_itemized=bool(asked & _ITEMIZED), only_counts=True)
+    query = Query(is_itemized=bool(question.names & _ITEMIZED), only_counts=True)
     if settings.kinds.isdisjoint(("requests", "blocks")):
         raise OptionError("--only: top counts requests or blocks, so choose one of those")
     reading = Reading(
         source, replace(settings, query=query, kinds=settings.kinds & {"blocks"}), report
     )
-    tallies: dict[Source, _Tally] = {}
+    tallies: defaultdict[Source, _Tally] = defaultdict(lambda: _Tally(question, reading.presenter))
     coverage = Coverage()
-
-    def tally_of(name: Source) -> _Tally:
-        return tallies.get(name) or tallies.setdefault(name, _Tally(question, reading.presenter))
-
     for record in reading.conclusions():
         if isinstance(record, Traffic):
             if record.calls and "requests" in settings.kinds:
-                tally_of("audit" if record.is_audited else "http").add(record)
+                tallies["audit" if record.is_audited else "http"].add(record)
         elif isinstance(record, Operation):
             if call := Call.of(record):
-                tally_of("blocks").add_block(record, call)
+                tallies["blocks"].add_block(record, call)
         else:
             coverage.add(record)
     return _result(question, tallies, reading.presenter, coverage)
@@ -189,70 +185,43 @@ class _Condition(NamedTuple):
 
 
 class _Question:
-    def __init__(self, fields: list[str], conditions: list[_Condition], sort: str) -> None:
-        # Two service accounts with one user agent are two clients.
-        self.adds_account = "client" in fields and "user" not in fields
-        if self.adds_account:
-            fields.insert(fields.index("client") + 1, "user")
-        self.fields, self.conditions, self.sort = fields, conditions, sort.strip().lower()
-        if self.sort not in (allowed := (*_MEASURES, *fields)):
+    def __init__(self, by: str | Sequence[str], where: str | Collection[str], sort: str) -> None:
+        self.conditions = list(map(_Condition.of, [where] if isinstance(where, str) else where))
+        typed = (by if isinstance(by, str) else " ".join(by)).lower().replace(",", " ").split()
+        for name in typed or [""]:
+            if name not in _FIELDS:
+                raise OptionError(f"--by {name!r}: choose from {listed(_FIELDS, len(_FIELDS))}")
+        self.fields, self.sort = list(dict.fromkeys(typed)), sort.strip().lower()
+        self.call_attributes = [name for name in self.fields if name != "server"]
+        if "client" in typed and "user" not in typed:
+            # Two service accounts with one user agent are two clients.
+            self.fields.insert(self.fields.index("client") + 1, "user")
+            self.call_attributes.insert(self.call_attributes.index("client") + 1, "account")
+        if self.sort not in (allowed := (*_MEASURES, *self.fields)):
             raise OptionError(f"--sort {sort!r}: choose {listed(allowed, len(allowed), 'or')}")
+        self.names = {*self.fields, *(condition.name for condition in self.conditions)}
 
 
-def _fields_in(by: str | Sequence[str]) -> list[str]:
-    items = [by] if isinstance(by, str) else by
-    names = [name for item in items for name in item.lower().replace(",", " ").split()]
-    for name in names or [""]:
-        if name not in _FIELDS:
-            raise OptionError(f"--by {name!r}: choose from {listed(_FIELDS, len(_FIELDS))}")
-    return list(dict.fromkeys(names))
+def _add(row: Group, status: int, lengths_us: list[int]) -> None:
+    count, timed_us = len(lengths_us), [length for length in lengths_us if length != UNTIMED]
+    row.add([length // 1000 for length in timed_us], count, sum(timed_us))
+    row.failed += count * (status >= 500 or status == 429)
+    row.denied += count * (status in (401, 403))
 
 
-@dataclass(slots=True)
-class _Row:
-    count: int = 0
-    failed: int = 0
-    denied: int = 0
-    total_us: int = 0
-    max_us: int = UNTIMED
-    lengths_ms: dict[int, int] = field(default_factory=dict)
-
-    def add(self, status: int, lengths_us: list[int]) -> None:
-        self.count += len(lengths_us)
-        self.failed += len(lengths_us) * (status >= 500 or status == 429)
-        self.denied += len(lengths_us) * (status in (401, 403))
-        self.max_us = max(self.max_us, max(lengths_us))
-        self.total_us += sum(lengths_us) - UNTIMED * lengths_us.count(UNTIMED)
-        known = self.lengths_ms
-        for length in lengths_us:
-            if length != UNTIMED:
-                known[length // 1000] = known.get(length // 1000, 0) + 1
-
-    def absorb(self, other: "_Row") -> None:
-        self.count, self.total_us = self.count + other.count, self.total_us + other.total_us
-        self.failed, self.denied = self.failed + other.failed, self.denied + other.denied
-        self.max_us = max(self.max_us, other.max_us)
-        self.lengths_ms = Counter(self.lengths_ms) + Counter(other.lengths_ms)
-
-    def measures(self, period_ns: int) -> dict[str, Any]:
-        is_timed = bool(self.lengths_ms)
-        p50, p99 = percentiles_of(self.lengths_ms, 50, 99) if is_timed else (None, None)
-        return {
-            "count": self.count,
-            "per_second": round(self.count * SECOND / period_ns, 4) if period_ns else None,
-            "failed": self.failed,
-            "denied": self.denied,
-            "total_ms": self.total_us // 1000 if is_timed else None,
-            "p50_ms": p50,
-            "p99_ms": p99,
-            "max_ms": self.max_us // 1000 if is_timed else None,
-        }
-
-
-# What decides which rows stay, when there are too many.
-_WEIGHTS = {"failed": "failed", "denied": "denied", "time": "total_us"} | dict.fromkeys(
-    ("p50", "p99", "max"), "max_us"
-)
+def _measures(row: Group, period_ns: int) -> dict[str, Any]:
+    is_timed = bool(row.lengths_ms)
+    p50, p99 = row.percentiles(50, 99) if is_timed else (None, None)
+    return {
+        "count": row.count,
+        "per_second": round(row.count * SECOND / period_ns, 4) if period_ns >= SECOND else None,
+        "failed": row.failed,
+        "denied": row.denied,
+        "total_ms": row.total_ms if is_timed else None,
+        "p50_ms": p50,
+        "p99_ms": p99,
+        "max_ms": row.max_ms if is_timed else None,
+    }
 
 
 class _Tally:
@@ -263,7 +232,8 @@ class _Tally:
         self._least_us = presenter.settings.min_duration_ns // 1000
         self._pending: dict[Writer, defaultdict[Call, list[int]]] = {}
         self._pending_count = 0
-        self.rows: dict[_Key, _Row] = {}  # a key's first item says whether these are watches
+        # By whether they are watches, by their fields but `server`, and by writer if that matters.
+        self._rows: defaultdict[tuple[bool, _Key, Writer | None], Group] = defaultdict(Group)
         self.start_ns, self.end_ns = END_OF_TIME, 0
         self.left_out = self.most_missed = 0
 
@@ -289,52 +259,49 @@ class _Tally:
         return self._pending.setdefault(writer, defaultdict(list))
 
     def settle(self) -> None:
-        question, rows = self._question, self.rows
-        names = ["account" if n == "user" and question.adds_account else n for n in question.fields]
-        own = [name for name in names if name != "server"]
-        key_of = attrgetter("is_watch", *own, "is_watch")
+        question = self._question
         conditions = [each for each in question.conditions if each.name != "server"]
-        # Which writers are one server shows only at the end.
-        needs_writer = len(own) < len(names) or len(conditions) < len(question.conditions)
+        needs_writer = "server" in question.names  # which are one server shows only at the end
         for writer, pending in self._pending.items():
             for call, lengths in pending.items():
                 if self._least_us:
                     lengths = [length for length in lengths if length >= self._least_us]
                 if lengths and all(c.holds_for(getattr(call, c.name)) for c in conditions):
-                    key = (*key_of(call)[:-1], writer if needs_writer else None)
-                    (rows.get(key) or rows.setdefault(key, _Row())).add(call.status, lengths)
+                    values = tuple([getattr(call, name) for name in question.call_attributes])
+                    row = self._rows[call.is_watch, values, writer if needs_writer else None]
+                    _add(row, call.status, lengths)
         self._pending, self._pending_count = {}, 0
         if is_full := self._length_count() > _MAX_LENGTHS:
-            for row in rows.values():
-                row.lengths_ms = dict(rounded(row.lengths_ms))
-        if len(rows) > 2 * MAX_ROWS or (is_full and 2 * self._length_count() > _MAX_LENGTHS):
+            for row in self._rows.values():
+                row.round()
+        if len(self._rows) > 2 * MAX_ROWS or (is_full and 2 * self._length_count() > _MAX_LENGTHS):
             self._leave_out_smaller_half()
 
     def _length_count(self) -> int:
-        return sum(len(row.lengths_ms) for row in self.rows.values())
+        return sum(len(row.lengths_ms) for row in self._rows.values())
 
     def _leave_out_smaller_half(self) -> None:
-        weight = attrgetter(_WEIGHTS.get(self._question.sort, "count"), "count")
-        ordered = sorted(self.rows, key=lambda key: weight(self.rows[key]), reverse=True)
-        counts = [self.rows.pop(key).count for key in ordered[min(len(ordered) // 2, MAX_ROWS) :]]
+        rows, weight = self._rows, attrgetter(_WEIGHTS.get(self._question.sort, "count"), "count")
+        ordered = sorted(rows, key=lambda key: weight(rows[key]), reverse=True)
+        counts = [rows.pop(key).count for key in ordered[min(len(ordered) // 2, MAX_ROWS) :]]
         self.left_out += sum(counts)
         self.most_missed += max(counts)
 
     def shown_rows(self, of_watches: bool) -> list[dict[str, Any]]:
         question, presenter = self._question, self._presenter
         conditions = [each for each in question.conditions if each.name == "server"]
-        merged: dict[_Key, _Row] = {}
-        for (is_watch, *values, writer), row in self.rows.items():
+        merged: dict[_Key, Group] = {}
+        for (is_watch, values, writer), row in self._rows.items():
             server = presenter.servers.of(writer).name if writer else ""
             if is_watch == of_watches and all(each.holds_for(server) for each in conditions):
-                if "server" in question.fields:
-                    values.insert(question.fields.index("server"), presenter.server(writer))
-                if (known := merged.setdefault(tuple(values), row)) is not row:
+                if writer and "server" in question.fields:
+                    column = question.fields.index("server")
+                    values = *values[:column], presenter.server(writer), *values[column:]
+                if (known := merged.setdefault(values, row)) is not row:
                     known.absorb(row)
         period_ns = self.end_ns - self.start_ns
-        period_ns = period_ns if period_ns >= SECOND else 0
         rows = [
-            dict(zip(question.fields, key, strict=True)) | merged[key].measures(period_ns)
+            dict(zip(question.fields, key, strict=True)) | _measures(merged[key], period_ns)
             for key in sorted(merged)
         ]
         rows.sort(key=lambda row: -row["count"])

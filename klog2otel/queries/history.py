@@ -156,7 +156,8 @@ class _Wanted(NamedTuple):
         if self.trace_ids:
             return (
                 "Give the logs, --timezone and --year with which it was sent. If that was with"
-                " --shift-to-now, give its audit-id or its klog.trace.number instead."
+                " --shift-to-now, which changes ids, give its audit-id or its klog.trace.number"
+                " instead. For an incident, a stall or a start, give its id from `summary --json`."
             )
         if self.name:
             return "Only an audit log has all requests; `top --by object` lists its objects."

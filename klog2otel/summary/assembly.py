@@ -1,6 +1,6 @@
 """The Summary, and how it is made from a finished tally."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from klog2otel.options import ALL_KINDS
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.operations import CAUSES
-from klog2otel.records.provenance import Writer
+from klog2otel.records.provenance import Server, Writer
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS, Start
 from klog2otel.report import Report
 from klog2otel.summary import rows
@@ -170,7 +170,7 @@ def _named(
     groups: Groups[str], size: Callable[[Group], int], show: Callable[[str], str]
 ) -> list[tuple[str, Group]]:
     """The largest first. Ties go by the real name, so that redaction changes no order."""
-    ordered = sorted(groups.merged(), key=lambda pair: (-size(pair[1]), pair[0] or ""))
+    ordered = sorted(groups.by_key().items(), key=lambda pair: (-size(pair[1]), pair[0] or ""))
     return [
         (_OTHERS if name is None else show(name) if name else "(unnamed)", group)
         for name, group in ordered
@@ -179,7 +179,7 @@ def _named(
 
 def _traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[TrafficRow]:
     """An account is named where one user agent has several."""
-    merged = sorted(groups.merged(), key=lambda pair: (-pair[1].total_ms, pair[0] or ()))
+    merged = sorted(groups.by_key().items(), key=lambda pair: (-pair[1].total_ms, pair[0] or ()))
     accounts = Counter(client[0] for client, _ in merged if client and client[1])
 
     def name_of(agent: str, account: str) -> str:
@@ -197,10 +197,12 @@ def _traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[Tr
 
 
 def _traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[TrafficRow]:
-    merged = sorted(groups.merged(shown.server_of), key=lambda pair: -pair[1].total_ms)
+    merged: defaultdict[Server | None, Group] = defaultdict(Group)
+    for writer, group in groups.by_key().items():
+        merged[shown.server_of(writer) if writer else None].absorb(group)
     return [
-        rows.traffic_row(shown.presenter.server(writer) if writer else _OTHERS, group, shown)
-        for writer, group in merged
+        rows.traffic_row(shown.presenter.server_name(server) if server else _OTHERS, group, shown)
+        for server, group in sorted(merged.items(), key=lambda pair: -pair[1].total_ms)
     ]
 
 

@@ -176,6 +176,7 @@ class LinkRow(LineRow):
     count: int  # how often it happened
     kind: str  # change, root, or the kind of a consequence
     until: str | None
+    is_root: bool  # true of one link, which may be a consequence that the root's own line shows
 
 
 class ChangeRow(LineRow):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from klog2otel.common.text import counted, shortened
 from klog2otel.common.times import MS, SECOND
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.diagnosis.plane.floods import Flood
 from klog2otel.error_classes import told
 from klog2otel.records.facts import ErrorGroup
@@ -205,7 +206,7 @@ def _flood(flood: Flood, context: Context) -> Ranked:
         step = "Make that client watch or cache in place of asking again."
         step += " `klog2otel top --by client,verb,resource` lists all calls."
     incident = context.incident_during(flood.writer, flood.start_ns, flood.end_ns)
-    if incident and incident.cause != ("access" if stream.refusal else "overload"):
+    if incident and CAUSES[incident.cause].explains != ("refusals" if stream.refusal else "flood"):
         incident = None
     cited = shown.cited(flood.writer, flood.place, flood.start_ns)
     place = context.place_without_trace(cited, flood.start_ns, flood.end_ns)
@@ -373,7 +374,8 @@ def _worst_webhook(context: Context) -> Ranked | None:
     gravity = Gravity.NOTABLE if webhook.failed_closed or takes_long else Gravity.ROUTINE
     period = webhook.sighting.period
     place = context.place_without_trace(row, min(period.start_ns, period.end_ns), period.end_ns)
-    own = (i for i in context.incidents if (i.cause, i.culprit) == ("webhook", webhook.name))
+    named = (incident for incident in context.incidents if incident.culprit == webhook.name)
+    own = (incident for incident in named if CAUSES[incident.cause].explains == "webhook")
     step = "Check that webhook's pods, its Service and its timeoutSeconds."
     around = context.incident_during(webhook.sighting.writer, period.start_ns, period.end_ns)
     if around and period.start_ns < around.start_ns - SECOND:

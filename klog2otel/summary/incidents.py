@@ -1,7 +1,6 @@
 """A condition as a row of the summary: what broke, whom it hit, and what it led to."""
 
 import re
-from itertools import islice
 from typing import cast
 
 from klog2otel.common.text import counted
@@ -24,9 +23,9 @@ from klog2otel.summary.data import (
 from klog2otel.summary.phrases import Phrases, as_clause
 from klog2otel.summary.rows import error_row, main_wait
 from klog2otel.summary.shown import Shown
-from klog2otel.summary.tables import event
+from klog2otel.summary.tables import by_time, event
 from klog2otel.summary.tallies import Condition
-from klog2otel.summary.wording import instant, listed, roughly, seconds, sentences
+from klog2otel.summary.wording import listed, roughly, seconds, sentences
 
 _DONE = {"create": "created", "update": "changed", "patch": "changed"}
 _HOLDER_EXITED = ", and its holder exited"
@@ -53,7 +52,8 @@ def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> Inci
     what_broke = _DETAIL.split(untimed.said(incident.wording.headline))[0]
     root = _link(evidence[0], "root", as_clause(what_broke))
     root["time"] = shown.iso_if_known(incident.start_ns)
-    chain = _chain(changes, root, consequences, bool(incident.own_deaths))
+    chain = _chain(incident, root, consequences, shown)
+    links = [*(_link(row, "change", row["says"]) for row in changes), *chain]
     headline = _sentence(phrases.said(incident.wording.headline))
     return {
         "cause": incident.cause,
@@ -81,7 +81,7 @@ def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> Inci
         "evidence": evidence,
         "consequences": consequences,
         "changes": changes,
-        "chain": chain,
+        "chain": by_time(links),
         "new_errors": [error_row(group, shown) for group in incident.new_errors],
         "headline": headline,
         "basis": phrases.said(incident.wording.basis),
@@ -93,7 +93,7 @@ def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> Inci
             _kept_leases(incident, coverage, shown),
             _recurrence(condition, shown),
         ),
-        "aftermath": _aftermath(chain, root),
+        "aftermath": _aftermath(chain),
         "recovery": _recovery(condition, phrases),
         "next": phrases.said(incident.wording.next_step),
     }
@@ -169,16 +169,21 @@ def _change(change: Fact, shown: Shown) -> ChangeRow:
 
 
 def _chain(
-    changes: list[ChangeRow], root: LinkRow, consequences: list[ConsequenceRow], is_death: bool
+    incident: Incident, root: LinkRow, consequences: list[ConsequenceRow], shown: Shown
 ) -> list[LinkRow]:
-    """In order of time. A restart goes without saying after an end, and an exit joins the loss of
-    the lease that caused it."""
-    links: dict[str, LinkRow] = {}
+    """The root, and then what it led to. A restart goes without saying after an end, and an exit
+    joins the loss of the lease that caused it."""
+    links: dict[str, LinkRow] = {}  # by what they say
+    lines: dict[str, Quote] = {}  # likewise
     ended: set[str] = set()
     losses: dict[str, LinkRow] = {}  # by server, until it exits
-    for row in consequences:
+
+    def link_at(line: Quote) -> LinkRow | None:
+        return next((links[says] for says in links if shown.is_same_line(lines[says], line)), None)
+
+    for consequence, row in zip(incident.consequences, consequences, strict=True):
         kind, server, says = row["kind"], row["server"], as_clause(row["says"])
-        if kind == "stopped" and any(link["where"] == row["where"] for link in links.values()):
+        if kind == "stopped" and link_at(consequence.quote):
             continue
         if kind in ("died", "stopped"):
             ended.add(server)
@@ -187,24 +192,23 @@ def _chain(
         elif says in links:
             links[says]["count"] += kind in ("died", "stopped", "lease_lost", "restart")
         elif not (kind == "restart" and server in ended):
-            links[says] = _link(row, kind, says, row["until"])
+            links[says], lines[says] = _link(row, kind, says, row["until"]), consequence.quote
         if kind == "lease_lost":
             losses[server] = links[says]
-    same = next((link for link in links.values() if link["where"] == root["where"]), None)
-    deaths = (it for it in links.values() if (it["kind"], it["server"]) == ("died", root["server"]))
-    if is_death and not same and (death := next(deaths, None)):  # cited at another of its lines
-        same = links[death["says"]] = _link(root, "died", death["says"])
-        same["count"] = death["count"]
-    if same and same["kind"] == "died":  # a silent death shows only at the next start
-        same["time"] = root["time"]
-    chain = [*(_link(row, "change", row["says"]) for row in changes), same or root]
-    chain += (link for link in links.values() if link is not same)
-    return sorted(chain, key=lambda link: instant(link["time"]))
+    same = link_at(incident.evidence[0].quote)
+    if incident.own_deaths and not same:  # its death may be cited at another of its lines
+        deaths = (it for it in links.values() if it["kind"] == "died")
+        same = next((it for it in deaths if it["server"] == root["server"]), None)
+    if same and same["kind"] == "died":  # a silent death's own line is that of the next start
+        root = {**root, "kind": "died", "says": same["says"], "count": same["count"]}
+    elif same:
+        root = same
+    return [{**root, "is_root": True}, *(link for link in links.values() if link is not same)]
 
 
 def _link(row: LineRow, kind: str, says: str, until: str | None = None) -> LinkRow:
     line = cast(LineRow, {key: it for key, it in row.items() if key in LineRow.__annotations__})
-    return {**line, "kind": kind, "says": says, "count": 1, "until": until}
+    return {**line, "kind": kind, "says": says, "count": 1, "until": until, "is_root": False}
 
 
 def _line(
@@ -325,10 +329,10 @@ def _recovery(condition: Condition, phrases: Phrases) -> str:
     return text and _sentence(text.removesuffix("."))
 
 
-def _aftermath(chain: list[LinkRow], root: LinkRow) -> str:
+def _aftermath(chain: list[LinkRow]) -> str:
     """The first consequences, for where there is no room for the chain."""
-    told = (link for link in chain if link["kind"] != "change" and link["where"] != root["where"])
-    return sentences(*(_sentence(event(link)) for link in islice(told, _MAX_AFTERMATH)))
+    told = by_time(link for link in chain if not link["is_root"])[:_MAX_AFTERMATH]
+    return sentences(*(_sentence(event(link)) for link in told))
 
 
 def _kept_leases(incident: Incident, coverage: Coverage, shown: Shown) -> str | None:

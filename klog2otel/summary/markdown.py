@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from klog2otel.common.text import counted, printable
 from klog2otel.summary.data import ErrorRow, IncidentRow, LineRow, LinkRow, SummaryData
@@ -12,6 +11,7 @@ from klog2otel.summary.tables import (
     Row,
     Table,
     Tables,
+    by_time,
     cause_of,
     event,
     proof,
@@ -19,9 +19,7 @@ from klog2otel.summary.tables import (
     untold_errors,
     untold_findings,
 )
-from klog2otel.summary.wording import instant, listed, ms_between, one_line, roughly, sentences
-
-_Line = TypeVar("_Line", bound=LineRow)
+from klog2otel.summary.wording import listed, ms_between, one_line, roughly, sentences
 
 _MAX_INCIDENTS = 10  # in full; a table has more
 _MAX_EVENTS = 30
@@ -135,7 +133,7 @@ def _recovery(incident: IncidentRow, tables: Tables) -> Iterator[str]:
     restarts = {row["server"]: row for row in incident["consequences"] if row["kind"] == "restart"}
     told = {link["where"] for link in incident["chain"] if link["kind"] == "restart"}
     if not incident["ongoing"]:
-        rows = _by_time(row for row in restarts.values() if row["where"] not in told)
+        rows = by_time(row for row in restarts.values() if row["where"] not in told)
         yield _list(_at(row, row["says"], tables) for row in rows)
 
 
@@ -143,7 +141,7 @@ def _evidence(incident: IncidentRow, tables: Tables) -> Iterator[str]:
     """The timeline cites the consequences."""
     told = {row["where"] for row in incident["consequences"]}
     untold = [it for it in incident["evidence"] if it["shows_cause"] or it["where"] not in told]
-    lines = _by_time(untold[:_MAX_EVENTS])
+    lines = by_time(untold[:_MAX_EVENTS])
     yield _list(sentences(_at(line, proof(line), tables), _quote(line["text"])) for line in lines)
 
 
@@ -157,10 +155,6 @@ def _actions(incident: IncidentRow) -> Iterator[str]:
         yield "Check that the work which waited for a leader, such as rollouts, has caught up."
     if incident["failed_requests"]:
         yield "Check that the clients whose requests failed have retried them."
-
-
-def _by_time(lines: Iterable[_Line]) -> list[_Line]:
-    return sorted(lines, key=lambda line: instant(line["time"]))
 
 
 def _at(line: LineRow, says: str, tables: Tables) -> str:

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from klog2otel.common.text import counted, printable
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.summary.data import ClusterRow, DayRow, SummaryData
 from klog2otel.summary.wording import one_line, sentences
 
@@ -16,34 +17,8 @@ LEGEND = (
 _SCREEN_COLUMNS, _SCREEN_ROWS, _NAME_WIDTH = 7, 8, 19
 _MOST_TRENDS = 3
 _MONTHS = 13  # that a year touches
-# Short enough for a week of them to fit a line.
-_WORDS = {
-    "storage_disk": "etcd disk",
-    "storage_leader": "no leader",
-    "storage_unreachable": "no store",
-    "api_unreachable": "no API",
-    "apiservice": "extension",
-    "one_server": "1 server",
-    "unknown": "trouble",
-}
-# Shorter still, for a year of months.
-_SHORT_WORDS = {
-    "etcd disk": "disk",
-    "no leader": "raft",
-    "no store": "etcd",
-    "storage": "store",
-    "no API": "API",
-    "extension": "ext",
-    "1 server": "node",
-    "trouble": "other",
-    "webhook": "hook",
-    "overload": "load",
-    "access": "auth",
-    "machine": "host",
-    "tunnel": "proxy",
-    "stopped": "stop",
-    "no log": "-",
-}
+# For a year of months, which leaves a cell five letters.
+_SHORT_WORDS = dict(cause.labels for cause in CAUSES.values()) | {"no log": "-"}
 _UNITS: tuple[tuple[str, Callable[[date], str]], ...] = (
     ("day", lambda day: f"{day:%b} {day.day}"),
     ("week", lambda day: f"{(monday := day - timedelta(day.weekday())):%b} {monday.day}"),
@@ -119,7 +94,7 @@ def overview_lines(summary: SummaryData, everything: bool) -> tuple[list[str], s
 
 
 def _short(word: str) -> str:
-    return "ok*" if word.startswith("ok ") else _SHORT_WORDS.get(word, word[:5])
+    return "ok*" if word.startswith("ok ") else _SHORT_WORDS.get(word, word)
 
 
 def _legend(used: set[str], is_narrow: bool) -> str:
@@ -128,7 +103,7 @@ def _legend(used: set[str], is_narrow: bool) -> str:
     if partly := sorted(word for word in used if word.startswith("ok ")):
         meanings["ok*" if is_narrow else partly[0]] = "no incident, but only some days have logs"
     if is_narrow:
-        meanings |= {short: word for word, short in _SHORT_WORDS.items() if word in used}
+        meanings |= {it: word for word, it in _SHORT_WORDS.items() if word in used and it != word}
     return " ".join(f"{word} = {meaning}." for word, meaning in meanings.items())
 
 
@@ -153,7 +128,7 @@ def _cell(days: list[DayRow], length: int) -> Cell:
     worst = max(days, key=lambda day: (day["severity"], day["incidents"]))
     if cause := worst["cause"]:
         count = sum(day["incidents"] for day in days)
-        return Cell(_WORDS.get(cause, cause), "incident", worst["severity"], count)
+        return Cell(CAUSES[cause].labels[0], "incident", worst["severity"], count)
     if healthy := sum(day["status"] == "healthy" for day in days):
         return Cell("ok" if healthy == length else f"ok {healthy}/{length}", "healthy")
     return Cell("?", "unknown")

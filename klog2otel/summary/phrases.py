@@ -51,7 +51,7 @@ _EVENTS = {
     FactKind.QUIT_AS_LEADER: "{program} exited after losing its lease",
     FactKind.FATAL: "{program} exited with a fatal error",
     FactKind.GAVE_UP: "{program} gave up waiting and exited",
-    FactKind.EXITED: "systemd reported an exit",
+    FactKind.EXITED: "the service manager reported an exit",
     FactKind.KILLED: "the system reported a kill",
     FactKind.START_TIMED_OUT: "systemd timed out a start",
     FactKind.STOPPING: "a process was told to stop",

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from klog2otel.common.text import counted, printable
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.summary.data import Finding, IncidentRow, LinkRow, SummaryData
 from klog2otel.summary.heading import heading
 from klog2otel.summary.overview import overview_lines
@@ -16,13 +17,13 @@ from klog2otel.summary.tables import (
     Table,
     Tables,
     cause_of,
-    event,
+    event_with_gap,
     proof,
     time_shares,
     untold_errors,
     untold_findings,
 )
-from klog2otel.summary.wording import ms_between, one_line, roughly, sentences
+from klog2otel.summary.wording import one_line, sentences
 
 HEIGHT, WIDTH = 50, 100
 
@@ -131,12 +132,9 @@ class _Screen:
         shown = chain[: None if self._everything else _LINKS]
         title = [f"{self._title('What happened', len(shown), len(chain))}:"]
         for link in shown:
-            text = event(link)
-            if link["time"] and link["until"] and link["count"] == 1:
-                text += f"; no leader for {roughly(ms_between(link['time'], link['until']))}"
             at = f"{self._tables.at(link['time'])}  " if link["time"] else ""
-            lines = _wrapped(f"{at}{text} [{link['where']}]", 4, _INDENT, " " * len(at))
-            yield _Part(_Need.CONCLUSION, [*title, *lines])
+            text = f"{at}{event_with_gap(link)} [{link['where']}]"
+            yield _Part(_Need.CONCLUSION, [*title, *_wrapped(text, 4, _INDENT, " " * len(at))])
             title = []
 
     def _evidence(self, incident: IncidentRow) -> Iterator[_Part]:
@@ -209,7 +207,8 @@ class _Screen:
         kinds = {finding.kind for finding in summary.findings if not finding.routine}
         is_about_requests = bool(worst["requests"] if worst else kinds - {"startup", "errors"})
         has_failures = is_about_requests and any(f["client"] != PROBE for f in summary.failures)
-        is_about_clients = bool(kinds & {"load", "flood"}) or _has_cause(worst, "overload")
+        is_about_clients = bool(kinds & {"load", "flood"})
+        is_about_clients |= bool(worst and CAUSES[worst["cause"]].explains == "flood")
         if self._everything or is_about_requests:
             yield _wrapped(time_shares(summary, 0.01 if self._everything else 0.6), 3)
         for table, bears_on_it in (
@@ -235,7 +234,7 @@ class _Screen:
     def _limits(self) -> Iterator[_Part]:
         """Where the cause is known, its next step asks for any log that matters."""
         summary = self._summary
-        is_known = summary.incidents and not _has_cause(summary.incidents[0], "unknown")
+        is_known = summary.incidents and CAUSES[summary.incidents[0]["cause"]].is_known
         is_of_pieces = summary.skipped_lines and not summary.blocks  # as the output of grep is
         if self._everything or is_of_pieces or not is_known:
             need = _Need.CONCLUSION if summary.incidents else _Need.ALWAYS
@@ -327,10 +326,6 @@ def _shared_log(places: list[str]) -> tuple[str, list[str]]:
     if len(parts) < max(len(places), 2) or len({part["log"] for part in parts}) > 1:
         return "", places
     return parts[0]["log"], [part["block"] or f"line {part['line']}" for part in parts]
-
-
-def _has_cause(incident: IncidentRow | None, cause: str) -> bool:
-    return incident is not None and incident["cause"] == cause
 
 
 def _slow(summary: SummaryData) -> int:

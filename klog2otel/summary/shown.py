@@ -7,7 +7,7 @@ from klog2otel.common.times import iso, to_datetime
 from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.incidents import Incident
-from klog2otel.records.provenance import UNKNOWN_COMPONENT, Place, Server, Writer
+from klog2otel.records.provenance import UNKNOWN_COMPONENT, Place, Quote, Server, Writer
 from klog2otel.summary.data import Cited
 from klog2otel.summary.wording import TimeFormat, quoted
 
@@ -103,6 +103,10 @@ class Shown:
             "citation": citation,
             "where": where,
         }
+
+    def is_same_line(self, one: Quote, other: Quote) -> bool:
+        is_collapsed = one.place.file in self._coverage.collapsed_files
+        return one.place == other.place and (not is_collapsed or one.time_ns == other.time_ns)
 
     def _moment(self, time_ns: int) -> datetime:
         return to_datetime(self.presenter.time(time_ns), self.zone)

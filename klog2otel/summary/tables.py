@@ -1,10 +1,11 @@
 """The tables under a summary's conclusions, for the screen and for the draft."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from klog2otel.common.text import counted
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.readers.requests import parse_api_path
 from klog2otel.summary.data import (
     ErrorRow,
@@ -12,12 +13,23 @@ from klog2otel.summary.data import (
     Finding,
     GroupRow,
     IncidentRow,
+    LineRow,
     LinkRow,
     SummaryData,
     TrafficRow,
 )
 from klog2otel.summary.heading import clock_of
-from klog2otel.summary.wording import SPENT_ON, ms_between, roughly, seconds, sentences, times
+from klog2otel.summary.wording import (
+    SPENT_ON,
+    instant,
+    ms_between,
+    roughly,
+    seconds,
+    sentences,
+    times,
+)
+
+_Line = TypeVar("_Line", bound=LineRow)
 
 PROBE = "kube-probe"  # the client of the kubelet's health checks
 
@@ -218,10 +230,10 @@ def _may_add_to(incidents: list[IncidentRow], group: ErrorRow) -> bool:
     worst = incidents[0]
     if group in worst["new_errors"]:
         is_own = group["server"] in (worst["server"], *worst["servers"])
-        is_unexplained = worst["cause"] in ("unknown", "crash") and not worst["error_class"]
-        return (is_unexplained and worst["stated"]) or (
-            not worst["stated"] and (is_own or worst["cause"] == "unknown")
-        )
+        cause = CAUSES[worst["cause"]]
+        if worst["stated"]:
+            return not (cause.says_why or worst["error_class"])
+        return is_own or not cause.is_known
     if not (group["first"] and group["last"]):
         return True
     return not any(
@@ -242,6 +254,17 @@ def proof(line: EvidenceRow) -> str:
 
 def event(link: LinkRow) -> str:
     return link["says"] + f" ({times(link['count'])})" * (link["count"] > 1)
+
+
+def event_with_gap(link: LinkRow) -> str:
+    """With how long a lost lease had no holder."""
+    if not (link["time"] and link["until"] and link["count"] == 1):
+        return event(link)
+    return f"{event(link)}; no leader for {roughly(ms_between(link['time'], link['until']))}"
+
+
+def by_time(lines: Iterable[_Line]) -> list[_Line]:
+    return sorted(lines, key=lambda line: instant(line["time"]))
 
 
 def cause_of(incident: IncidentRow, errors: str) -> str:

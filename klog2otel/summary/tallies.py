@@ -4,8 +4,8 @@ Each part takes any number of records, and holds a bounded number of bytes.
 """
 
 from bisect import bisect_left
-from collections import Counter, deque
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import accumulate
@@ -22,7 +22,7 @@ from klog2otel.records.kinds import Conclusion, size_of
 from klog2otel.records.operations import Operation, Request, Role
 from klog2otel.records.provenance import ControlPlane, Place, Writer
 from klog2otel.records.starts import Boot, ProcessRun, Start
-from klog2otel.records.traffic import ClientLoad, Traffic
+from klog2otel.records.traffic import Traffic
 
 Held = TypeVar("Held", Operation, Stall, Start, Incident, ErrorGroup, Fact)
 Key = TypeVar("Key", bound=Hashable)
@@ -110,99 +110,88 @@ class RequestsBy(Generic[Key]):
         return fits
 
 
-def percentiles_of(counts: Mapping[int, int], *percents: int) -> list[int]:
-    """By nearest rank, so each is a length that occurred."""
-    lengths = sorted(counts)
-    ranks = list(accumulate(map(counts.__getitem__, lengths)))
-    return [lengths[bisect_left(ranks, ranks[-1] * percent / 100)] for percent in percents]
-
-
-def rounded(counts: Mapping[int, int]) -> Counter[int]:
-    """Each length keeps its first two digits."""
-    fewer: Counter[int] = Counter()
-    for length, count in counts.items():
-        fewer[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
-    return fewer
-
-
 @dataclass(slots=True)
 class Group:
+    """The tally of some requests or operations, for the summary, `top` and `compare` alike."""
+
     lengths_ms: Counter[int] = field(default_factory=Counter)
-    total_ms: int = 0
+    count: int = 0
+    total_us: int = 0
     max_ms: int = 0
     failed: int = 0
     throttled: int = 0
-    writers: set[Writer] = field(default_factory=set)
+    denied: int = 0
+    writers: dict[Writer, None] = field(default_factory=dict)  # smaller than an empty set
 
     @property
-    def count(self) -> int:
-        return self.lengths_ms.total()
+    def total_ms(self) -> int:
+        return self.total_us // 1000
 
-    def percentiles(self, *percents: int) -> list[int]:
-        return percentiles_of(self.lengths_ms, *percents)
+    def add(self, lengths_ms: list[int], count: int, total_us: int) -> None:
+        """`count` includes those that have no length."""
+        self.count += count
+        self.total_us += total_us
+        counts = self.lengths_ms
+        for length in lengths_ms:
+            counts[length] = counts.get(length, 0) + 1
+            if length > self.max_ms:
+                self.max_ms = length
 
     def absorb(self, other: "Group") -> None:
         self.lengths_ms.update(other.lengths_ms)
-        self.total_ms += other.total_ms
+        self.count += other.count
+        self.total_us += other.total_us
         self.max_ms = max(self.max_ms, other.max_ms)
         self.failed += other.failed
         self.throttled += other.throttled
+        self.denied += other.denied
         self.writers |= other.writers
+
+    def percentiles(self, *percents: int) -> list[int]:
+        """By nearest rank, so each is a length that occurred."""
+        lengths = sorted(self.lengths_ms)
+        ranks = list(accumulate(self.lengths_ms[length] for length in lengths))
+        return [lengths[bisect_left(ranks, ranks[-1] * percent / 100)] for percent in percents]
+
+    def round(self) -> None:
+        """Each length keeps its first two digits."""
+        exact, self.lengths_ms = self.lengths_ms, Counter()
+        for length, count in exact.items():
+            self.lengths_ms[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
 
 
 class Groups(Generic[Key]):
     """The keys that come after the limit share one group, whose key is None."""
 
     def __init__(self) -> None:
-        self._groups: dict[Key | None, Group] = {}
-        self._distinct_lengths = 0
-        self._round_at = MAX_EXACT_LENGTHS
+        self._groups: defaultdict[Key | None, Group] = defaultdict(Group)
+        self._exact_lengths = 0  # the distinct ones that came since the last rounding
         self._is_rounded = False
 
-    def add(self, key: Key, writer: Writer, length_ms: int, failed: bool) -> None:
-        self.add_load(key, writer, ClientLoad("", [length_ms], length_ms, length_ms, failed))
-
-    def add_load(self, key: Key, writer: Writer, load: ClientLoad) -> None:
-        group = self._groups.get(key) or self._new_group(key)
-        counts = group.lengths_ms
-        known = len(counts)
-        if len(load.lengths_ms) == 1:  # much quicker than `update`
-            counts[load.longest_ms] += 1
-        else:
-            counts.update(load.lengths_ms)
-        group.total_ms += load.total_ms
-        if load.longest_ms > group.max_ms:
-            group.max_ms = load.longest_ms
-        group.failed += load.failed
-        group.throttled += load.throttled
+    def add(
+        self, key: Key, writer: Writer, lengths_ms: list[int], failed: int = 0, throttled: int = 0
+    ) -> None:
+        has_room = key in self._groups or len(self._groups) < MAX_SUMMARY_ROWS - 1
+        group = self._groups[key if has_room else None]
+        known = len(group.lengths_ms)
+        group.add(lengths_ms, len(lengths_ms), 1000 * sum(lengths_ms))
+        group.failed += failed
+        group.throttled += throttled
         if len(group.writers) < MAX_PROCESSES:
-            group.writers.add(writer)
-        self._distinct_lengths += len(counts) - known
-        if self._distinct_lengths > self._round_at:
+            group.writers[writer] = None
+        self._exact_lengths += len(group.lengths_ms) - known
+        if self._exact_lengths > MAX_EXACT_LENGTHS:
             self._round()
 
-    def merged(
-        self, name_of: Callable[[Key], Hashable] = lambda key: key
-    ) -> list[tuple[Key | None, Group]]:
-        """The groups. Those whose keys have one name are added up, under one of those keys."""
+    def by_key(self) -> dict[Key | None, Group]:
         if self._is_rounded:
             self._round()
-        merged: dict[Hashable, tuple[Key | None, Group]] = {}
-        for key, group in self._groups.items():
-            name = None if key is None else name_of(key)
-            merged.setdefault(name, (key, Group()))[1].absorb(group)
-        return list(merged.values())
-
-    def _new_group(self, key: Key) -> Group:
-        has_room = len(self._groups) < MAX_SUMMARY_ROWS - 1
-        return self._groups.setdefault(key if has_room else None, Group())
+        return dict(self._groups)
 
     def _round(self) -> None:
         for group in self._groups.values():
-            group.lengths_ms = rounded(group.lengths_ms)
-        self._distinct_lengths = sum(len(group.lengths_ms) for group in self._groups.values())
-        self._round_at = self._distinct_lengths + MAX_EXACT_LENGTHS
-        self._is_rounded = True
+            group.round()
+        self._exact_lengths, self._is_rounded = 0, True
 
 
 @dataclass(slots=True)
@@ -369,9 +358,9 @@ class SlowOperations:
     def add(self, operation: Operation) -> None:
         failed, length_ms = operation.failure is not None, operation.wait_ns // MS
         writer, request = operation.writer, operation.subject.request
-        self.by_name.add(operation.subject.name[:MAX_NAME_LENGTH], writer, length_ms, failed)
+        self.by_name.add(operation.subject.name[:MAX_NAME_LENGTH], writer, [length_ms], failed)
         if client := operation.client:
-            self.by_client.add(client[:MAX_NAME_LENGTH], writer, length_ms, failed)
+            self.by_client.add(client[:MAX_NAME_LENGTH], writer, [length_ms], failed)
         self._count(operation)
         if (rank := (not operation.is_stream, operation.wait_ns)) > self._slowest_rank:
             self.slowest, self._slowest_rank = operation, rank
@@ -432,7 +421,7 @@ class StoreOperations:
     def add(self, operation: Operation, traced_in: Operation) -> None:
         self.count += 1
         length_ms, failed = operation.duration_ns // MS, operation.failure is not None
-        self.by_name.add(operation.subject.name, operation.writer, length_ms, failed)
+        self.by_name.add(operation.subject.name, operation.writer, [length_ms], failed)
         if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
             self.slowest, self.slowest_traced_in = operation, traced_in
 
@@ -547,16 +536,14 @@ class Totals:
         self.coverage.add_writer(start.writer, start.first.place.file, start.start_ns, start.end_ns)
 
     def _add_traffic(self, traffic: Traffic) -> None:
-        writer, whole = traffic.writer, ClientLoad("", [])
+        self.floods.add(traffic)
+        if not traffic.loads:
+            self.untimed_failures += sum(call.has_failed for call in traffic.calls)
         for load in traffic.loads:
             client = shortened(load.client, MAX_NAME_LENGTH), shortened(load.user, MAX_NAME_LENGTH)
-            self.traffic_by_client.add_load(client, writer, load)
-            whole.absorb(load)
-        self.floods.add(traffic)
-        if traffic.loads:
-            self.traffic_by_writer.add_load(writer, writer, whole)
-        else:
-            self.untimed_failures += sum(call.has_failed for call in traffic.calls)
+            requests = traffic.writer, load.lengths_ms, load.failed, load.throttled
+            self.traffic_by_client.add(client, *requests)
+            self.traffic_by_writer.add(traffic.writer, *requests)
 
     def _add_fact(self, fact: Fact) -> None:
         if fact.kind in _WEBHOOK_FAILURES:

@@ -8,7 +8,7 @@ from klog2otel.common.text import counted
 from klog2otel.common.times import MINUTE, MS, SECOND
 from klog2otel.error_classes import CLASSES
 from klog2otel.pipeline.advice import WHICH_LOGS
-from klog2otel.records.facts import ErrorGroup, FactKind
+from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Severity
 from klog2otel.records.provenance import (
     API_SERVER,
@@ -142,7 +142,7 @@ def _unexplained(context: Context, findings: list[Finding]) -> str | None:
         return f"{counted(failed, 'audited request')} got a 5xx or a 429"
     if failures := _quick_failures(context):
         return failures
-    counts = [f for f in context.totals.restart_counts if f.kind is FactKind.RESTART_COUNT]
+    counts = context.totals.restart_counts
     most = max(counts, key=lambda fact: int(fact.reason), default=None)
     # Each start of the whole cluster adds one to every count.
     if most and int(most.reason) >= min(int(fact.reason) for fact in counts) + _REPEATED // 2:
@@ -165,7 +165,7 @@ def _quick_failures(context: Context) -> str | None:
     failed, client, count = max(
         (
             (group.failed + group.throttled, client[0] if client else "", group.count)
-            for client, group in context.totals.traffic_by_client.merged()
+            for client, group in context.totals.traffic_by_client.by_key().items()
         ),
         default=(0, "", 0),
     )

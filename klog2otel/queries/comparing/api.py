@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import Any, NamedTuple, TypeVar, Unpack
 
 from klog2otel.common.times import MS
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.errors import OptionError
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
@@ -155,17 +156,18 @@ def _incidents(old: Side, new: Side) -> Iterator[Compared]:
 
 def _may_be_same(one: Incident, other: Incident) -> bool:
     """Fewer logs tell the same trouble by a vaguer cause, such as `storage` for `storage_disk`."""
-    if one.cause != other.cause:
+    cause, its = CAUSES[one.cause], CAUSES[other.cause]
+    if cause is not its:
         is_at_same_time = one.start_ns <= other.end_ns and other.start_ns <= one.end_ns
-        is_akin = one.cause.startswith(other.cause) or other.cause.startswith(one.cause)
-        if "unknown" in (one.cause, other.cause):  # some releases' audit logs tell more
+        is_akin = cause.refines == its.name or its.refines == cause.name
+        if not (cause.is_known and its.is_known):  # some releases' audit logs tell more
             is_akin = all(it.request_count and not it.deaths for it in (one, other))
         return is_akin or (is_at_same_time and (one.is_vague or other.is_vague))
     if one.error and other.error and one.error.name != other.error.name:
         return False
-    if one.cause == "crash":
+    if cause.told_apart_by == "component":
         return one.writer.component == other.writer.component
-    return one.cause not in ("webhook", "apiservice", "overload") or one.culprit == other.culprit
+    return cause.told_apart_by != "culprit" or one.culprit == other.culprit
 
 
 def _could_show(side: Side, incident: Incident, found_in: Side) -> bool:
@@ -189,7 +191,7 @@ def _requests(old: Side, new: Side) -> Iterator[Compared]:
         is_worse: Callable[[Group | None, Group | None, Side, Side], bool],
     ) -> Iterator[Compared]:
         def items(side: Side) -> dict[str, Group]:
-            largest = sorted(groups(side).merged(), key=lambda pair: -pair[1].total_ms)
+            largest = sorted(groups(side).by_key().items(), key=lambda pair: -pair[1].total_ms)
             return {name: group for name, group in largest if name}
 
         return _rows(kind, (old, new), items, name, measures, is_worse)

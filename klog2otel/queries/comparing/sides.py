@@ -20,7 +20,7 @@ from klog2otel.records.kinds import Conclusion
 from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import AUDIT_LOG, UNKNOWN_COMPONENT, Activity
 from klog2otel.records.starts import Boot, Progress, Start
-from klog2otel.records.traffic import UNTIMED, ClientLoad, Traffic
+from klog2otel.records.traffic import UNTIMED, Traffic
 from klog2otel.summary.shown import Shown
 from klog2otel.summary.tallies import MAX_NAME_LENGTH, Groups
 
@@ -65,11 +65,11 @@ class Side:
         if not self.seconds:
             searched = logs_searched(self.presenter.settings)
             raise InputError(f"{label.upper()}: there is no line to compare in {searched}")
-        self.has_requests = bool(self.requests.merged())
+        self.has_requests = bool(self.requests.by_key())
         # Without a block, only its release tells whether a server would have printed one.
         has_release = any(it.serves_api and it.writer.version for it in self.coverage.programs)
         is_tracing = has_release and not advice_on_verbosity(self.coverage)
-        self.shows_blocks = is_tracing or bool(self.blocks.merged())
+        self.shows_blocks = is_tracing or bool(self.blocks.by_key())
 
     def _add(self, record: Conclusion) -> None:
         self.coverage.add(record)
@@ -100,11 +100,11 @@ class Side:
     def _add_traffic(self, traffic: Traffic) -> None:
         for call, lengths in traffic.lengths_by_call.items():
             if ms := [length // 1000 for length in lengths if length != UNTIMED]:
-                load = ClientLoad("", ms, sum(ms), max(ms), len(ms) * call.has_failed)
+                failed = len(ms) * call.has_failed
                 name = f"{call.verb} {call.kind_of_object or '(no resource)'}"
-                self.requests.add_load(ALL_REQUESTS, traffic.writer, load)
+                self.requests.add(ALL_REQUESTS, traffic.writer, ms, failed)
                 if call.user != "system:apiserver":  # its own calls crowd into each start
-                    self.requests.add_load(name[:MAX_NAME_LENGTH], traffic.writer, load)
+                    self.requests.add(name[:MAX_NAME_LENGTH], traffic.writer, ms, failed)
         for load in traffic.loads:
             if (caller := (load.client, load.user)) in self.clients or len(self.clients) < MAX_HELD:
                 client, count = self.clients[caller], len(load.lengths_ms)
@@ -115,12 +115,12 @@ class Side:
         writer, name = operation.writer, operation.subject.name[:MAX_NAME_LENGTH]
         if operation.is_store_operation:
             self.coverage.add_writer(writer, operation.place.file, 0, 0)
-            self.store.add(name, writer, operation.duration_ns // MS, bool(operation.failure))
+            self.store.add(name, writer, [operation.duration_ns // MS], bool(operation.failure))
         # At a high verbosity, quick requests have blocks too.
         elif operation.evidence == "block" and operation.duration_ns >= SLOW_NS:
             if operation.is_request and not operation.is_stream:
                 for key in (ALL_SLOW_REQUESTS, name):
-                    self.blocks.add(key, writer, operation.duration_ns // MS, False)
+                    self.blocks.add(key, writer, [operation.duration_ns // MS])
 
     def _add_start(self, start: Start) -> None:
         if not start.is_stuck and len(self._starts) < MAX_SUMMARY_ROWS:

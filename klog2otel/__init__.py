@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from klog2otel.queries.counting import Top, top
     from klog2otel.queries.history import History, show
     from klog2otel.report import Notice, Report
-    from klog2otel.summary.api import summarize
-    from klog2otel.summary.assembly import Finding, Summary
+    from klog2otel.summary.api import Summary, summarize
+    from klog2otel.summary.data import Finding
     from klog2otel.viewer.page import render_page, write_page
 
 __all__ = [
@@ -74,8 +74,8 @@ _MODULES = {
     "queries.counting": ["Top", "top"],
     "queries.history": ["History", "show"],
     "report": ["Notice", "Report"],
-    "summary.api": ["summarize"],
-    "summary.assembly": ["Finding", "Summary"],
+    "summary.api": ["Summary", "summarize"],
+    "summary.data": ["Finding"],
     "viewer.page": ["render_page", "write_page"],
 }
 

@@ -1,8 +1,6 @@
 """The questions after the summary: `top`, `show` and `compare`."""
 
-from collections.abc import Collection, Sequence
-
-from klog2otel.common.text import printable
+from klog2otel.common.text import counted
 from klog2otel.options import Settings
 from klog2otel.pipeline.presenter import Presenter
 
@@ -51,14 +49,6 @@ def presented(field: str, value: str | int, presenter: Presenter) -> str | int |
     return ways.get(field, presenter.name)(value)
 
 
-def aligned(rows: Sequence[Sequence[str]], to_the_right: Collection[int] = ()) -> list[str]:
-    """A table's lines. No cell can control a terminal, or break its line."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if column in to_the_right else cell.ljust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]
+def more_than_limit(count: int, noun: str) -> list[str]:
+    """The line beneath a table, if it was cut."""
+    return [f"and {counted(count, f'more {noun}')}; --limit 0 shows all"] if count > 0 else []

@@ -16,13 +16,13 @@ from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.pipeline.presenter import Presenter
-from klog2otel.queries import aligned, logs_searched, presented, resources_meant_by
+from klog2otel.queries import logs_searched, more_than_limit, presented, resources_meant_by
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import AUDIT_LOG, Writer
 from klog2otel.records.traffic import UNTIMED, Call, Traffic
 from klog2otel.report import Report
 from klog2otel.summary.tallies import Group
-from klog2otel.summary.wording import listed, seconds
+from klog2otel.summary.wording import aligned, listed, seconds
 
 MAX_ROWS = 20_000  # at twice as many, the smaller half is left out
 
@@ -100,8 +100,7 @@ class Top:
         for row in shown:
             cells = ("-" if row[name] is None else _CELLS[name][1](row[name]) for name in columns)
             table.append([*cells, *(_cell(row[name]) for name in self.by)])
-        more = counted(len(rows) - len(shown), "more row")
-        rest = [f"and {more}; --limit 0 shows all"] * (len(rows) > len(shown))
+        rest = more_than_limit(len(rows) - len(shown), "row")
         return ["", *aligned(table, range(len(columns))), *rest] if rows else []
 
 
@@ -346,10 +345,9 @@ def _result(
             f"There were too many rows to keep, so {counted(tally.left_out, 'request')} of the"
             f" smallest are left out. No count is too low by more than {tally.most_missed:,}."
         )
-    ends = [
-        iso(presenter.time(ns), zone) for ns in (tally.start_ns, tally.end_ns) if ns < END_OF_TIME
-    ]
-    start, end = ends if len(ends) == 2 else (None, None)
+    start = end = None
+    if tally.start_ns < END_OF_TIME:
+        start, end = (iso(presenter.time(ns), zone) for ns in (tally.start_ns, tally.end_ns))
     count, watch_count = (sum(row["count"] for row in some) for some in (rows, watches))
     told = count + tally.left_out, rows, watch_count, watches, tally.left_out, notes
     return Top(question.fields, source, start, end, *told)

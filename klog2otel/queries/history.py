@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from heapq import nsmallest
 from http import HTTPStatus
-from itertools import groupby
+from itertools import chain, count, groupby
 from typing import Any, NamedTuple, Unpack
 
 from klog2otel.common.arguments import Arguments
@@ -21,7 +21,7 @@ from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.inputs import Inputs
 from klog2otel.pipeline.presenter import Presenter
-from klog2otel.queries import aligned, logs_searched, presented, resources_meant_by
+from klog2otel.queries import logs_searched, more_than_limit, presented, resources_meant_by
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.kinds import Conclusion, Traced
 from klog2otel.records.operations import SLOW_NS, Operation
@@ -30,7 +30,7 @@ from klog2otel.records.traffic import UNTIMED, WRITES, Call, Traffic
 from klog2otel.render.ids import Ids
 from klog2otel.render.traces import Renderer
 from klog2otel.report import Report
-from klog2otel.summary.wording import SPENT_ON, seconds
+from klog2otel.summary.wording import SPENT_ON, aligned, seconds, time_of_day
 
 MAX_TRACES = 20
 MAX_REQUESTS = 5000  # the latest writes, and as many reads
@@ -73,7 +73,9 @@ class History:
         if self.requests:
             parts.append(_requests_text(self.requests, limit))
         if self.around:
-            rows = [(_clock(line["time"]), line["where"], line["text"]) for line in self.around]
+            rows = [
+                (time_of_day(line["time"]), line["where"], line["text"]) for line in self.around
+            ]
             parts.append(["At that time, in all logs:", *aligned(rows)])
         return "\n\n".join("\n".join(part) for part in (*parts, self.notes) if part)
 
@@ -99,25 +101,22 @@ def show(
     reading = Reading(source, replace(settings, query=query), report)
     with reading.kept_open():
         found = _Found(wanted, reading)
-        requests, lines, shown = found.requests(), list[_Line](), found.shown
+        requests, lines = found.requests(), list[_Line]()
         notes = ["Only the latest are shown; --until reaches earlier ones."] * found.is_cut
-        if around is not None and (period := found.period(requests)):
-            lines, count = _lines_around(period, margin_ns, limit, reading)
-            if count > len(lines):
+        if around is not None and (found.traces or requests):
+            lines, left_out = _lines_around(found.period(requests), margin_ns, limit, reading)
+            if left_out:
                 notes.append(
-                    f"{counted(count - len(lines), 'line')} of that time, the most routine, are"
-                    " left out; --limit 0 shows all."
+                    f"{counted(left_out, 'line')} of that time, the most routine, are left out;"
+                    " --limit 0 shows all."
                 )
     if not (found.traces or requests):
         if os.path.exists(what):
             raise OptionError(f"show {what!r}: that is a file; {_FORMS}, and then the logs")
-        notes.append(f"{wanted.description} is not in {logs_searched(settings)}. {wanted.hint}")
-    return History(
-        [shown.trace(record) for record in found.traces],
-        [shown.request(request) for request in requests],
-        [shown.line(line) for line in lines],
-        notes,
-    )
+        notes.append(wanted.not_found_in(logs_searched(settings)))
+    shown = _Presentation(reading.presenter, found.coverage)
+    traces = list(map(shown.trace, found.traces))
+    return History(traces, list(map(shown.request, requests)), list(map(shown.line, lines)), notes)
 
 
 class _Wanted(NamedTuple):
@@ -145,23 +144,19 @@ class _Wanted(NamedTuple):
             raise OptionError(f"show {what!r}: {_FORMS}, and then the logs")
         return cls(audit_id=text)
 
-    @property
-    def description(self) -> str:
-        if self.name or self.trace_ids:
-            return "That object" if self.name else "That trace"
-        return "That audit id" if self.number is None else f"Trace[{self.number}]"
-
-    @property
-    def hint(self) -> str:
+    def not_found_in(self, logs: str) -> str:
         if self.trace_ids:
             return (
-                "Give the logs, --timezone and --year with which it was sent. If that was with"
-                " --shift-to-now, which changes ids, give its audit-id or its klog.trace.number"
-                " instead. For an incident, a stall or a start, give its id from `summary --json`."
+                f"That trace is not in {logs}. Give the logs, --timezone and --year with which it"
+                " was sent. If that was with --shift-to-now, which changes ids, give its audit-id"
+                " or its klog.trace.number instead. For an incident, a stall or a start, give its"
+                " id from `summary --json`."
             )
         if self.name:
-            return "Only an audit log has all requests; `top --by object` lists its objects."
-        return f"You can {_FORMS}."
+            hint = "Only an audit log has all requests; `top --by object` lists its objects."
+            return f"That object is not in {logs}. {hint}"
+        what = "That audit id" if self.number is None else f"Trace[{self.number}]"
+        return f"{what} is not in {logs}. You can {_FORMS}."
 
     def is_object_of(self, call: Call) -> bool:
         """With no namespace, an object of that name in any."""
@@ -212,16 +207,15 @@ class _Found:
         self._renderers = [
             Renderer(Ids(0, redacted), {}, False, Arguments()) for redacted in (False, True)
         ]
-        coverage = Coverage()
+        self.coverage = Coverage()
         for record in reading.conclusions():
             if isinstance(record, Traffic):
                 self._add_traffic(record)
             elif isinstance(record, Traced):
                 self._add_traced(record)
             else:
-                coverage.add(record)
+                self.coverage.add(record)
         self.traces.sort(key=lambda record: record.start_ns)
-        self.shown = _Presentation(reading.presenter, coverage)
 
     def requests(self) -> list[_Request]:
         """Each once, by the log that tells most of it, and with the id of its trace."""
@@ -246,7 +240,7 @@ class _Found:
             (r for r in merged if r.rank < _TRACED or not self.traces), key=lambda r: r.end_ns
         )
 
-    def period(self, requests: list[_Request]) -> tuple[int, int] | None:
+    def period(self, requests: list[_Request]) -> tuple[int, int]:
         """Of an object, that of its last change."""
         if self.traces:
             record = self.traces[-1]
@@ -254,8 +248,8 @@ class _Found:
             return start_ns, record.end_ns
         answered = (r for r in requests if r.rank < _TRACED or r.length_us != UNTIMED)
         changes = [r for r in answered if r.call.verb in WRITES and r.call.status < 300]
-        last = (changes or requests)[-1:]
-        return (last[0].start_ns, last[0].end_ns) if last else None
+        last = (changes or requests)[-1]
+        return last.start_ns, last.end_ns
 
     def _add_traffic(self, traffic: Traffic) -> None:
         wanted, rows = self._wanted, list[int]()
@@ -295,24 +289,20 @@ class _Found:
 def _lines_around(
     period: tuple[int, int], margin_ns: int, limit: int, reading: Reading
 ) -> tuple[list[_Line], int]:
-    """The lines that matter most, in order of time, and how many there are in all."""
+    """The lines that matter most, in order of time, and how many are left out."""
     start_ns, end_ns = period
     window = start_ns - margin_ns, end_ns + margin_ns
     query = Query(is_itemized=True, only_counts=True, lines_between=window)
-    count = 0
-
-    def lines() -> Iterator[_Line]:
-        nonlocal count
-        for record in reading.again(query):
-            for line in _lines_of(record):
-                count += 1
-                yield line
 
     def rank(line: _Line) -> tuple[int, int]:
         return line.routine, max(start_ns - line.time_ns, line.time_ns - end_ns, 0)
 
-    kept = nsmallest(limit, lines(), key=rank) if limit else list(lines())
-    return sorted(kept, key=lambda line: (line.time_ns, line.place.file, line.place.line)), count
+    seen = count()
+    every = chain.from_iterable(map(_lines_of, reading.again(query)))
+    lines = (line for line, _ in zip(every, seen, strict=False))
+    kept = nsmallest(limit, lines, key=rank) if limit else list(lines)
+    kept.sort(key=lambda line: (line.time_ns, line.place.file, line.place.line))
+    return kept, next(seen) - len(kept)
 
 
 def _lines_of(record: Conclusion) -> Iterator[_Line]:
@@ -324,9 +314,8 @@ def _lines_of(record: Conclusion) -> Iterator[_Line]:
         for row in range(len(record.calls)):
             request = _Request.of_row(record, row)
             status = request.call.status
-            is_notable = (
-                status >= 429 or status in (401, 403) or request.length_us * 1000 >= SLOW_NS
-            )
+            is_slow = request.length_us * 1000 >= SLOW_NS
+            is_notable = is_slow or status >= 429 or status in (401, 403)
             routine = 0 if is_notable else 2 if request.call.verb in WRITES else 3
             yield _Line(request.end_ns, request.writer, request.place, routine, request)
 
@@ -435,12 +424,12 @@ def _trace_text(trace: Row, limit: int) -> Iterable[list[str]]:
     shown = spans[: limit or None]
     rows = [_span_cells(span, root["duration_ms"]) for span in shown]
     if len(spans) > 1:
-        yield [*aligned(rows, (0, 1)), *_more(len(spans) - len(shown), "more span")]
+        yield [*aligned(rows, (0, 1)), *more_than_limit(len(spans) - len(shown), "span")]
     elif parts := [(k[10:-3], v) for k, v in told.items() if re.fullmatch(r"klog\.time\..*_ms", k)]:
         yield aligned([(f"  {SPENT_ON.get(part, part)}", seconds(ms)) for part, ms in parts], (1,))
     events = sorted((event for span in shown for event in span["events"]), key=lambda e: e["time"])
-    rows = [(_clock(e["time"]), _place_of_event(e), _text_of_event(e)) for e in events]
-    yield [*aligned(rows[: limit or None]), *_more(len(rows[limit:]) if limit else 0, "more line")]
+    rows = list(map(_event_cells, events))
+    yield [*aligned(rows[: limit or None]), *more_than_limit(limit and len(rows) - limit, "line")]
     yield aligned([(str(line["line"]), line["text"]) for line in trace["lines"]], (0,))
 
 
@@ -455,17 +444,14 @@ def _span_cells(span: Row, whole_ms: int) -> tuple[str, ...]:
     return f"+{seconds(max(offset, 0))}", seconds(length), f"|{bar:{_BAR_WIDTH}}|", rest
 
 
-def _place_of_event(event: Row) -> str:
-    return _short(":".join(str(event.get(key, "")) for key in ("log.file.path", "klog.line")))
+def _event_cells(event: Row) -> tuple[str, ...]:
+    place = _short(f"{event.get('log.file.path', '')}:{event.get('klog.line', '')}")
+    return time_of_day(event["time"]), place, str(event.get("klog.message") or event["name"])
 
 
 def _short(citation: str | None) -> str:
     """A pod's name stands for the kubelet's folders, NAMESPACE_POD_UID/CONTAINER."""
     return re.sub(r"(?:.*/)?[^/_]+_([^/_]+)_[0-9a-f-]{32,36}/[^/]+/", r"\1 ", citation or "")
-
-
-def _text_of_event(event: Row) -> str:
-    return str(event.get("klog.message") or event["name"])
 
 
 def _requests_text(requests: list[Row], limit: int) -> list[str]:
@@ -476,15 +462,15 @@ def _requests_text(requests: list[Row], limit: int) -> list[str]:
     by_need = sorted(range(len(runs)), key=lambda n: (runs[n][0]["verb"] in WRITES, n))
     rows = []
     for number in sorted(by_need[-limit:]):
-        first, last, count = runs[number][0], runs[number][-1], len(runs[number])
+        first, last, repeats = runs[number][0], runs[number][-1], len(runs[number])
         what = _what(first | {"object": None} if is_one_object else first)
-        more = f"{count:,} times, until {_clock(last['time'])[:8]}" if count > 1 else ""
+        more = f"{repeats:,} times, until {time_of_day(last['time'])[:8]}" if repeats > 1 else ""
         more = f"trace {first['trace_id']}" if first["trace_id"] else more
-        time = _clock(first["time"]) if has_one_day else first["time"][:23]
+        time = time_of_day(first["time"]) if has_one_day else first["time"][:23]
         rows.append((time, what, _answer(first), _length(first), _who(first), first["where"], more))
     subject = f" for {requests[0]['object']}" if is_one_object else ""
     title = f"{counted(len(requests), 'request')}{subject}, from {requests[0]['time']}"
-    return [printable(title), *aligned(rows, (3,)), *_more(len(runs) - len(rows), "more line")]
+    return [printable(title), *aligned(rows, (3,)), *more_than_limit(len(runs) - len(rows), "line")]
 
 
 def _likeness(row: Row) -> list[object]:
@@ -513,11 +499,3 @@ def _status(code: int | None) -> str:
 
 def _length(row: Row) -> str:
     return "" if row["duration_ms"] is None else seconds(row["duration_ms"])
-
-
-def _clock(time: str) -> str:
-    return time[11:23]
-
-
-def _more(count: int, noun: str) -> list[str]:
-    return [f"and {counted(count, noun)}; --limit 0 shows all"] if count else []

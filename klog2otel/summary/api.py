@@ -1,35 +1,49 @@
-"""`summarize`: logs in, a Summary out, with how each cluster fared day by day."""
+"""`summarize`: logs in, a Summary out."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from datetime import UTC, date, timedelta
-from functools import cached_property
-from typing import Unpack
+from dataclasses import asdict, dataclass
+from typing import Any, Unpack
 
-from klog2otel.common.times import HOUR, to_datetime
 from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs
-from klog2otel.pipeline.presenter import Presenter
-from klog2otel.records.incidents import Incident
+from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.kinds import Conclusion
-from klog2otel.records.provenance import (
-    ALL_IN_ONE,
-    API_SERVER,
-    Activity,
-    ControlPlane,
-    FileRead,
-    LogRead,
-)
-from klog2otel.records.traffic import Traffic
+from klog2otel.records.operations import CAUSES
+from klog2otel.records.starts import LONGEST_BACK_OFF_NS, Start
 from klog2otel.report import Report
-from klog2otel.summary.assembly import Summary, summary_of
-from klog2otel.summary.data import ClusterRow, DayRow, Status
+from klog2otel.summary import rows
+from klog2otel.summary.clusters import ClusterTally
+from klog2otel.summary.data import StartupRow, SummaryData
+from klog2otel.summary.findings import Context, findings_of
+from klog2otel.summary.incidents import candidate_row, incident_row
+from klog2otel.summary.markdown import markdown
+from klog2otel.summary.screen import explanation, screen
+from klog2otel.summary.shown import Shown
 from klog2otel.summary.tallies import Totals
+from klog2otel.summary.verdict import blind_spots, caveat, is_notable, outcome
 
-_WORST_FIRST: tuple[Status, ...] = ("incident", "unknown", "healthy")
-_LONGEST_SPAN = 400  # days; a longer one comes from a wrong clock
-_RECENT_DAYS = 14
+
+@dataclass(frozen=True)
+class Summary(SummaryData):
+    """`str(summary)` is the screen that the command prints. Lists have their worst row first."""
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def as_markdown(self) -> str:
+        """The first draft of a postmortem."""
+        return markdown(self)
+
+    def as_text(self, everything: bool = False) -> str:
+        """One screen, or with `everything` all incidents, tables and rows."""
+        return screen(self, everything)
+
+    def explain(self) -> str:
+        """Each candidate for an incident, and why it was taken or rejected."""
+        return explanation(self)
+
+    def __str__(self) -> str:
+        return self.as_text()
 
 
 def summarize(
@@ -44,156 +58,110 @@ def summarize(
     tally = Tally(reading)
     for record in reading.conclusions():
         tally.add(record)
-    return tally.summary(reading.presenter, reading.report)
-
-
-@dataclass(slots=True)
-class _Day:
-    is_watched: bool = False  # the API server's log or the audit log has lines on it
-    incidents: int = 0
-    harm: tuple[int, ...] = ()
-    cause: str | None = None
-    trace_id: str | None = None
-
-
-@dataclass(slots=True)
-class _Cluster:
-    statuses: set[Status] = field(default_factory=set)  # of its control planes
-    incident_count: int = 0
-    days: dict[date, _Day] = field(default_factory=dict)
+    return tally.summary()
 
 
 class Tally(Totals):
     def __init__(self, reading: Reading) -> None:
         super().__init__()
-        self._reading = reading
+        self._reading, self._clusters = reading, ClusterTally(reading)
 
     def add(self, record: Conclusion) -> None:
         super().add(record)
         self._clusters.add(record)
 
-    def summary(self, presenter: Presenter, report: Report) -> Summary:
+    def summary(self) -> Summary:
         """Call it after the last record, when the servers' names are final."""
-        whole = summary_of(self, presenter, report)
-        clusters = self._clusters.rows(whole.status, whole.incident_count)
-        return replace(whole, clusters=clusters, day_zone=str(self._clusters.zone))
-
-    @cached_property
-    def _clusters(self) -> "_Clusters":
-        """Not before the first record, since only then is the presenter final."""
-        return _Clusters(self._reading.presenter, self._reading.report)
+        context = Context(self, self._reading.presenter)
+        return _summary(context, self._clusters, self._reading.report)
 
 
-class _Clusters:
-    """Among several, each control plane is also added up on its own, until its records end."""
-
-    def __init__(self, presenter: Presenter, report: Report) -> None:
-        self._presenter, self._report = presenter, report
-        self.zone = presenter.settings.zone or UTC
-        self._clusters: dict[str | None, _Cluster] = {}
-        self._open: dict[ControlPlane, Totals] = {}
-        self._planes_done = 0
-
-    def add(self, record: Conclusion) -> None:
-        servers = self._presenter.servers
-        if servers.planes_done != self._planes_done:
-            self._planes_done = servers.planes_done
-            self._judge_open()
-        if isinstance(record, FileRead | LogRead):
-            for totals in self._open.values():
-                totals.add(record)
-            return
-        if servers.has_several_planes:
-            if (plane := record.writer.control_plane) not in self._open:
-                self._open[plane] = Totals()
-            self._open[plane].add(record)
-        if isinstance(record, Activity | Traffic | Incident) and record.start_ns:
-            self._add_to_days(record, self._cluster(record.writer.control_plane))
-
-    def rows(self, status: Status, incident_count: int) -> list[ClusterRow]:
-        """The worst first. The arguments tell of all logs, which may be one cluster's."""
-        self._judge_open()
-        rows = []
-        for name, cluster in self._clusters.items():
-            if not (cluster.days or cluster.incident_count):
-                continue  # such as notes beside the clusters' folders
-            own = next((each for each in _WORST_FIRST if each in cluster.statuses), status)
-            days = [_day_row(*day, own) for day in sorted(cluster.days.items())]
-            count = cluster.incident_count if cluster.statuses else incident_count
-            row = ClusterRow(
-                name=name, status=own, incident_count=count, trend=_trend(days), days=days
-            )
-            harm = max((day.harm for day in cluster.days.values()), default=())
-            rows.append(((bool(row["trend"]), -_WORST_FIRST.index(own), harm), row))
-        rows.sort(key=lambda pair: pair[1]["name"] or "")
-        return [row for _, row in sorted(rows, key=lambda pair: pair[0], reverse=True)]
-
-    def _cluster(self, plane: ControlPlane) -> _Cluster:
-        name = self._presenter.cluster(plane)
-        return self._clusters.get(name) or self._clusters.setdefault(name, _Cluster())
-
-    def _judge_open(self) -> None:
-        for plane, totals in self._open.items():
-            cluster, count = self._cluster(plane), totals.conditions.count
-            cluster.statuses.add(
-                "incident" if count else summary_of(totals, self._presenter, self._report).status
-            )
-            cluster.incident_count += count
-        self._open = {}
-
-    def _add_to_days(self, record: Activity | Traffic | Incident, cluster: _Cluster) -> None:
-        def days(dates: Iterable[date]) -> list[_Day]:
-            return [cluster.days.setdefault(each, _Day()) for each in dates]
-
-        if isinstance(record, Traffic):
-            days(self._dates(record.start_ns, record.start_ns))[0].is_watched = True
-        elif isinstance(record, Activity) and not record.is_audit_log:
-            days(self._dates(record.start_ns, record.end_ns))
-            writer = record.writer
-            if writer.component == API_SERVER or writer.program in (API_SERVER, *ALL_IN_ONE):
-                for hour in record.hours:
-                    time_ns = max(hour * HOUR, record.start_ns)
-                    days(self._dates(time_ns, time_ns))[0].is_watched = True
-        elif isinstance(record, Incident):
-            for day in days(self._dates(record.start_ns, record.end_ns)):
-                day.incidents += 1
-                if record.harm > day.harm:
-                    day.harm, day.cause = record.harm, record.cause
-                    day.trace_id = self._presenter.trace_id(record)
-
-    def _dates(self, start_ns: int, end_ns: int) -> Iterator[date]:
-        first, last = (
-            to_datetime(self._presenter.time(time_ns), self.zone).date()
-            for time_ns in (start_ns, end_ns)
-        )
-        if (length := (last - first).days) > _LONGEST_SPAN:
-            return iter((first, last))
-        return (first + timedelta(days) for days in range(length + 1))
-
-
-def _day_row(when: date, day: _Day, of_cluster: Status) -> DayRow:
-    status: Status = "healthy" if day.is_watched and of_cluster != "unknown" else "unknown"
-    return {
-        "day": when.isoformat(),
-        "status": "incident" if day.incidents else status,
-        "incidents": day.incidents,
-        "cause": day.cause,
-        "severity": int(day.harm[0]) if day.harm else 0,
-        "trace_id": day.trace_id,
-    }
-
-
-def _trend(days: list[DayRow]) -> str | None:
-    """Why it is getting worse, if it is: incidents keep coming, at twice the earlier rate."""
-    counts = [day["incidents"] for day in days if day["status"] != "unknown"]
-    length = min((len(counts) + 1) // 2, _RECENT_DAYS)
-    earlier, recent = counts[:-length], counts[-length:]
-    if sum(map(bool, recent)) < max(2, length // 4):
-        return None
-    if sum(recent) * len(earlier) < 2 * sum(earlier) * length:
-        return None
-    before = f"the {len(earlier):,} days before" if len(earlier) > 1 else "the day before"
-    return (
-        f"{sum(recent):,} incidents in its last {length} days with logs,"
-        f" and {format(sum(earlier), ',') if any(earlier) else 'none'} in {before}"
+def _summary(context: Context, clusters: ClusterTally, report: Report) -> Summary:
+    totals, shown, presenter = context.totals, context.shown, context.shown.presenter
+    coverage, slow, findings = totals.coverage, totals.slow, findings_of(context)
+    result = outcome(context, findings, report)
+    traffic_by_server = rows.traffic_by_server(totals.traffic_by_writer, shown)
+    return Summary(
+        services=_services(shown),
+        start=shown.start,
+        end=shown.end,
+        zone=str(shown.zone),
+        zone_assumed=coverage.zone_assumed,
+        blocks=slow.blocks,
+        incomplete_blocks=report.incomplete_blocks,
+        skipped_lines=report.skipped_lines,
+        unreadable_files=report.unreadable_files,
+        failed_blocks=slow.failed_blocks,
+        stall_count=totals.stalls.count,
+        findings=findings,
+        startups=_startups(context),
+        stalls=[rows.stall_row(stall, shown) for stall in context.stalls],
+        failures=[rows.request_row(failure, shown) for failure in context.failures],
+        leases_at_risk=[rows.lease_row(key[1], lease, shown) for key, lease in context.leases],
+        time_ms={cause: slow.time_by_cause[cause] for cause in CAUSES},
+        webhooks=[rows.webhook_row(webhook, context.stalls, shown) for webhook in context.webhooks],
+        operations=rows.group_rows(slow.by_name, presenter.text, shown),
+        clients=rows.group_rows(slow.by_client, presenter.client, shown, by_count=True),
+        caveat=caveat(has_traffic=bool(traffic_by_server)),
+        status=result.status,
+        verdict=result.conclusion if result.status == "healthy" else None,
+        conclusion=result.conclusion,
+        incidents=[incident_row(each, shown) for each in context.conditions],
+        incident_count=totals.conditions.count,
+        doubts=list(result.doubts),
+        candidates=[
+            candidate_row(each, shown)
+            for each in (*context.conditions, *totals.rejected.worst_first())
+        ],
+        blind_spots=blind_spots(totals, report.advice, result.status == "healthy"),
+        repeated_errors=[rows.error_row(g, shown, _is_shown(g, context)) for g in context.errors],
+        servers=[
+            {"server": presenter.server_name(server), "service": shown.service(server)}
+            for server in shown.servers
+        ],
+        process_starts=[rows.process_row(start, shown) for start in totals.other_starts.records()],
+        api_requests=slow.api_requests,
+        failed_api_requests=slow.failed_api_requests,
+        datastore_operations=rows.group_rows(totals.store.by_name, presenter.text, shown),
+        traffic_by_server=traffic_by_server,
+        traffic_by_client=rows.traffic_by_client(totals.traffic_by_client, shown),
+        time_by_step_ms={
+            presenter.text(step): ms for step, ms in slow.time_by_step.most_common() if ms > 0
+        },
+        assumed_year=coverage.assumed_year,
+        clusters=clusters.rows(result.status, totals.conditions.count),
+        day_zone=str(clusters.zone),
+        filters=shown.filters,
+        timeouts=[
+            rows.timeout_row(timeouts, shown)
+            for timeouts in sorted(totals.timeouts.values(), key=lambda each: -each.count)
+        ],
     )
+
+
+def _is_shown(group: ErrorGroup, context: Context) -> bool:
+    """Beside an incident, a node's and an add-on's errors and all warnings would only distract."""
+    if context.conditions and context.is_aside(group):
+        return False
+    is_expected = group.kind and context.is_expected(group.writer, group.start_ns, group.end_ns)
+    return is_notable(group, context) and not is_expected
+
+
+def _services(shown: Shown) -> list[str]:
+    """A service is listed without a version only if none of its servers tells one."""
+    writers = [program.writer for program in shown.coverage.programs]
+    services = {shown.presenter.service(writer) for writer in writers if not writer.is_unknown}
+    services |= {shown.service(server) for server in shown.servers} - {""}
+    return sorted(s for s in services if not any(o.startswith(f"{s} ") for o in services))
+
+
+def _startups(context: Context) -> list[StartupRow]:
+    def died_later(start: Start) -> bool:
+        return not start.is_stuck and any(
+            run.start_ns <= start.start_ns <= run.end_ns <= start.end_ns + LONGEST_BACK_OFF_NS
+            and context.shown.is_same_process(run.writer, start.writer)
+            for run in deaths
+        )
+
+    deaths = [r for r in context.totals.runs if r.how_ended not in (None, "stopped", "unknown")]
+    return [rows.startup_row(start, died_later(start), context.shown) for start in context.startups]

@@ -13,25 +13,20 @@ from klog2otel.common.times import MS, SECOND
 from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.diagnosis.plane.floods import Flood
 from klog2otel.error_classes import told
+from klog2otel.pipeline.presenter import Presenter
 from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Incident
 from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, Writer
 from klog2otel.records.starts import Start, Task
+from klog2otel.summary import rows
 from klog2otel.summary.data import Cited, Finding, PlaceRow, StallRow, StartupRow
 from klog2otel.summary.incidents import trace_id_of
 from klog2otel.summary.phrases import Phrases
-from klog2otel.summary.rows import (
-    main_wait,
-    place_of,
-    request_row,
-    stall_row,
-    startup_row,
-    webhook_row,
-)
 from klog2otel.summary.shown import Shown
+from klog2otel.summary.tables import webhook_failures
 from klog2otel.summary.tallies import Totals, failed_then_long
-from klog2otel.summary.wording import listed, one_line, quoted, roughly, seconds, sentences, times
+from klog2otel.summary.wording import listed, one_line, quoted, roughly, seconds, sentences
 
 _AFTERMATH_NS = 15 * SECOND  # clients go on failing for a while
 _SLOW_START_MS = 15_000  # healthy starts in the reference logs take 2 to 7 s
@@ -61,16 +56,20 @@ class Gravity(IntEnum):
     ROUTINE = auto()  # healthy servers do this too
 
 
-class Ranked(NamedTuple):
+class _Ranked(NamedTuple):
     gravity: Gravity
-    finding: Finding
+    kind: str
+    text: str
+    step: str
+    place: PlaceRow
+    incident: Incident | None = None  # that tells the same
 
 
 class Context:
     """The tally's lists, each with its worst record first."""
 
-    def __init__(self, totals: Totals, shown: Shown) -> None:
-        self.totals, self.shown = totals, shown
+    def __init__(self, totals: Totals, presenter: Presenter) -> None:
+        self.totals, self.shown = totals, Shown(presenter, totals.coverage)
         self.incidents = totals.incidents.records()
         totals.conditions.note_lesser(totals.rejected)
         self.conditions = totals.conditions.worst_first()
@@ -81,11 +80,8 @@ class Context:
         self.lost_leases = totals.lost_leases.records()
         self.errors = totals.errors.records()
         self.webhooks = totals.slow.webhooks.worst_first()
-        self.leases = sorted(
-            totals.slow.leases.groups.items(),
-            key=lambda item: failed_then_long(item[1].worst),
-            reverse=True,
-        )
+        self.leases = list(totals.slow.leases.groups.items())
+        self.leases.sort(key=lambda item: failed_then_long(item[1].worst), reverse=True)
 
     def incident_during(self, writer: Writer, start_ns: int, end_ns: int) -> Incident | None:
         """The worst that hit this server then."""
@@ -100,15 +96,12 @@ class Context:
         """The worst incident that cites lines of this kind, or with which they came and went."""
         plane, server_of = group.writer.control_plane, self.shown.server_of
         for incident in self.incidents:
-            if incident.start_ns - SECOND > group.end_ns or incident.writer.control_plane != plane:
-                continue
-            if group.start_ns > incident.end_ns + _AFTERMATH_NS:
-                continue
-            cited = ((line.kind, server_of(line.writer)) for line in incident.evidence)
-            if group.kind and (group.kind, server_of(group.writer)) in cited:
-                return incident
-            if incident.start_ns - SECOND <= group.start_ns:
-                if group.end_ns <= incident.end_ns + _AFTERMATH_NS:
+            start_ns, end_ns = incident.start_ns - SECOND, incident.end_ns + _AFTERMATH_NS
+            overlaps = start_ns <= group.end_ns and group.start_ns <= end_ns
+            if overlaps and incident.writer.control_plane == plane:
+                cited = ((line.kind, server_of(line.writer)) for line in incident.evidence)
+                is_cited = group.kind and (group.kind, server_of(group.writer)) in cited
+                if is_cited or (start_ns <= group.start_ns and group.end_ns <= end_ns):
                     return incident
         return None
 
@@ -128,42 +121,9 @@ class Context:
         return is_add_ons or self.is_expected(writer, end_ns, end_ns)
 
     def is_aside(self, group: ErrorGroup) -> bool:
-        may_be_core = group.writer.role == "unknown" and not self.totals.coverage.has_any(
-            API_SERVER
-        )
-        return not (group.writer.role == "core" or may_be_core) or group.example.severity == "W"
-
-    def ranked(
-        self,
-        gravity: Gravity,
-        kind: str,
-        text: str,
-        next_step: str,
-        place: PlaceRow,
-        incident: Incident | None = None,
-    ) -> Ranked:
-        """`incident` is the one that tells the same."""
-        finding = Finding(
-            kind,
-            text,
-            next_step,
-            place["file"],
-            place["line"],
-            place["start"],
-            place["end"],
-            place["trace_id"] or None,
-            place["server"],
-            place["citation"],
-            trace_id_of(incident, self.shown) if incident else None,
-            routine=gravity is Gravity.ROUTINE,
-            where=place["where"],
-        )
-        return Ranked(gravity, finding)
-
-    def place_without_trace(self, cited: Cited, start_ns: int, end_ns: int) -> PlaceRow:
-        start, end = (self.shown.iso_if_known(time) or "" for time in (start_ns, end_ns))
-        length_ms = (end_ns - start_ns) // MS
-        return {**cited, "trace_id": "", "start": start, "end": end, "duration_ms": length_ms}
+        role = group.writer.role
+        may_be_core = role == "unknown" and not self.totals.coverage.has_any(API_SERVER)
+        return not (role == "core" or may_be_core) or group.example.severity == "W"
 
 
 def findings_of(context: Context) -> list[Finding]:
@@ -175,8 +135,8 @@ def findings_of(context: Context) -> list[Finding]:
         _worst_webhook(context),
         _leases_at_risk(context),
     ]
-    needs_slowest = all(ranked.gravity is Gravity.ROUTINE for ranked in filter(None, usual))
-    found: list[Ranked | None] = [
+    needs_slowest = all(each.gravity is Gravity.ROUTINE for each in filter(None, usual))
+    found: list[_Ranked | None] = [
         *usual,
         *_dominant_errors(context),
         _load(context),
@@ -184,10 +144,36 @@ def findings_of(context: Context) -> list[Finding]:
         _slowest(context) if needs_slowest else None,
         _slow_datastore(context),
     ]
-    return [ranked.finding for ranked in sorted(filter(None, found), key=lambda r: r.gravity)]
+    gravest_first = sorted(filter(None, found), key=lambda each: each.gravity)
+    return [_finding(each, context.shown) for each in gravest_first]
 
 
-def _flood(flood: Flood, context: Context) -> Ranked:
+def _finding(found: _Ranked, shown: Shown) -> Finding:
+    place = found.place
+    return Finding(
+        kind=found.kind,
+        text=found.text,
+        next=found.step,
+        file=place["file"],
+        line=place["line"],
+        start=place["start"],
+        end=place["end"],
+        trace_id=place["trace_id"] or None,
+        server=place["server"],
+        citation=place["citation"],
+        incident=trace_id_of(found.incident, shown) if found.incident else None,
+        routine=found.gravity is Gravity.ROUTINE,
+        where=place["where"],
+    )
+
+
+def _untraced(cited: Cited, start_ns: int, end_ns: int, shown: Shown) -> PlaceRow:
+    start, end = (shown.iso_if_known(time) or "" for time in (start_ns, end_ns))
+    length_ms = (end_ns - start_ns) // MS
+    return {**cited, "trace_id": "", "start": start, "end": end, "duration_ms": length_ms}
+
+
+def _flood(flood: Flood, context: Context) -> _Ranked:
     shown, stream, presenter = context.shown, flood.stream, context.shown.presenter
     who = f"The client {presenter.client(stream.client)}" if stream.client else "A client"
     who += f" ({presenter.user(stream.user)})" if stream.user else ""
@@ -209,34 +195,34 @@ def _flood(flood: Flood, context: Context) -> Ranked:
     if incident and CAUSES[incident.cause].explains != ("refusals" if stream.refusal else "flood"):
         incident = None
     cited = shown.cited(flood.writer, flood.place, flood.start_ns)
-    place = context.place_without_trace(cited, flood.start_ns, flood.end_ns)
-    return context.ranked(Gravity.NOTABLE, "flood", text, step, place, incident)
+    place = _untraced(cited, flood.start_ns, flood.end_ns, shown)
+    return _Ranked(Gravity.NOTABLE, "flood", text, step, place, incident)
 
 
-def _worst_startup(context: Context) -> Ranked | None:
+def _worst_startup(context: Context) -> _Ranked | None:
     if not context.startups:
         return None
     start = context.startups[0]
-    row = startup_row(start, False, context.shown)
+    row = rows.startup_row(start, False, context.shown)
     took, began = seconds(row["duration_ms"]), context.shown.at(start.start_ns)
     if row["error"]:
         failed, count = sum(bool(s.failure) for s in context.startups), len(context.startups)
         text = f"The startup at {began} failed after {took}: {shortened(row['error'], 300)}."
         text += f" {failed} of {count} starts failed." * (count > 1)
         incident = context.incident_during(start.writer, start.end_ns, start.end_ns + _AFTERMATH_NS)
-        return context.ranked(Gravity.OUTAGE, "startup", text, _NEXT_IN_STARTUP, row, incident)
+        return _Ranked(Gravity.OUTAGE, "startup", text, _NEXT_IN_STARTUP, row, incident)
     gravity = Gravity.NOTABLE if row["duration_ms"] >= _SLOW_START_MS else Gravity.ROUTINE
     if start.outcome == "unfinished":
         waiting = f", still waiting for: {row['waiting_for']}" if start.waiting_for else ""
         text = f"The log ends {took} into the startup at {began}{waiting}."
-        return context.ranked(gravity, "startup", text, "Get the rest of the log.", row)
+        return _Ranked(gravity, "startup", text, "Get the rest of the log.", row)
     length = took if start.outcome == "ready" else f"at least {took} (ready not logged)"
     which = _WHICH[start.is_first]
     text = f"The startup at {began}{which} took {length}{_longest_part(start, row, context.shown)}."
     step = _NEXT_FOR_PHASE.get(row["longest_phase"] or "", _NEXT_IN_STARTUP)
     if (task := _longest_task(start)) and 2 * _ms(task) > row["longest_phase_ms"]:
         step = _NEXT_FOR_WRITES if task.resource else _NEXT_FOR_TASK.get(task.name, step)
-    return context.ranked(gravity, "startup", text, step, row)
+    return _Ranked(gravity, "startup", text, step, row)
 
 
 def _longest_task(start: Start) -> Task | None:
@@ -267,11 +253,11 @@ def _longest_part(start: Start, row: StartupRow, shown: Shown) -> str:
     return text
 
 
-def _worst_stall(context: Context) -> Ranked | None:
+def _worst_stall(context: Context) -> _Ranked | None:
     if not context.stalls:
         return None
     stall, shown = context.stalls[0], context.shown
-    row, period = stall_row(stall, shown), (stall.start_ns, stall.end_ns)
+    row, period = rows.stall_row(stall, shown), (stall.start_ns, stall.end_ns)
     length = "at least " * stall.end_inferred + seconds(row["duration_ms"])
     clients = f" from {counted(stall.clients, 'client')}" if stall.clients else ""
     text = (
@@ -279,11 +265,10 @@ def _worst_stall(context: Context) -> Ranked | None:
         f" {counted(stall.request_count, 'request')}{clients} waited; {stall.released} ended"
         f" within {stall.released_within_ms} ms of each other."
     )
-    incident = context.incident_during(stall.writer, *period)
-    return context.ranked(_gravity(incident), "stall", text, _step(incident, shown), row, incident)
+    return _of_storage("stall", text, row, context.incident_during(stall.writer, *period), shown)
 
 
-def _slow_datastore(context: Context) -> Ranked | None:
+def _slow_datastore(context: Context) -> _Ranked | None:
     store, shown = context.totals.store, context.shown
     if store.slowest is None or store.slowest_traced_in is None:
         return None
@@ -295,20 +280,20 @@ def _slow_datastore(context: Context) -> Ranked | None:
         f" {seconds(slowest.duration_ns // MS)} at {shown.at(slowest.start_ns)}:"
         f" {_store_work(slowest, shown)}."
     )
-    place = place_of(slowest, shown)
+    place = rows.place_of(slowest, shown)
     place["trace_id"] = shown.presenter.trace_id(store.slowest_traced_in)
     writer = store.slowest_traced_in.writer
     incident = context.incident_during(writer, slowest.start_ns, slowest.end_ns)
-    step = _step(incident, shown)
-    return context.ranked(_gravity(incident), "datastore", text, step, place, incident)
+    return _of_storage("datastore", text, place, incident, shown)
 
 
-def _gravity(incident: Incident | None) -> Gravity:
-    return Gravity.OUTAGE if incident else Gravity.ROUTINE
-
-
-def _step(incident: Incident | None, shown: Shown) -> str:
-    return Phrases(incident, shown).said(incident.wording.next_step) if incident else ""
+def _of_storage(
+    kind: str, text: str, place: PlaceRow, incident: Incident | None, shown: Shown
+) -> _Ranked:
+    if incident is None:
+        return _Ranked(Gravity.ROUTINE, kind, text, "", place)
+    step = Phrases(incident, shown).said(incident.wording.next_step)
+    return _Ranked(Gravity.OUTAGE, kind, text, step, place, incident)
 
 
 def _timeouts(stall: StallRow) -> str:
@@ -323,23 +308,22 @@ def _store_work(operation: Operation, shown: Shown) -> str:
     """A statement's key is one of its arguments, which reach no output."""
     subject = operation.subject
     key = subject.access.key if subject.access and operation.evidence == "etcd" else ""
-    text = shown.presenter.text(subject.name) + (
-        f" of {one_line(shown.presenter.name(key), 100)}" if key else ""
-    )
+    text = shown.presenter.text(subject.name)
+    text += f" of {one_line(shown.presenter.name(key), 100)}" if key else ""
     if step := max(operation.steps, key=lambda step: step.duration_ns, default=None):
         if 2 * step.duration_ns > operation.duration_ns:
             text += f", mostly in {shown.quote(step.subject.name)}"
     return text
 
 
-def _failures(context: Context) -> Ranked | None:
+def _failures(context: Context) -> _Ranked | None:
     slow, stalls, shown = context.totals.slow, context.stalls, context.shown
     if slow.failures.count <= (stalls[0].timeouts if stalls else 0):
         return None
     if all(map(context.is_minor, context.failures)):
         return None
     worst = context.failures[0]
-    row = request_row(worst, shown)
+    row = rows.request_row(worst, shown)
     noun = "slow request" if worst.is_request else "slow operation"
     which = "It is" if slow.failures.count == 1 else "The longest is"
     text = (
@@ -356,34 +340,33 @@ def _failures(context: Context) -> Ranked | None:
     step = ""
     if worst.is_request and row["client"] and not _has_log_of_client(worst, context):
         step = f"Read the log of {row['client']} for what that failure cost."
-    return context.ranked(gravity, "failure", text, step, row, incident)
+    return _Ranked(gravity, "failure", text, step, row, incident)
 
 
-def _worst_webhook(context: Context) -> Ranked | None:
+def _worst_webhook(context: Context) -> _Ranked | None:
     if not context.webhooks:
         return None
-    webhook = context.webhooks[0]
-    row = webhook_row(webhook, (), context.shown)
+    webhook, shown = context.webhooks[0], context.shown
+    row = rows.webhook_row(webhook, (), shown)
     facts = [f"held requests for {seconds(webhook.total_ms)} in all"] * bool(webhook.total_ms)
-    for how, count in (("closed", webhook.failed_closed), ("open", webhook.failed_open)):
-        facts += [f"failed {how} {times(count)}"] * bool(count)
+    facts += webhook_failures(row)
     reason = f": {quoted(row['reason'], 140)}" if row["reason"] else ""
     where = f" on {len(row['servers']):,} servers" if len(row["servers"]) > 1 else ""
     text = f"Webhook {row['name']} {listed(facts) or 'was called'}{where}{reason}."
     takes_long = webhook.total_ms * 4 > context.totals.slow.time_by_cause.total()
     gravity = Gravity.NOTABLE if webhook.failed_closed or takes_long else Gravity.ROUTINE
     period = webhook.sighting.period
-    place = context.place_without_trace(row, min(period.start_ns, period.end_ns), period.end_ns)
+    place = _untraced(row, min(period.start_ns, period.end_ns), period.end_ns, shown)
     named = (incident for incident in context.incidents if incident.culprit == webhook.name)
     own = (incident for incident in named if CAUSES[incident.cause].explains == "webhook")
     step = "Check that webhook's pods, its Service and its timeoutSeconds."
     around = context.incident_during(webhook.sighting.writer, period.start_ns, period.end_ns)
     if around and period.start_ns < around.start_ns - SECOND:
         around = None
-    return context.ranked(gravity, "webhook", text, step, place, next(own, around))
+    return _Ranked(gravity, "webhook", text, step, place, next(own, around))
 
 
-def _leases_at_risk(context: Context) -> Ranked | None:
+def _leases_at_risk(context: Context) -> _Ranked | None:
     if not context.leases:
         return None
     (key, requests), shown = context.leases[0], context.shown
@@ -402,23 +385,22 @@ def _leases_at_risk(context: Context) -> Ranked | None:
     elif not context.totals.coverage.has_any(worst.client or ""):
         step = "Read that client's own log; only that shows whether it lost the lead."
     incident = context.incident_during(worst.writer, worst.start_ns, worst.end_ns)
-    return context.ranked(Gravity.NOTABLE, "lease", text, step, place_of(worst, shown), incident)
+    return _Ranked(Gravity.NOTABLE, "lease", text, step, rows.place_of(worst, shown), incident)
 
 
-def _slowest(context: Context) -> Ranked | None:
+def _slowest(context: Context) -> _Ranked | None:
     operation, shown = context.totals.slow.slowest, context.shown
     if operation is None or context.is_minor(operation):
         return None
     noun = "request" if operation.is_request else "operation"
     error = _error_at_end_of(operation, context)
+    logged = shown.quote(error.example.text, 300) if error else None
     text = sentences(
         f"The slowest {noun} is {_described(operation, shown)}.",
         "It is a stream, which is long by design." if operation.is_stream else None,
         _own_fields(operation, shown),
         _main_cause(operation, shown),
-        f"As it ended, its process logged {shown.quote(error.example.text, 300)}."
-        if error
-        else None,
+        logged and f"As it ended, its process logged {logged}.",
     )
     step = ""
     if not error and (operation.steps or operation.store_operations):
@@ -430,7 +412,7 @@ def _slowest(context: Context) -> Ranked | None:
     incident = None
     if operation.is_request:
         incident = context.incident_during(operation.writer, operation.start_ns, operation.end_ns)
-    return context.ranked(gravity, "slowest", text, step, place_of(operation, shown), incident)
+    return _Ranked(gravity, "slowest", text, step, rows.place_of(operation, shown), incident)
 
 
 def _described(operation: Operation, shown: Shown) -> str:
@@ -450,7 +432,7 @@ def _own_fields(operation: Operation, shown: Shown) -> str | None:
 
 
 def _main_cause(operation: Operation, shown: Shown) -> str | None:
-    spent = main_wait(operation, shown)
+    spent = rows.main_wait(operation, shown)
     return spent and f"It spent {spent}."
 
 
@@ -469,7 +451,7 @@ def _has_log_of_client(request: Operation, context: Context) -> bool:
     return context.totals.coverage.has_during(plane, *period, request.client or "")
 
 
-def _dominant_errors(context: Context) -> Iterator[Ranked]:
+def _dominant_errors(context: Context) -> Iterator[_Ranked]:
     shown = context.shown
     # The diagnosis has judged the lines that a rule knows.
     unknown = [group for group in context.errors if group.dominates and not group.kind]
@@ -482,17 +464,15 @@ def _dominant_errors(context: Context) -> Iterator[Ranked]:
             f" written{when or ' at unknown times'}, are {shape} {shown.quote(example.text, 240)}."
         )
         cited = shown.cited(group.writer, example.place, example.time_ns)
-        place = context.place_without_trace(cited, group.start_ns, group.end_ns)
-        step = ""
-        if group.error:
-            step = told(group.error, shown.presenter.text)[2]
+        place = _untraced(cited, group.start_ns, group.end_ns, shown)
+        step = told(group.error, shown.presenter.text)[2] if group.error else ""
         incident = context.incident_of_errors(group)
         is_mild = context.conditions and context.is_aside(group)
         gravity = Gravity.ROUTINE if is_mild else Gravity.NOTABLE
-        yield context.ranked(gravity, "errors", text, step, place, incident)
+        yield _Ranked(gravity, "errors", text, step, place, incident)
 
 
-def _load(context: Context) -> Ranked | None:
+def _load(context: Context) -> _Ranked | None:
     """A client whose large requests are most of the slow time. Others may only have waited."""
     slow, shown = context.totals.slow, context.shown
     groups, time_of = slow.heavy_requests.groups, Counter[str]()
@@ -522,4 +502,4 @@ def _load(context: Context) -> Ranked | None:
     )
     step = "See whether that client can watch, page or use a selector, and so read less."
     told_by = incident if incident and incident.culprit == client else None
-    return context.ranked(Gravity.NOTABLE, "load", text, step, place_of(worst, shown), told_by)
+    return _Ranked(Gravity.NOTABLE, "load", text, step, rows.place_of(worst, shown), told_by)

@@ -1,7 +1,6 @@
 """What a summary covers, in one sentence."""
 
 from collections import Counter
-from datetime import datetime
 
 from klog2otel.common.text import counted
 from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, ETCD, KINE, SCHEDULER
@@ -19,11 +18,6 @@ def heading(summary: SummaryData) -> str:
     covered = ", ".join(filter(None, (logs, _period(summary))))
     filters = f"Filtered by {' '.join(summary.filters)}." if summary.filters else None
     return sentences(f"{covered}.", filters, _losses(summary))
-
-
-def clock_of(summary: SummaryData) -> TimeFormat:
-    start, end = (datetime.fromisoformat(t) if t else None for t in (summary.start, summary.end))
-    return TimeFormat(start, end)
 
 
 def _programs(summary: SummaryData) -> list[str]:
@@ -49,23 +43,19 @@ def _programs(summary: SummaryData) -> list[str]:
 def _period(summary: SummaryData) -> str:
     if not (summary.start and summary.end):
         return ""
-    start, end = datetime.fromisoformat(summary.start), datetime.fromisoformat(summary.end)
-    window = clock_of(summary).window(start, end)
-    date = f"{start:%Y-%m-%d} " * (start.date() == end.date())
+    clock = TimeFormat(summary.start, summary.end)
+    date = "" if clock.has_several_days else f"{summary.start[:10]} "
     zone = summary.zone + " assumed" * summary.zone_assumed
     if summary.assumed_year:
         zone = f"{summary.zone}{' and' if summary.zone_assumed else ','} year assumed"
-    return f"{date}{window} ({zone})"
+    return f"{date}{clock.window(summary.start, summary.end)} ({zone})"
 
 
 def _losses(summary: SummaryData) -> str | None:
-    losses = [
-        counted(count, noun)
-        for count, noun in (
-            (summary.unreadable_files, "file"),
-            (summary.incomplete_blocks, "Trace block"),
-            (summary.skipped_lines, "stray Trace line"),
-        )
-        if count
-    ]
+    counts = {
+        "file": summary.unreadable_files,
+        "Trace block": summary.incomplete_blocks,
+        "stray Trace line": summary.skipped_lines,
+    }
+    losses = [counted(count, noun) for noun, count in counts.items() if count]
     return f"Not read in full: {listed(losses)}." if losses else None

@@ -6,7 +6,6 @@ from typing import cast
 from klog2otel.common.text import counted
 from klog2otel.common.times import MS
 from klog2otel.error_classes import CLASSES, classify
-from klog2otel.pipeline.coverage import Coverage
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.incidents import Citation, Consequence, Incident
 from klog2otel.records.operations import SLOW_NS, Operation
@@ -41,7 +40,7 @@ _EFFECTS = (
 _DETAIL = re.compile(r": |, and was |,? for \d.* from ")  # where a headline goes on past what broke
 
 
-def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> IncidentRow:
+def incident_row(condition: Condition, shown: Shown) -> IncidentRow:
     """Its sentences tell of the worst episode. Its times and counts span them all."""
     incident, presenter = condition.worst, shown.presenter
     phrases = Phrases(incident, shown)
@@ -58,10 +57,10 @@ def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> Inci
     return {
         "cause": incident.cause,
         "title": incident.title,
-        "culprit": shown.culprit(incident),
+        "culprit": incident.culprit and presenter.name(incident.culprit),
         "stated": incident.stated,
         "error_class": incident.error.name if incident.error else None,
-        "cluster": shown.cluster(incident.writer),
+        "cluster": presenter.cluster(incident.writer.control_plane),
         "start": shown.iso_if_known(condition.start_ns),
         "end": shown.iso_if_known(condition.end_ns),
         "duration_ms": (condition.end_ns - condition.start_ns) // MS if condition.start_ns else 0,
@@ -90,7 +89,7 @@ def incident_row(condition: Condition, coverage: Coverage, shown: Shown) -> Inci
         "impact": sentences(
             _requests(incident),
             _reach(incident, shown),
-            _kept_leases(incident, coverage, shown),
+            _kept_leases(incident, shown),
             _recurrence(condition, shown),
         ),
         "aftermath": _aftermath(chain),
@@ -142,9 +141,8 @@ def _example(request: Operation, shown: Shown) -> str:
     client = request.client and f"by {shown.presenter.client(request.client)}"
     spent = main_wait(request, shown)
     name = sentences(shown.presenter.text(request.subject.name), client)
-    return (
-        f"{name}, which {f'spent {spent}' if spent else f'took {seconds(request.wait_ns // MS)}'}"
-    )
+    took = f"spent {spent}" if spent else f"took {seconds(request.wait_ns // MS)}"
+    return f"{name}, which {took}"
 
 
 def _consequence(consequence: Consequence, phrases: Phrases, shown: Shown) -> ConsequenceRow:
@@ -235,10 +233,8 @@ def _errors(incident: Incident, headline: str, shown: Shown) -> str:
     if explained := by_class.pop(incident.error.name, None) if incident.error else None:
         rare = (name for name in by_class if name in CLASSES and not CLASSES[name].is_everyday)
         by_class = {name: by_class[name] for name in rare}
-    reasons = [
-        *list(by_class.values())[: _MAX_ERRORS - bool(explained)],
-        *filter(None, [explained]),
-    ]
+    others = list(by_class.values())
+    reasons = [*others[: _MAX_ERRORS - 1], explained] if explained else others[:_MAX_ERRORS]
     which = "The error was" if len(incident.reasons) == 1 else "One error was"
     if incident.own_deaths and len(incident.reasons) > 1:
         reasons = reasons[-1:]
@@ -335,14 +331,15 @@ def _aftermath(chain: list[LinkRow]) -> str:
     return sentences(*(_sentence(event(link)) for link in told))
 
 
-def _kept_leases(incident: Incident, coverage: Coverage, shown: Shown) -> str | None:
+def _kept_leases(incident: Incident, shown: Shown) -> str | None:
     """Only a holder's own log shows that it lost its lease."""
     if any(each.kind == "lease_lost" for each in incident.consequences):
         return None
     plane, period = incident.writer.control_plane, (incident.start_ns, incident.end_ns)
     failed = (r.subject.request for r in incident.requests if r.failure and r.subject.request)
     holders = {request.client or "" for request in failed if request.election_lock}
-    if unseen := sorted(name for name in holders if not coverage.has_during(plane, *period, name)):
+    has_log = shown.coverage.has_during
+    if unseen := sorted(name for name in holders if not has_log(plane, *period, name)):
         clients = listed([shown.presenter.client(name) or "a client" for name in unseen], 3)
         logs = "its own log shows" if len(unseen) == 1 else "their own logs show"
         return f"Lease renewals by {clients} failed; only {logs} whether that cost the lead."

@@ -8,7 +8,7 @@ from klog2otel.summary.data import ErrorRow, IncidentRow, LineRow, LinkRow, Summ
 from klog2otel.summary.heading import heading
 from klog2otel.summary.overview import LEGEND, overview
 from klog2otel.summary.tables import (
-    Row,
+    WHERE,
     Table,
     Tables,
     by_time,
@@ -37,13 +37,12 @@ def markdown(summary: SummaryData) -> str:
     blocks += _section("## Overview", _by_day(summary))
     blocks += _section("## Summary", _conclusion(summary, tables))
     for number, incident in enumerate(incidents, 1):
-        is_alone, cluster = summary.incident_count == 1, tables.cluster_of(incident)
-        blocks += [f"## Incident {number}" + f", in {_text(cluster)}" * bool(cluster)] * (
-            not is_alone
-        )
+        if summary.incident_count > 1:
+            cluster = tables.cluster_of(incident)
+            blocks.append(f"## Incident {number}" + f", in {_text(cluster)}" * bool(cluster))
         for title, parts in _parts_of(incident, tables):
-            blocks += _section(f"{'##' if is_alone else '###'} {title}", parts)
-    blocks += _section("## Lesser incidents", [_table(tables.incidents(incidents))])
+            blocks += _section(f"{'###' if summary.incident_count > 1 else '##'} {title}", parts)
+    blocks += _section("## Lesser incidents", [_table(tables.incidents(len(incidents)))])
     blocks += _section("## Other findings", _findings(summary))
     blocks += _section("## Other errors", _errors(summary, tables))
     blocks += _section("## Requests", _requests(summary, tables))
@@ -58,10 +57,12 @@ def _section(title: str, blocks: Iterable[str]) -> list[str]:
 
 def _by_day(summary: SummaryData) -> Iterator[str]:
     if by_day := overview(summary, _MAX_PERIODS):
-        columns = ["Cluster", *(column.label for column in by_day.columns)]
-        rows = [Row([name or "", *(cell.word for cell in cells)]) for name, cells in by_day.rows]
+        rows = []
+        for name, cells in by_day.rows:
+            words = {day.label: cell.word for day, cell in zip(by_day.columns, cells, strict=True)}
+            rows.append({"Cluster": name or "", **words})
         yield _text(by_day.conclusion)
-        yield _table(Table(by_day.title, columns, rows), len(rows))
+        yield _table(Table(by_day.title, rows), len(rows))
         yield LEGEND
 
 
@@ -80,7 +81,7 @@ def _conclusion(summary: SummaryData, tables: Tables) -> Iterator[str]:
 
 def _in_short(incident: IncidentRow, tables: Tables) -> str:
     what = incident["headline"].partition(": ")[0].removesuffix(".")
-    return ": ".join(filter(None, (tables.cluster_of(incident), f"{what}.")))
+    return tables.in_cluster(incident, f"{what}.")
 
 
 def _parts_of(incident: IncidentRow, tables: Tables) -> Iterator[tuple[str, Iterable[str]]]:
@@ -122,12 +123,9 @@ def _events(links: Sequence[LinkRow], tables: Tables) -> str:
 
 
 def _recovery(incident: IncidentRow, tables: Tables) -> Iterator[str]:
-    last = (
-        f"Nothing more of it is logged after {tables.at(incident['end'])}."
-        if incident["end"]
-        else ""
-    )
-    if incident["worst_end"] != incident["end"]:
+    end = incident["end"]
+    last = end and f"Nothing more of it is logged after {tables.at(end)}."
+    if incident["worst_end"] != end:
         yield f"The worst episode ended at {tables.at(incident['worst_end'])}."
     yield _text(incident["recovery"] or sentences(last, "No log shows how it ended."))
     restarts = {row["server"]: row for row in incident["consequences"] if row["kind"] == "restart"}
@@ -199,16 +197,12 @@ def _unknowns(summary: SummaryData) -> Iterator[str]:
 def _table(table: Table, most_rows: int = _MAX_ROWS) -> str:
     if not (rows := table.rows[:most_rows]):
         return ""
-    columns = [*table.columns, *["Where"] * bool(rows[0].where)]
-    cells = [[*map(_text, row.cells), *map(_code, filter(None, [row.where]))] for row in rows]
-    lines = [
-        "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
-        for row in (columns, ["---"] * len(columns), *cells)
-    ]
-    total = table.total or len(table.rows)
-    return f"{table.title}{f' ({len(rows)} of {total:,})' * (total > len(rows))}:\n\n" + "\n".join(
-        lines
-    )
+    total, columns = table.total or len(table.rows), list(rows[0])
+    grid = [columns, ["---"] * len(columns)]
+    grid += ([(_code if name == WHERE else _text)(row[name]) for name in columns] for row in rows)
+    lines = ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in grid)
+    title = table.title + f" ({len(rows)} of {total:,})" * (total > len(rows))
+    return "\n".join([f"{title}:", "", *lines])
 
 
 def _list(items: Iterable[str]) -> str:

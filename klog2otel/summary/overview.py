@@ -1,14 +1,14 @@
 """Clusters by day, as the screen, the draft and the page show them."""
 
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from itertools import groupby
 from typing import NamedTuple
 
 from klog2otel.common.text import counted, printable
 from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.summary.data import ClusterRow, DayRow, SummaryData
-from klog2otel.summary.wording import one_line, sentences
+from klog2otel.summary.wording import aligned, instant, one_line, sentences
 
 LEGEND = (
     "ok: no incident. ok 3/7: none on the 3 of 7 days that logs cover. ?: the logs cannot tell."
@@ -16,6 +16,7 @@ LEGEND = (
 
 _SCREEN_COLUMNS, _SCREEN_ROWS, _NAME_WIDTH = 7, 8, 19
 _MOST_TRENDS = 3
+_HALF_A_DAY_S = 12 * 3600
 _MONTHS = 13  # that a year touches
 # For a year of months, which leaves a cell five letters.
 _SHORT_WORDS = dict(cause.labels for cause in CAUSES.values()) | {"no log": "-"}
@@ -56,7 +57,7 @@ def overview(summary: SummaryData, most_columns: int) -> Overview | None:
         return None
     if len(clusters) == 1:
         known = sum(day["status"] != "unknown" for day in clusters[0]["days"])
-        if known < 2 or _length(summary) < timedelta(hours=12):
+        if known < 2 or instant(summary.end) - instant(summary.start) < _HALF_A_DAY_S:
             return None
     first = min(days)
     every = [first + timedelta(number) for number in range((max(days) - first).days + 1)]
@@ -82,15 +83,12 @@ def overview_lines(summary: SummaryData, everything: bool) -> tuple[list[str], s
         shown = printable(name or "(unnamed)" * (len(table.rows) > 1))
         words = (_short(cell.word) if is_narrow else cell.word for cell in cells)
         grid.append([one_line(shown, _NAME_WIDTH), *words])
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    gap = " " if is_narrow else "  "
-    lines = [gap.join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w) for row in grid]
+    if not any(row[0] for row in grid):  # a lone cluster with no name
+        grid = [row[1:] for row in grid]
+    lines = aligned(grid, gap=" " if is_narrow else "  ")
     title = table.title + f", the worst {len(rows)}" * (len(rows) < len(table.rows))
-    used = {cell.word for _, cells in rows for cell in cells}
-    legend = _legend(used, is_narrow)
-    return [f"{title}:", *(f"  {line}".rstrip() for line in lines)], sentences(
-        table.conclusion, legend
-    )
+    legend = _legend({cell.word for _, cells in rows for cell in cells}, is_narrow)
+    return [f"{title}:", *(f"  {line}" for line in lines)], sentences(table.conclusion, legend)
 
 
 def _short(word: str) -> str:
@@ -107,19 +105,12 @@ def _legend(used: set[str], is_narrow: bool) -> str:
     return " ".join(f"{word} = {meaning}." for word, meaning in meanings.items())
 
 
-def _length(summary: SummaryData) -> timedelta:
-    if not (summary.start and summary.end):
-        return timedelta()
-    return datetime.fromisoformat(summary.end) - datetime.fromisoformat(summary.start)
-
-
 def _cells(cluster: ClusterRow, columns: list[Column]) -> list[Cell]:
-    by_day = {date.fromisoformat(day["day"]): day for day in cluster["days"]}
-    cells = []
-    for _, first, last in columns:
-        dates = [first + timedelta(number) for number in range((last - first).days + 1)]
-        cells.append(_cell([by_day[each] for each in dates if each in by_day], len(dates)))
-    return cells
+    days = [(date.fromisoformat(day["day"]), day) for day in cluster["days"]]
+    return [
+        _cell([day for when, day in days if first <= when <= last], (last - first).days + 1)
+        for _, first, last in columns
+    ]
 
 
 def _cell(days: list[DayRow], length: int) -> Cell:

@@ -1,17 +1,18 @@
 """One record, or one group of them, as one row of the summary."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 
 from klog2otel.common.times import MS
 from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Stall
 from klog2otel.records.operations import Failure, Operation, TimeSplit
+from klog2otel.records.provenance import Server, Writer
 from klog2otel.records.starts import Milestone, Start, Task
 from klog2otel.render.attributes import error_message, error_type
 from klog2otel.render.incidents import EVIDENCE_NAMES
 from klog2otel.summary.data import (
-    Cited,
     ErrorRow,
     GroupRow,
     LeaseRow,
@@ -25,7 +26,7 @@ from klog2otel.summary.data import (
     WebhookRow,
 )
 from klog2otel.summary.shown import Shown
-from klog2otel.summary.tallies import Group, Requests, Timeouts, Webhook
+from klog2otel.summary.tallies import Group, Groups, Requests, Timeouts, Webhook
 from klog2otel.summary.wording import one_line, seconds
 
 _USUAL_AFTER_PRIORITY_CLASSES_MS = 2000  # healthy first boots took up to 1.7 s
@@ -36,11 +37,11 @@ _SPENT_ON = {
     "serialization": "encoding the answer and sending it",
     "queue": "waiting in a queue",
 }
+_OTHERS = "(others)"
 _HOW_IT_FAILED = {"timeout": "timed out", "canceled": "canceled"}
 
 
 def place_of(record: Operation | Stall | Start, shown: Shown) -> PlaceRow:
-    cited: Cited
     if isinstance(record, Start):
         cited = shown.cited(record.writer, record.first.place, record.start_ns)
     else:
@@ -79,10 +80,8 @@ def main_wait(operation: Operation, shown: Shown) -> str | None:
     parts = {_SPENT_ON[cause]: ms for cause, ms in split.by_cause().items() if cause in _SPENT_ON}
     parts[_SPENT_ON["queue"]] = split.queue + operation.arrived_before_ns // MS
     parts |= {f"in the step {shown.quote(step)}": ms for step, ms in split.by_other_step}
-    spent_on = max(parts, key=parts.__getitem__, default=None)
-    if spent_on is None or 2 * parts[spent_on] < length_ms:
-        return None
-    return f"{seconds(parts[spent_on])} {spent_on}"
+    spent_on = max(parts, key=parts.__getitem__)
+    return f"{seconds(parts[spent_on])} {spent_on}" if 2 * parts[spent_on] >= length_ms else None
 
 
 def _reason(failure: Failure, status: int | None, shown: Shown) -> str:
@@ -230,7 +229,44 @@ def error_row(group: ErrorGroup, shown: Shown, is_notable: bool = True) -> Error
     }
 
 
-def group_row(name: str, group: Group, shown: Shown) -> GroupRow:
+def group_rows(
+    groups: Groups[str], show: Callable[[str], str], shown: Shown, by_count: bool = False
+) -> list[GroupRow]:
+    """The largest first. Ties go by the real name, so that redaction changes no order."""
+    ordered = sorted(groups.by_key().items(), key=lambda pair: pair[0] or "")
+    ordered.sort(key=lambda pair: -(pair[1].count if by_count else pair[1].total_ms))
+    return [
+        _group_row(_OTHERS if name is None else show(name) if name else "(unnamed)", group, shown)
+        for name, group in ordered
+    ]
+
+
+def traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[TrafficRow]:
+    """An account is named where one user agent has several."""
+    ordered = sorted(groups.by_key().items(), key=lambda pair: (-pair[1].total_ms, pair[0] or ()))
+    accounts = Counter(client[0] for client, _ in ordered if client and client[1])
+
+    def name_of(agent: str, account: str) -> str:
+        name = shown.presenter.client(agent) if agent else "(unnamed)"
+        if account and (accounts[agent] > 1 or not agent):
+            user = shown.presenter.user(account).removeprefix("system:serviceaccount:")
+            return f"{name} as {user}"
+        return f"{name} (not logged in)" if accounts[agent] and not account else name
+
+    return [_traffic_row(name_of(*key) if key else _OTHERS, group, shown) for key, group in ordered]
+
+
+def traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[TrafficRow]:
+    merged: defaultdict[Server | None, Group] = defaultdict(Group)
+    for writer, group in groups.by_key().items():
+        merged[shown.server_of(writer) if writer else None].absorb(group)
+    return [
+        _traffic_row(shown.presenter.server_name(server) if server else _OTHERS, group, shown)
+        for server, group in sorted(merged.items(), key=lambda pair: -pair[1].total_ms)
+    ]
+
+
+def _group_row(name: str, group: Group, shown: Shown) -> GroupRow:
     p50, p90, p99 = group.percentiles(50, 90, 99)
     servers = {shown.presenter.server(writer) for writer in group.writers}
     return {
@@ -246,9 +282,9 @@ def group_row(name: str, group: Group, shown: Shown) -> GroupRow:
     }
 
 
-def traffic_row(name: str, group: Group, shown: Shown) -> TrafficRow:
+def _traffic_row(name: str, group: Group, shown: Shown) -> TrafficRow:
     return {
-        **group_row(name, group, shown),
+        **_group_row(name, group, shown),
         "throttled": group.throttled,
         "error_rate": round((group.failed + group.throttled) / group.count, 6),
     }

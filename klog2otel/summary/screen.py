@@ -13,6 +13,7 @@ from klog2otel.summary.heading import heading
 from klog2otel.summary.overview import overview_lines
 from klog2otel.summary.tables import (
     PROBE,
+    WHERE,
     Name,
     Table,
     Tables,
@@ -23,7 +24,7 @@ from klog2otel.summary.tables import (
     untold_errors,
     untold_findings,
 )
-from klog2otel.summary.wording import one_line, sentences
+from klog2otel.summary.wording import column_widths, one_line, sentences
 
 HEIGHT, WIDTH = 50, 100
 
@@ -93,7 +94,7 @@ class _Screen:
             conclusion,
             *self._incidents(),
             overview * (not is_fleet),
-            [_Part(_Need.CONCLUSION, self._table(self._tables.incidents(self._in_words)))],
+            [_Part(_Need.CONCLUSION, self._table(self._tables.incidents(len(self._in_words))))],
             *findings,
             [_Part(_Need.SUPPORT, list(self._errors()))],
             *([_Part(_Need.SUPPORT, lines)] for lines in self._details()),
@@ -116,10 +117,8 @@ class _Screen:
             step = _next("" if is_repeated else incident["next"])
             cluster = self._tables.cluster_of(incident)
             if rank and not self._everything:
-                lines = _wrapped(
-                    f"Also{f' in {cluster}' * bool(cluster)}: {_in_brief(incident)}", 7
-                )
-                yield [_Part(_Need.CONCLUSION, lines), _Part(_Need.SUPPORT, step)]
+                text = f"Also{f' in {cluster}' * bool(cluster)}: {_in_brief(incident)}"
+                yield [_Part(_Need.CONCLUSION, _wrapped(text, 7)), _Part(_Need.SUPPORT, step)]
                 continue
             text = f"In {cluster}: " * bool(cluster) + _in_full(incident)
             yield [_Part(_Need.ALWAYS, _wrapped(text, 14)), *self._chain(incident)]
@@ -142,12 +141,10 @@ class _Screen:
         cited = {link["where"]: link["says"] for link in _links(incident)}
         root, *others = incident["evidence"]
         lines = [root] * ('"' not in cited.get(root["where"], ""))
-        lines += (
-            it for it in others if it["shows_cause"] and it["text"] and it["where"] not in cited
-        )
-        lines = [
-            it for n, it in enumerate(lines) if it["says"] not in (x["says"] for x in lines[:n])
-        ]
+        for line in others:
+            is_new = line["where"] not in cited and all(line["says"] != it["says"] for it in lines)
+            if line["shows_cause"] and line["text"] and is_new:
+                lines.append(line)
         if self._everything:
             lines = incident["evidence"]
         shown, title = lines[: None if self._everything else _ROWS], ["Evidence:"]
@@ -209,17 +206,15 @@ class _Screen:
         has_failures = is_about_requests and any(f["client"] != PROBE for f in summary.failures)
         is_about_clients = bool(kinds & {"load", "flood"})
         is_about_clients |= bool(worst and CAUSES[worst["cause"]].explains == "flood")
+        has_several = summary.blocks + summary.api_requests > 1
         if self._everything or is_about_requests:
             yield _wrapped(time_shares(summary, 0.01 if self._everything else 0.6), 3)
         for table, bears_on_it in (
             (tables.failures(), has_failures),
             (tables.timeouts(), not summary.failures),
-            (
-                tables.traffic_by_server(),
-                is_about_requests and bool(worst and worst["spared_servers"]),
-            ),
+            (tables.traffic_by_server(), is_about_requests and worst and worst["spared_servers"]),
             (tables.traffic_by_client(), is_about_clients),
-            (tables.operations(), is_about_requests and not has_failures and _slow(summary) > 1),
+            (tables.operations(), is_about_requests and not has_failures and has_several),
             (tables.datastore_operations(), not summary.operations and "datastore" in kinds),
             (tables.clients(), False),
             (tables.stalls(), False),
@@ -247,14 +242,15 @@ class _Screen:
             return []
         room = WIDTH - len(_INDENT)
         title = self._title(table.title, len(rows), table.total or len(table.rows))
-        log, places = _shared_log([printable(row.where) for row in rows])
+        log, places = _shared_log([printable(row.get(WHERE, "")) for row in rows])
         places = [f"[{one_line(place, room - 4)}]" * bool(place) for place in places]
-        day, cells = _shared_day([row.cells for row in rows])
+        columns = [name for name in rows[0] if name != WHERE]
+        day, cells = _shared_day([[row[name] for name in columns] for row in rows])
         title += f" on {day}" * bool(day)
         room_beside = room - 2 - max(map(len, places))
-        if "Client" in table.columns[1:] and len(_aligned(cells, room)[0]) > room_beside:
+        if "Client" in columns[1:] and len(_aligned(cells, room)[0]) > room_beside:
             if not self._everything:  # what was asked for says more than who asked
-                drop, self._is_whole = table.columns.index("Client"), False
+                drop, self._is_whole = columns.index("Client"), False
                 cells = [(*row[:drop], *row[drop + 1 :]) for row in cells]
         lines = _aligned(cells, room)
         is_beside = len(lines[0]) <= room_beside
@@ -328,10 +324,6 @@ def _shared_log(places: list[str]) -> tuple[str, list[str]]:
     return parts[0]["log"], [part["block"] or f"line {part['line']}" for part in parts]
 
 
-def _slow(summary: SummaryData) -> int:
-    return summary.blocks + summary.api_requests
-
-
 def _joined(paragraphs: list[list[_Part]]) -> list[str]:
     texts = ([line for part in parts for line in part.lines] for parts in paragraphs)
     return [line for lines in texts if lines for line in (*lines, "")][:-1]
@@ -363,7 +355,7 @@ def _wrapped(text: str, most_lines: int, indent: str = "", hanging: str = "") ->
 def _aligned(rows: Sequence[Sequence[str]], room: int) -> list[str]:
     """Lines of equal length. The widest column of names gives way until they fit."""
     cells = [[printable(cell).strip() for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), room) for column in zip(*cells, strict=True)]
+    widths = [min(width, room) for width in column_widths(cells)]
     names = [index for index, cell in enumerate(rows[0]) if isinstance(cell, Name)]
     while names and sum(width + 2 for width in widths if width) - 2 > room:
         widest = max(names, key=widths.__getitem__)
@@ -371,5 +363,5 @@ def _aligned(rows: Sequence[Sequence[str]], room: int) -> list[str]:
             break
         widths[widest] -= 1
     cells = [list(map(one_line, row, widths)) for row in cells]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = column_widths(cells)
     return ["  ".join(c.ljust(w) for c, w in zip(row, widths, strict=True) if w) for row in cells]

@@ -1,27 +1,38 @@
 """How one summary shows times, places and servers."""
 
-from datetime import datetime
 from functools import cache
 
-from klog2otel.common.times import iso, to_datetime
+from klog2otel.common.times import MS, iso
+from klog2otel.options import ALL_KINDS
 from klog2otel.pipeline.coverage import Coverage
 from klog2otel.pipeline.presenter import Presenter
-from klog2otel.records.incidents import Incident
 from klog2otel.records.provenance import UNKNOWN_COMPONENT, Place, Quote, Server, Writer
 from klog2otel.summary.data import Cited
-from klog2otel.summary.wording import TimeFormat, quoted
+from klog2otel.summary.wording import TimeFormat, quoted, seconds, time_of_day
 
 
 class Shown:
     def __init__(self, presenter: Presenter, coverage: Coverage) -> None:
-        self.presenter = presenter
+        self.presenter, self.coverage = presenter, coverage
         self.zone = coverage.zone(presenter.settings)
         self.servers = presenter.servers.every()
-        self._coverage = coverage
         self._log_label = cache(presenter.log_label)
-        period = coverage.period
-        ends = (period.start_ns, period.end_ns)
-        self._clock = TimeFormat(*map(self._moment, ends)) if period else TimeFormat(None, None)
+        self.start = self.iso(coverage.period.start_ns) if coverage.period else None
+        self.end = self.iso_if_known(coverage.period.end_ns)
+        self._clock = TimeFormat(self.start, self.end)
+
+    @property
+    def filters(self) -> list[str]:
+        """As they would be typed."""
+        settings, flags = self.presenter.settings, []
+        for flag, time_ns in (("--since", settings.since_ns), ("--until", settings.until_ns)):
+            if time_ns is not None:
+                flags.append(f"{flag} {self.iso(time_ns).replace('.000', '')}")
+        if length_ns := settings.min_duration_ns:
+            flags.append(f"--min-duration {seconds(length_ns // MS).replace(' ', '')}")
+        if settings.kinds != ALL_KINDS:
+            flags.append(f"--only {','.join(sorted(settings.kinds))}")
+        return flags
 
     def iso(self, time_ns: int) -> str:
         return iso(self.presenter.time(time_ns), self.zone)
@@ -30,10 +41,10 @@ class Shown:
         return self.iso(time_ns) if time_ns else None
 
     def at(self, time_ns: int) -> str:
-        return self._clock.at(self._moment(time_ns))
+        return self._clock.at(self.iso(time_ns))
 
     def window(self, start_ns: int, end_ns: int) -> str:
-        return self._clock.window(self._moment(start_ns), self._moment(end_ns))
+        return self._clock.window(self.iso(start_ns), self.iso(end_ns))
 
     def quote(self, log_text: str, length: int = 200) -> str:
         return quoted(self.presenter.text(log_text), length)
@@ -41,12 +52,6 @@ class Shown:
     def line(self, log_text: str) -> str:
         """A stack trace would crowd out the words before it."""
         return self.presenter.text(log_text.partition(' stacktrace="')[0])
-
-    def culprit(self, incident: Incident) -> str | None:
-        return incident.culprit and self.presenter.name(incident.culprit)
-
-    def cluster(self, writer: Writer) -> str | None:
-        return self.presenter.cluster(writer.control_plane)
 
     def server_of(self, writer: Writer) -> Server:
         return self.presenter.servers.of(writer)
@@ -66,7 +71,7 @@ class Shown:
 
     def peers_during(self, writer: Writer, start_ns: int, end_ns: int) -> set[Server]:
         """The peers whose logs cover that time. The others can be neither hit nor spared."""
-        logging = map(self.server_of, self._coverage.writers_during(start_ns, end_ns))
+        logging = map(self.server_of, self.coverage.writers_during(start_ns, end_ns))
         return {self.server_of(writer), *logging}.intersection(self.peers(writer))
 
     def program(self, writer: Writer) -> str:
@@ -91,10 +96,8 @@ class Shown:
         file = self.presenter.file_label(place.file)
         log = self._log_label(writer, place.file)
         citation, where = f"{file}:{place.line}", log.at_line(place.line)
-        if place.file in self._coverage.collapsed_files and (number is not None or time_ns):
-            mark = f"Trace[{number}]"
-            if number is None:
-                mark = f"at {self._moment(time_ns).time().isoformat('milliseconds')}"
+        if place.file in self.coverage.collapsed_files and (number is not None or time_ns):
+            mark = f"at {time_of_day(self.iso(time_ns))}" if number is None else f"Trace[{number}]"
             citation, where = f"{file}, {mark}", f"{log} {mark}".lstrip()
         return {
             "server": self.presenter.server(writer),
@@ -105,8 +108,5 @@ class Shown:
         }
 
     def is_same_line(self, one: Quote, other: Quote) -> bool:
-        is_collapsed = one.place.file in self._coverage.collapsed_files
+        is_collapsed = one.place.file in self.coverage.collapsed_files
         return one.place == other.place and (not is_collapsed or one.time_ns == other.time_ns)
-
-    def _moment(self, time_ns: int) -> datetime:
-        return to_datetime(self.presenter.time(time_ns), self.zone)

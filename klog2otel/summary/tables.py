@@ -1,7 +1,6 @@
 """The tables under a summary's conclusions, for the screen and for the draft."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from klog2otel.common.text import counted
@@ -17,10 +16,11 @@ from klog2otel.summary.data import (
     LinkRow,
     SummaryData,
     TrafficRow,
+    WebhookRow,
 )
-from klog2otel.summary.heading import clock_of
 from klog2otel.summary.wording import (
     SPENT_ON,
+    TimeFormat,
     instant,
     ms_between,
     roughly,
@@ -31,10 +31,11 @@ from klog2otel.summary.wording import (
 
 _Line = TypeVar("_Line", bound=LineRow)
 
+WHERE = "Where"
 PROBE = "kube-probe"  # the client of the kubelet's health checks
 
 _ENOUGH_FOR_A_MEDIAN = 3
-_ENOUGH_FOR_A_99TH_PERCENTILE = 100
+_ENOUGH_FOR_A_P99 = 100
 _MAX_STEPS = 3
 _AROUND_MS = 30_000  # errors this near to an incident are taken for a part of it
 
@@ -43,137 +44,107 @@ class Name(str):
     """A cell that may lose its middle where room is short. Numbers and times never do."""
 
 
-class Row(NamedTuple):
-    cells: Sequence[str]
-    where: str = ""
-
-
 class Table(NamedTuple):
+    """A row has its cells by column, and may have a citation under WHERE. Only the draft prints
+    the columns' names, so each cell also speaks for itself."""
+
     title: str
-    columns: Sequence[str]  # only the draft prints them, so each cell also speaks for itself
-    rows: list[Row]
+    rows: list[dict[str, str]]
     total: int = 0  # with the rows that the summary did not keep, if there can be any
 
 
 class Tables:
     def __init__(self, summary: SummaryData) -> None:
-        self._summary, self._clock = summary, clock_of(summary)
-
-    def at(self, time: str | None) -> str:
-        return self._clock.at(datetime.fromisoformat(time)) if time else "no time"
-
-    def window(self, start: str | None, end: str | None) -> str:
-        if not (start and end):
-            return "no time"
-        return self._clock.window(datetime.fromisoformat(start), datetime.fromisoformat(end))
+        self._summary, clock = summary, TimeFormat(summary.start, summary.end)
+        self.at, self.window = clock.at, clock.window
 
     def cluster_of(self, incident: IncidentRow) -> str:
         """Empty unless there are several."""
         return incident["cluster"] or "" if len(self._summary.clusters) > 1 else ""
 
-    def named(self, incident: IncidentRow) -> str:
-        return ": ".join(filter(None, (self.cluster_of(incident), title_of(incident))))
+    def in_cluster(self, incident: IncidentRow, words: str) -> str:
+        return ": ".join(filter(None, (self.cluster_of(incident), words)))
 
-    def incidents(self, told: Sequence[IncidentRow]) -> Table:
-        """Those that are not told in words."""
+    def incidents(self, told: int) -> Table:
+        """Those after the first few, which are told in words."""
         rows = [
-            Row(
-                (
-                    self.at(incident["start"]),
-                    f"for {roughly(incident['duration_ms'])}" * bool(incident["duration_ms"]),
-                    Name(self.named(incident)),
-                    counted(incident["requests"], "request") if incident["requests"] else "",
-                ),
-                incident["evidence"][0]["where"],
-            )
-            for incident in self._summary.incidents
-            if not any(incident is other for other in told)
+            {
+                "Began": self.at(row["start"]),
+                "Lasted": f"for {roughly(row['duration_ms'])}" if row["duration_ms"] else "",
+                "Cause": Name(self.in_cluster(row, title_of(row))),
+                "Held up": counted(row["requests"], "request") if row["requests"] else "",
+                WHERE: row["evidence"][0]["where"],
+            }
+            for row in self._summary.incidents[told:]
         ]
-        columns = "Began", "Lasted", "Cause", "Held up"
-        return Table("Lesser incidents", columns, rows, self._summary.incident_count - len(told))
+        return Table("Lesser incidents", rows, self._summary.incident_count - told)
 
     def failures(self) -> Table:
         """A probe only tells of the trouble, so the requests of real clients come first."""
-        summary = self._summary
         rows = [
-            Row(
-                (
-                    self.at(row["start"]),
-                    Name(_request(row["operation"], row["path"])),
-                    Name(row["client"] or ""),
-                    Name(row["reason"] or "failed"),
-                    f"after {seconds(row['wait_ms'])}",
-                ),
-                row["where"],
-            )
-            for row in sorted(summary.failures, key=lambda row: row["client"] == PROBE)
+            {
+                "Began": self.at(row["start"]),
+                "Request": Name(_request(row["operation"], row["path"])),
+                "Client": Name(row["client"] or ""),
+                "Outcome": Name(row["reason"] or "failed"),
+                "Waited": f"after {seconds(row['wait_ms'])}",
+                WHERE: row["where"],
+            }
+            for row in sorted(self._summary.failures, key=lambda row: row["client"] == PROBE)
         ]
-        total = summary.failed_blocks + summary.failed_api_requests
-        columns = "Began", "Request", "Client", "Outcome", "Waited"
-        return Table("Slow requests that failed", columns, rows, total)
+        total = self._summary.failed_blocks + self._summary.failed_api_requests
+        return Table("Slow requests that failed", rows, total)
 
     def timeouts(self) -> Table:
         rows = [
-            Row(
-                (
-                    self.window(row["first"], row["last"]),
-                    Name(f"{row['method']} {_object(row['path'])}"),
-                    times(row["count"]),
-                ),
-                row["where"],
-            )
+            {
+                "When": self.window(row["first"], row["last"]),
+                "Request": Name(f"{row['method']} {_object(row['path'])}"),
+                "How often": times(row["count"]),
+                WHERE: row["where"],
+            }
             for row in self._summary.timeouts
         ]
-        return Table(
-            "Requests that timed out or were canceled", ("When", "Request", "How often"), rows
-        )
+        return Table("Requests that timed out or were canceled", rows)
 
     def stalls(self) -> Table:
         rows = [
-            Row(
-                (
-                    self.at(row["start"]),
-                    f"for {seconds(row['duration_ms'])}",
-                    counted(row["requests"], "request"),
-                    counted(row["clients"], "client") if row["clients"] else "",
-                    f"{row['timeouts']:,} timed out" if row["timeouts"] else "",
-                ),
-                row["where"],
-            )
+            {
+                "Began": self.at(row["start"]),
+                "Lasted": f"for {seconds(row['duration_ms'])}",
+                "Held up": counted(row["requests"], "request"),
+                "From": counted(row["clients"], "client") if row["clients"] else "",
+                "Timeouts": f"{row['timeouts']:,} timed out" if row["timeouts"] else "",
+                WHERE: row["where"],
+            }
             for row in self._summary.stalls
         ]
-        columns = "Began", "Lasted", "Held up", "From", "Timeouts"
-        return Table("Storage stalls", columns, rows, self._summary.stall_count)
+        return Table("Storage stalls", rows, self._summary.stall_count)
 
     def starts(self) -> Table:
-        summary = self._summary
         starts = [
-            *((row, "kube-apiserver", row["died_later"]) for row in summary.startups),
-            *((row, row["service"], False) for row in summary.process_starts),
+            *((row, "kube-apiserver", row["died_later"]) for row in self._summary.startups),
+            *((row, row["service"], False) for row in self._summary.process_starts),
         ]
         rows = [
-            Row(
-                (
-                    self.at(row["start"]),
-                    Name(service),
-                    outcome_of_start(row["outcome"], row["duration_ms"]) + ", then died" * died,
-                ),
-                row["where"],
-            )
+            {
+                "Began": self.at(row["start"]),
+                "Component": Name(service),
+                "Outcome": _outcome(row["outcome"], row["duration_ms"]) + ", then died" * died,
+                WHERE: row["where"],
+            }
             for row, service, died in starts
         ]
-        return Table("Starts", ("Began", "Component", "Outcome"), rows)
+        return Table("Starts", rows)
 
     def webhooks(self) -> Table:
         rows = []
         for row in self._summary.webhooks:
-            facts = [f"held requests for {seconds(row['total_ms'])}"] * bool(row["total_ms"])
-            for how, count in (("closed", row["failed_closed"]), ("open", row["failed_open"])):
-                facts += [f"failed {how} {times(count)}"] * bool(count)
-            if len(row["servers"]) > 1:
-                facts.append(f"on {len(row['servers']):,} servers")
-            rows.append(Row((Name(row["name"]), ", ".join(facts)), row["where"]))
-        return Table("Webhooks", ("Webhook", "Calls"), rows)
+            held = [f"held requests for {seconds(row['total_ms'])}"] * bool(row["total_ms"])
+            servers = [f"on {len(row['servers']):,} servers"] * (len(row["servers"]) > 1)
+            calls = ", ".join([*held, *webhook_failures(row), *servers])
+            rows.append({"Webhook": Name(row["name"]), "Calls": calls, WHERE: row["where"]})
+        return Table("Webhooks", rows)
 
     def traffic_by_server(self) -> Table:
         return _traffic("Server", self._summary.traffic_by_server)
@@ -277,7 +248,12 @@ def title_of(incident: IncidentRow) -> str:
     return ": ".join(filter(None, (incident["title"], incident["culprit"])))
 
 
-def outcome_of_start(outcome: str, length_ms: int) -> str:
+def webhook_failures(row: WebhookRow) -> list[str]:
+    counts = {"closed": row["failed_closed"], "open": row["failed_open"]}
+    return [f"failed {how} {times(count)}" for how, count in counts.items() if count]
+
+
+def _outcome(outcome: str, length_ms: int) -> str:
     length = seconds(length_ms)
     return {
         "ready": f"ready after {length}",
@@ -317,23 +293,30 @@ def _object(path: str) -> str:
 
 def _slow(title: str, subject: str, groups: Sequence[GroupRow]) -> Table:
     rows = [
-        Row((Name(group["name"]), times(group["count"]), _median(group), _longest(group)))
+        {
+            subject: Name(group["name"]),
+            "How often": times(group["count"]),
+            "Median": _median(group),
+            "Longest": _longest(group),
+        }
         for group in groups
     ]
-    return Table(title, (subject, "How often", "Median", "Longest"), rows)
+    return Table(title, rows)
 
 
 def _traffic(subject: str, groups: Sequence[TrafficRow]) -> Table:
-    def row(group: TrafficRow) -> Row:
-        count, errors = group["count"], group["failed"] + group["throttled"]
-        failed = f"{errors:,} failed ({group['error_rate']:.1%})" if errors else "none failed"
-        tail = f"99% within {seconds(group['p99_ms'])}"
-        if count < _ENOUGH_FOR_A_99TH_PERCENTILE:
-            tail = _longest(group)
-        return Row((Name(group["name"]), counted(count, "request"), failed, _median(group), tail))
+    def row(it: TrafficRow) -> dict[str, str]:
+        errors, has_tail = it["failed"] + it["throttled"], it["count"] >= _ENOUGH_FOR_A_P99
+        failed = f"{errors:,} failed ({it['error_rate']:.1%})" if errors else "none failed"
+        return {
+            subject: Name(it["name"]),
+            "Requests": counted(it["count"], "request"),
+            "5xx or 429": failed,
+            "Median": _median(it),
+            "Slowest": f"99% within {seconds(it['p99_ms'])}" if has_tail else _longest(it),
+        }
 
-    columns = subject, "Requests", "5xx or 429", "Median", "Slowest"
-    return Table(f"All audited requests, by {subject.lower()}", columns, list(map(row, groups)))
+    return Table(f"All audited requests, by {subject.lower()}", list(map(row, groups)))
 
 
 def _median(group: GroupRow) -> str:

@@ -19,6 +19,7 @@ from klog2otel.records.provenance import (
     SCHEDULER,
 )
 from klog2otel.records.starts import ProcessRun
+from klog2otel.report import Report
 from klog2otel.summary.data import Finding, IncidentRow, Status
 from klog2otel.summary.findings import Context
 from klog2otel.summary.incidents import incident_row
@@ -42,6 +43,10 @@ _AUDITED = (
     "Audited requests exclude watches, and the audit policy may leave others out. Failed means 5xx"
     " or 429, but not a starting server's quick answer that it is not ready."
 )
+_NO_LATER_START = (
+    ", and no later start is logged. Such a signal comes from the kubelet, the runtime or systemd,"
+    " whose logs say why"
+)
 _BEYOND_ANY_LOG = (
     "Control plane logs cannot show trouble on nodes or in workloads, or requests that never"
     " reached the API server."
@@ -54,22 +59,22 @@ class Outcome(NamedTuple):
     doubts: Sequence[IncidentRow] = ()  # what came nearest to an incident
 
 
-def outcome(context: Context, findings: list[Finding], scope: str, is_whole: bool) -> Outcome:
-    """`scope` says where the search went, such as "in these logs"."""
+def outcome(context: Context, findings: list[Finding], report: Report) -> Outcome:
     if context.conditions:
         return Outcome("incident")
     totals, shown = context.totals, context.shown
     if not totals.coverage.has_read_a_log:
         return Outcome("unknown", "No log was read: the input is empty, or holds no log.")
     stops = _stops(totals.runs, shown)
-    blind = _why_blind(context) or ("" if is_whole else "a part of them could not be read")
+    blind, scope = _why_blind(context), "within these filters" if shown.filters else "in these logs"
+    if report.unreadable_files:
+        blind, scope = blind or "a part of them could not be read", "in the logs that could be read"
     if "incidents" not in shown.presenter.settings.kinds:
         blind = "--only leaves incidents out"
     doubts = [c for c in totals.rejected.worst_first() if not c.is_explained]
     doubts = [c for c in doubts if blind or _is_worrying(c)]
     doubts.sort(key=lambda condition: not _is_worrying(condition))
-    rows = [incident_row(c, totals.coverage, shown) for c in doubts[:_MAX_DOUBTS]]
-    if rows:
+    if rows := [incident_row(doubt, shown) for doubt in doubts[:_MAX_DOUBTS]]:
         told = "These logs are too little to be sure of an incident, but they show this."
         return Outcome("unknown", sentences(told, stops), rows)
     if seen := _unexplained(context, findings):
@@ -162,13 +167,9 @@ def _unexplained(context: Context, findings: list[Finding]) -> str | None:
 
 def _quick_failures(context: Context) -> str | None:
     """The client with the most failed requests in the audit log, if they are many."""
-    failed, client, count = max(
-        (
-            (group.failed + group.throttled, client[0] if client else "", group.count)
-            for client, group in context.totals.traffic_by_client.by_key().items()
-        ),
-        default=(0, "", 0),
-    )
+    groups = context.totals.traffic_by_client.by_key().items()
+    failures = ((it.failed + it.throttled, key[0] if key else "", it.count) for key, it in groups)
+    failed, client, count = max(failures, default=(0, "", 0))
     if failed < max(_REPEATED, _NOTABLE_ERROR_RATE * count):
         return None
     name = context.shown.presenter.client(client) if client else "unnamed clients"
@@ -182,19 +183,15 @@ def _stops(runs: Sequence[ProcessRun], shown: Shown) -> str:
     final = [run for run in stopped if last_of[shown.program(run.writer)] is run]
     restarted = [run for run in stopped if run not in final]
 
-    def told(some: list[ProcessRun], verb: str) -> str:
+    def told(some: list[ProcessRun], verb: str, rest: str) -> str:
+        if not some:
+            return ""
         names = sorted({shown.program(run.writer) for run in some})
         ends = [run.end_ns for run in some]
-        were = "were" if len(names) > 1 else "was"
-        return f"{listed(names)} {were} {verb} in order at {shown.window(min(ends), max(ends))}"
+        were, when = "were" if len(names) > 1 else "was", shown.window(min(ends), max(ends))
+        return f"{listed(names)} {were} {verb} in order at {when}{rest}."
 
-    return sentences(
-        f"{told(restarted, 'restarted')}." if restarted else None,
-        f"{told(final, 'stopped')}, and no later start is logged. Such a signal comes from the"
-        " kubelet, the runtime or systemd, whose logs say why."
-        if final
-        else None,
-    )
+    return sentences(told(restarted, "restarted", ""), told(final, "stopped", _NO_LATER_START))
 
 
 def caveat(has_traffic: bool) -> str:

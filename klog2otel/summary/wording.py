@@ -1,11 +1,12 @@
 """Lengths, times and lists as people read them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from klog2otel.common.text import counted
+from klog2otel.common.text import counted, printable
 from klog2otel.error_classes import abridged
 
+_DATE, _TIME = slice(10), slice(11, 19)  # in 2026-03-25T16:58:58.697Z
 _UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000))
 # What each part of a time split is called, on the screen and on the page.
 SPENT_ON = {
@@ -53,6 +54,25 @@ def sentences(*parts: str | None) -> str:
     return " ".join(filter(None, parts))
 
 
+def aligned(
+    rows: Sequence[Sequence[str]], to_the_right: Collection[int] = (), gap: str = "  "
+) -> list[str]:
+    """A table's lines. No cell can control a terminal, or break its line."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = column_widths(cells)
+    return [
+        gap.join(
+            cell.rjust(width) if column in to_the_right else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+
 def instant(time: str | None) -> float:
     """A row's time as a number, to sort by. 0 if it has none."""
     return datetime.fromisoformat(time).timestamp() if time else 0
@@ -62,18 +82,26 @@ def ms_between(start: str, end: str) -> int:
     return round((instant(end) - instant(start)) * 1000)
 
 
+def time_of_day(time: str) -> str:
+    """With its milliseconds."""
+    return time[11:23]
+
+
 class TimeFormat:
-    """Times of day, each with its date if the logs cover several days."""
+    """Times in ISO 8601 as times of day, each with its date if the logs cover several days."""
 
-    def __init__(self, start: datetime | None, end: datetime | None) -> None:
-        self._has_several_days = bool(start and end and start.date() != end.date())
+    def __init__(self, start: str | None, end: str | None) -> None:
+        self.has_several_days = bool(start and end and start[_DATE] != end[_DATE])
 
-    def at(self, moment: datetime) -> str:
-        return f"{moment:%Y-%m-%d %H:%M:%S}" if self._has_several_days else f"{moment:%H:%M:%S}"
+    def at(self, time: str | None) -> str:
+        if not time:
+            return "no time"
+        return f"{time[_DATE]} {time[_TIME]}" if self.has_several_days else time[_TIME]
 
-    def window(self, start: datetime, end: datetime) -> str:
+    def window(self, start: str | None, end: str | None) -> str:
         """`16:54:24 to 16:54:30`, or one time if both are the same second."""
+        if not (start and end):
+            return "no time"
         if self.at(start) == self.at(end):
             return self.at(start)
-        same_day = start.date() == end.date()
-        return f"{self.at(start)} to {f'{end:%H:%M:%S}' if same_day else self.at(end)}"
+        return f"{self.at(start)} to {end[_TIME] if start[_DATE] == end[_DATE] else self.at(end)}"

@@ -18,8 +18,7 @@ from klog2otel.records.kinds import Traced
 from klog2otel.records.provenance import FileRead
 from klog2otel.records.traffic import Traffic
 from klog2otel.report import Report
-from klog2otel.summary.api import Tally
-from klog2otel.summary.assembly import Summary
+from klog2otel.summary.api import Summary, Tally
 from klog2otel.summary.heading import heading
 from klog2otel.summary.overview import LEGEND, overview
 from klog2otel.summary.wording import SPENT_ON
@@ -116,7 +115,7 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
             contents.extend(items_of(record, citing, ui))
     contents.extend(marks.finish())
     contents.extend(runs.items(tally.coverage.period.start_ns, tally.coverage.period.end_ns))
-    summary = tally.summary(presenter, reading.report)
+    summary = tally.summary()
     start, end = story.time_of(summary.start), story.time_of(summary.end)
     zone = tally.coverage.zone(presenter.settings)
     return Page(

@@ -1,10 +1,9 @@
 """`compare`: the rows of each kind, and what counts as worse."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from statistics import median_low
-from typing import Any, NamedTuple, TypeVar, Unpack
+from typing import NamedTuple, Unpack
 
 from klog2otel.common.times import MS
 from klog2otel.diagnosis.incidents.causes import CAUSES
@@ -13,13 +12,7 @@ from klog2otel.options import Options, settle
 from klog2otel.pipeline.api import Reading
 from klog2otel.pipeline.inputs import Inputs, listed
 from klog2otel.queries.comparing.result import Compared, Comparison, Kind, Measures
-from klog2otel.queries.comparing.sides import (
-    ALL_REQUESTS,
-    ALL_SLOW_REQUESTS,
-    ClientCount,
-    ErrorCount,
-    Side,
-)
+from klog2otel.queries.comparing.sides import ALL_REQUESTS, ALL_SLOW_REQUESTS, Side
 from klog2otel.records.incidents import Incident
 from klog2otel.records.operations import SLOW_NS
 from klog2otel.records.provenance import AUDIT_LOG, ETCD, KINE
@@ -32,8 +25,6 @@ _CHANCE = 0.001  # that two like logs differ so much in one row
 _LEAST_MS = {50: 100, 90: 100, 99: SLOW_NS // MS}
 _LEAST_MORE_PER_SECOND = 2
 _LEAST_MORE_START_MS = 10_000
-
-Item = TypeVar("Item")
 
 
 def compare(
@@ -51,8 +42,7 @@ def compare(
     settings = settle(options, jobs=jobs)
     old = Side("before", Reading(before, settings, report))
     new = Side("after", Reading(after, settings, report))
-    parts = _incidents, _requests, _clients, _errors, _startups, _releases, _flags
-    rows = sorted((row for part in parts for row in part(old, new)), key=lambda r: not r["change"])
+    rows = sorted(_rows(old, new), key=lambda row: not row["change"])
     return Comparison(
         old.extent(),
         new.extent(),
@@ -87,71 +77,86 @@ def _has_grown(count: int, usual: int, side: Side, other: Side) -> bool:
     return count > 2 * usual and _is_more(_Count(count, side.seconds), _Count(usual, other.seconds))
 
 
-def _is_slower(new: Group | None, old: Group | None) -> bool:
-    if not (new and old):
-        return False
+def _is_slower(new: Group, old: Group) -> bool:
     if _is_more(_Count(new.failed, new.count), _Count(old.failed, old.count)):
         return True
     for percent, least_ms in _LEAST_MS.items():
         limit = max(least_ms, 2 * old.percentiles(percent)[0])
         if new.percentiles(percent)[0] >= limit:
-            if _is_more(_at_least(limit, new), _at_least(limit, old), factor=1):
+            slow, usual = (_Count(_at_least(limit, group), group.count) for group in (new, old))
+            if _is_more(slow, usual, factor=1):
                 return True
     return False
 
 
-def _at_least(limit_ms: int, group: Group) -> _Count:
-    return _Count(sum(n for ms, n in group.lengths_ms.items() if ms >= limit_ms), group.count)
+def _at_least(limit_ms: int, group: Group) -> int:
+    return sum(count for length, count in group.lengths_ms.items() if length >= limit_ms)
 
 
 # The rows of each kind
 
 
-def _rows(
-    kind: Kind,
-    sides: tuple[Side, Side],
-    items: Callable[[Side], Mapping[Any, Item]],
-    name: Callable[[Any, Item], str],
-    measures: Callable[[Item, Side], Measures],
-    is_worse: Callable[[Item | None, Item | None, Side, Side], bool] = lambda *_: False,
-) -> Iterator[Compared]:
-    """`is_worse` is given what one side has, what the other has, and then those two sides."""
-    old, new = sides
-    before, after = items(old), items(new)
-    for key, either in {**after, **before}.items():
-        was, now = before.get(key), after.get(key)
-        has_worsened, has_improved = is_worse(now, was, new, old), is_worse(was, now, old, new)
-        yield {
-            "kind": kind,
-            "name": name(key, either),
-            "before": None if was is None else measures(was, old),
-            "after": None if now is None else measures(now, new),
-            "change": "regression" if has_worsened else "improvement" if has_improved else None,
-        }
+class _Half(NamedTuple):
+    """What one side has of a row."""
+
+    key: Hashable
+    name: str
+    measures: Measures
+    is_worse: bool = False  # than on the other side
 
 
-def _incidents(old: Side, new: Side) -> Iterator[Compared]:
-    def is_worse(own: list[Incident] | None, _: object, side: Side, other: Side) -> bool:
-        if not own:
-            return False
+def _rows(old: Side, new: Side) -> Iterator[Compared]:
+    for kind, halves in _comparable(old, new):
+        before = {half.key: half for half in halves(old, new)}
+        after = {half.key: half for half in halves(new, old)}
+        for key, either in (after | before).items():
+            was, now = before.get(key), after.get(key)
+            has_worsened, has_improved = now and now.is_worse, was and was.is_worse
+            yield {
+                "kind": kind,
+                "name": either.name,
+                "before": was.measures if was else None,
+                "after": now.measures if now else None,
+                "change": "regression" if has_worsened else "improvement" if has_improved else None,
+            }
+
+
+def _comparable(
+    old: Side, new: Side
+) -> Iterator[tuple[Kind, Callable[[Side, Side], Iterator[_Half]]]]:
+    """Each function is given the side to measure, and then the other."""
+    yield "incident", _incidents
+    if old.has_requests and new.has_requests:
+        yield "request", _requests
+    elif old.shows_blocks and new.shows_blocks:
+        yield "slow", lambda side, other: _slow(side.blocks, other.blocks, side, other)
+    if old.logs & new.logs & {ETCD, KINE}:
+        yield "slow", lambda side, other: _slow(side.store, other.store, side, other)
+    if old.audited_seconds and new.audited_seconds:
+        yield "client", _clients
+    yield "error", _errors
+    yield "startup", _startups
+    yield "release", _releases
+    yield "flag", _flags
+
+
+def _incidents(side: Side, other: Side) -> Iterator[_Half]:
+    for (cause, culprit), own in side.incidents.items():
+        hit = sum(incident.request_count for incident in own)
         alike = [it for its in other.incidents.values() for it in its if _may_be_same(own[0], it)]
-        if not alike:
-            return any(_could_show(other, incident, side) for incident in own)
-        hit, usual = (sum(it.request_count for it in incidents) for incidents in (own, alike))
-        return side.logs == other.logs and _has_grown(hit, usual, side, other)
-
-    def name(key: tuple[str, str], _: object) -> str:
-        return key[0].replace("_", " ") + (key[1] and f": {new.presenter.name(key[1])}")
-
-    def measures(incidents: list[Incident], _: Side) -> Measures:
-        return {
-            "cause": incidents[0].cause,
-            "episodes": sum(incident.episodes for incident in incidents),
-            "requests": sum(incident.request_count for incident in incidents),
-            "failed_requests": sum(incident.failed_request_count for incident in incidents),
+        if alike:
+            usual = sum(incident.request_count for incident in alike)
+            is_worse = side.logs == other.logs and _has_grown(hit, usual, side, other)
+        else:
+            is_worse = any(_could_show(other, incident, side) for incident in own)
+        name = cause.replace("_", " ") + (culprit and f": {side.presenter.name(culprit)}")
+        measures = {
+            "cause": cause,
+            "episodes": sum(incident.episodes for incident in own),
+            "requests": hit,
+            "failed_requests": sum(incident.failed_request_count for incident in own),
         }
-
-    return _rows("incident", (old, new), lambda side: side.incidents, name, measures, is_worse)
+        yield _Half((cause, culprit), name, measures, is_worse)
 
 
 def _may_be_same(one: Incident, other: Incident) -> bool:
@@ -182,149 +187,89 @@ def _could_show(side: Side, incident: Incident, found_in: Side) -> bool:
     return root.writer.component in side.logs and (sees_requests or not is_request)
 
 
-def _requests(old: Side, new: Side) -> Iterator[Compared]:
-    """All requests with all requests, or else blocks with blocks."""
-
-    def rows(
-        kind: Kind,
-        groups: Callable[[Side], Groups[str]],
-        is_worse: Callable[[Group | None, Group | None, Side, Side], bool],
-    ) -> Iterator[Compared]:
-        def items(side: Side) -> dict[str, Group]:
-            largest = sorted(groups(side).by_key().items(), key=lambda pair: -pair[1].total_ms)
-            return {name: group for name, group in largest if name}
-
-        return _rows(kind, (old, new), items, name, measures, is_worse)
-
-    def name(key: str, _: object) -> str:
-        return key if key in (ALL_REQUESTS, ALL_SLOW_REQUESTS) else new.presenter.text(key)
-
-    def measures(group: Group, side: Side) -> Measures:
-        lengths = zip(("p50_ms", "p90_ms", "p99_ms"), group.percentiles(50, 90, 99), strict=True)
-        counts = {"count": group.count, "failed": group.failed}
-        return {**counts, "per_second": _rate(group.count, side.seconds), **dict(lengths)}
-
-    def are_more_or_slower(own: Group | None, its: Group | None, side: Side, other: Side) -> bool:
-        def slow(group: Group | None, where: Side) -> _Count:
-            return _Count(_at_least(_LEAST_MS[50], group).events if group else 0, where.seconds)
-
-        return _is_more(slow(own, side), slow(its, other)) or _is_slower(own, its)
-
-    if old.has_requests and new.has_requests:
-        yield from rows("request", lambda s: s.requests, lambda own, its, *_: _is_slower(own, its))
-    elif old.shows_blocks and new.shows_blocks:
-        yield from rows("slow", lambda side: side.blocks, are_more_or_slower)
-    if old.logs & new.logs & {ETCD, KINE}:
-        yield from rows("slow", lambda side: side.store, are_more_or_slower)
+def _requests(side: Side, other: Side) -> Iterator[_Half]:
+    usual = other.requests.by_key()
+    for name, group in _largest_first(side.requests):
+        yield _group(name, group, side, name in usual and _is_slower(group, usual[name]))
 
 
-def _clients(old: Side, new: Side) -> Iterable[Compared]:
-    def items(side: Side) -> dict[tuple[str, str], ClientCount]:
-        return dict(sorted(side.clients.items(), key=lambda pair: -pair[1].count))
+def _slow(own: Groups[str], its: Groups[str], side: Side, other: Side) -> Iterator[_Half]:
+    """Where only the slow ones are logged, it is also worse if they are more."""
+    usual = its.by_key()
+    for name, group in _largest_first(own):
+        now, then = (_at_least(_LEAST_MS[50], it) for it in (group, usual.get(name, Group())))
+        are_more = _is_more(_Count(now, side.seconds), _Count(then, other.seconds))
+        are_slower = name in usual and _is_slower(group, usual[name])
+        yield _group(name, group, side, are_more or are_slower)
 
-    def name(key: tuple[str, str], _: object) -> str:
-        client, user = new.presenter.client(key[0]) or "(unnamed)", new.presenter.user(key[1])
-        return f"{client} as {user}" if user else client
 
-    def measures(client: ClientCount, side: Side) -> Measures:
-        return {"count": client.count, "per_second": _rate(client.count, side.audited_seconds)}
+def _largest_first(groups: Groups[str]) -> list[tuple[str, Group]]:
+    named = [(name, group) for name, group in groups.by_key().items() if name]
+    return sorted(named, key=lambda pair: -pair[1].total_ms)
 
-    def is_worse(own: ClientCount | None, its: ClientCount | None, side: Side, other: Side) -> bool:
-        lasting = _Count(own.count - sum(own.busiest) if own else 0, side.audited_seconds)
-        usual = _Count(its.count if its else 0, other.audited_seconds)
+
+def _group(name: str, group: Group, side: Side, is_worse: bool) -> _Half:
+    shown = name if name in (ALL_REQUESTS, ALL_SLOW_REQUESTS) else side.presenter.text(name)
+    rate = _rate(group.count, side.seconds)
+    measures = {"count": group.count, "failed": group.failed, "per_second": rate}
+    measures |= zip(("p50_ms", "p90_ms", "p99_ms"), group.percentiles(50, 90, 99), strict=True)
+    return _Half(name, shown, measures, is_worse)
+
+
+def _clients(side: Side, other: Side) -> Iterator[_Half]:
+    for key, count in side.clients.most_common():
+        lasting = _Count(count - sum(side.bursts[key]), side.audited_seconds)
+        usual = _Count(other.clients[key], other.audited_seconds)
         more = lasting.events / lasting.out_of - usual.events / usual.out_of
-        return more >= _LEAST_MORE_PER_SECOND and _is_more(lasting, usual)
+        is_worse = more >= _LEAST_MORE_PER_SECOND and _is_more(lasting, usual)
+        client, user = side.presenter.client(key[0]) or "(unnamed)", side.presenter.user(key[1])
+        measures = {"count": count, "per_second": _rate(count, side.audited_seconds)}
+        yield _Half(key, f"{client} as {user}" if user else client, measures, is_worse)
 
-    if not (old.audited_seconds and new.audited_seconds):
-        return []
-    return _rows("client", (old, new), items, name, measures, is_worse)
 
-
-def _errors(old: Side, new: Side) -> Iterator[Compared]:
-    def items(side: Side) -> dict[tuple[str, str], ErrorCount]:
-        most_first = sorted(side.errors().items(), key=lambda pair: -pair[1].count)
-        return {key: errors for key, errors in most_first if key[0] in old.logs & new.logs}
-
-    def name(key: tuple[str, str], errors: ErrorCount) -> str:
-        return f"{new.log_name(key[0])}: {new.presenter.text(errors.first.example.text)}"
-
-    def measures(errors: ErrorCount, side: Side) -> Measures:
-        place = errors.first.example.place
-        return {
+def _errors(side: Side, other: Side) -> Iterator[_Half]:
+    for key, errors in sorted(side.errors.items(), key=lambda pair: -pair[1].count):
+        if (component := key[0]) not in side.logs & other.logs:
+            continue
+        example, usual = errors.example, other.errors[key].count if key in other.errors else 0
+        name = f"{side.log_name(component)}: {side.presenter.text(example.text)}"
+        measures = {
             "count": errors.count,
             "per_second": _rate(errors.count, side.seconds),
-            "citation": f"{side.presenter.file_label(place.file)}:{place.line}",
+            "citation": f"{side.presenter.file_label(example.place.file)}:{example.place.line}",
         }
-
-    def is_worse(own: ErrorCount | None, its: ErrorCount | None, side: Side, other: Side) -> bool:
-        return _has_grown(own.outside_starts if own else 0, its.count if its else 0, side, other)
-
-    return _rows("error", (old, new), items, name, measures, is_worse)
+        yield _Half(key, name, measures, _has_grown(errors.outside_starts, usual, side, other))
 
 
-def _startups(old: Side, new: Side) -> Iterator[Compared]:
-    def items(side: Side) -> dict[tuple[str, str], list[int]]:
-        api_first = sorted(side.phases_ms.items(), key=lambda p: ("api" not in p[0][0], p[0][0]))
-        return {key: lengths for key, lengths in api_first if key[0] in started}
-
-    def name(key: tuple[str, str], _: object) -> str:
-        return f"{new.presenter.name(key[0])} start" + (key[1] and f": {key[1]}")
-
-    def measures(lengths: list[int], _: Side) -> Measures:
-        return {"count": len(lengths), "p50_ms": median_low(lengths)}
-
-    def is_worse(own: list[int] | None, its: list[int] | None, *_: Side) -> bool:
-        """A log holds few starts, so each one has to be far longer than all of the other side."""
-        return bool(own and its and min(own) >= max(3 * max(its), max(its) + _LEAST_MORE_START_MS))
-
-    started = {key[0] for key in old.phases_ms} & {key[0] for key in new.phases_ms}
-    return _rows("startup", (old, new), items, name, measures, is_worse)
+def _startups(side: Side, other: Side) -> Iterator[_Half]:
+    """A log holds few starts, so each one has to be far longer than all of the other side."""
+    api_first = sorted(side.phases_ms, key=lambda key: ("api" not in key[0], key[0]))
+    for component, phase in api_first:
+        if (component, "") in other.phases_ms:
+            own, its = side.phases_ms[component, phase], other.phases_ms.get((component, phase))
+            is_worse = its and min(own) >= max(3 * max(its), max(its) + _LEAST_MORE_START_MS)
+            name = f"{side.presenter.name(component)} start" + (phase and f": {phase}")
+            measures = {"count": len(own), "p50_ms": median_low(own)}
+            yield _Half((component, phase), name, measures, bool(is_worse))
 
 
-def _releases(old: Side, new: Side) -> Iterator[Compared]:
-    def items(side: Side) -> dict[str, set[str]]:
-        releases = defaultdict(set)
-        for writer in (program.writer for program in side.coverage.programs):
-            if writer.version:
-                releases[writer.component].add(side.presenter.service(writer).rpartition(" ")[2])
-        return dict(sorted(releases.items()))
-
-    return _rows(
-        "release",
-        (old, new),
-        items,
-        lambda component, _: new.presenter.name(component),
-        lambda releases, _: {"value": ", ".join(sorted(releases))},
-    )
+def _releases(side: Side, _: Side) -> Iterator[_Half]:
+    writers = [program.writer for program in side.coverage.programs if program.writer.version]
+    for component in sorted({writer.component for writer in writers}):
+        services = (side.presenter.service(it) for it in writers if it.component == component)
+        releases = sorted({service.rpartition(" ")[2] for service in services})
+        yield _Half(component, side.presenter.name(component), {"value": ", ".join(releases)})
 
 
-def _flags(old: Side, new: Side) -> Iterable[Compared]:
+def _flags(side: Side, other: Side) -> Iterator[_Half]:
     """Those that differ, of the components whose flags both sides have logged."""
-
-    def logged(side: Side) -> dict[tuple[str, str], set[str]]:
-        flags = defaultdict(set)
-        writers = (program.writer for program in side.coverage.programs)
-        components = {writer.log: writer.component for writer in writers if not writer.is_unknown}
-        for log in components.keys() & side.flags.keys():
-            for name, value in side.flags[log].items():
-                flags[components[log], name].add(value)
-        return dict(sorted(flags.items()))
-
-    def items(side: Side) -> dict[tuple[str, str], tuple[str, set[str]]]:
-        own, its = (before, after) if side is old else (after, before)
-        both = {component for component, _ in its}
-        return {k: (k[1], v) for k, v in own.items() if k[0] in both and v != its.get(k)}
-
-    def name(key: tuple[str, str], _: object) -> str:
-        return f"{new.presenter.name(key[0])} {new.presenter.text(f'{key[1]}=')[:-1]}"
-
-    def measures(flag: tuple[str, set[str]], side: Side) -> Measures:
-        values = (side.presenter.field(flag[0], value)[1] for value in sorted(flag[1]))
-        return {"value": ", ".join(values)}
-
-    before, after = logged(old), logged(new)
-    rows = _rows("flag", (old, new), items, name, measures)
-    return sorted(rows, key=lambda row: not (row["before"] and row["after"]))
+    presenter, components = side.presenter, {component for component, _ in other.flags}
+    for key in sorted(side.flags, key=lambda key: (key not in other.flags, key)):
+        (component, flag), values = key, side.flags[key]
+        if component in components and values != other.flags.get(key):
+            name = f"{presenter.name(component)} {presenter.text(f'{flag}=')[:-1]}"
+            shown = (presenter.field(flag, value)[1] for value in sorted(values))
+            yield _Half(key, name, {"value": ", ".join(shown)})
 
 
 def _not_compared(old: Side, new: Side) -> Iterator[str]:

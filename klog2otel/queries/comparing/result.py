@@ -9,8 +9,7 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from klog2otel.common.text import counted, printable
-from klog2otel.queries import aligned
-from klog2otel.summary.wording import one_line, roughly, seconds
+from klog2otel.summary.wording import aligned, column_widths, one_line, roughly, seconds
 
 _WIDTH = 100
 _ROWS_ON_SCREEN = 6
@@ -121,7 +120,7 @@ def _table(kind: Kind, rows: list[Compared]) -> list[str]:
         was, now = (cell(it) if it else "none" for it in (row["before"], row["after"]))
         lines.append((row["name"], was, now, _MARKS[row["change"]]))
     cells = [[printable(cell) for cell in line] for line in lines]
-    _, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    _, *widths = column_widths(cells)
     room = max(_WIDTH - sum(width + 2 for width in widths), len(title))
     shown = aligned([[_fitted(name, room), *rest] for name, *rest in cells])
     left_out = Counter(_MARKS[row["change"]] for row in rows[_ROWS_ON_SCREEN:])

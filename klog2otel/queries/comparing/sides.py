@@ -1,8 +1,9 @@
 """What is kept of each set of logs, added up one record at a time."""
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
 from heapq import nlargest
 
 from klog2otel.common.limits import MAX_HELD, MAX_SUMMARY_ROWS
@@ -18,7 +19,7 @@ from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Conclusion
 from klog2otel.records.operations import SLOW_NS, Operation
-from klog2otel.records.provenance import AUDIT_LOG, UNKNOWN_COMPONENT, Activity
+from klog2otel.records.provenance import AUDIT_LOG, UNKNOWN_COMPONENT, Activity, Quote
 from klog2otel.records.starts import Boot, Progress, Start
 from klog2otel.records.traffic import UNTIMED, Traffic
 from klog2otel.summary.shown import Shown
@@ -31,14 +32,8 @@ _FLAG = re.compile(r"FLAG: (--[\w.-]{1,100})=(.*)").match
 
 
 @dataclass
-class ClientCount:
-    count: int = 0
-    busiest: list[int] = field(default_factory=list)
-
-
-@dataclass
 class ErrorCount:
-    first: ErrorGroup
+    example: Quote
     count: int = 0
     outside_starts: int = 0
 
@@ -47,10 +42,11 @@ class Side:
     def __init__(self, label: str, reading: Reading) -> None:
         self.label, self.coverage = label, Coverage()
         self.requests, self.blocks, self.store = Groups[str](), Groups[str](), Groups[str]()
-        self.clients: defaultdict[tuple[str, str], ClientCount] = defaultdict(ClientCount)
+        self.clients: Counter[tuple[str, str]] = Counter()  # requests, by user agent and account
+        self.bursts: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self.incidents: defaultdict[tuple[str, str], list[Incident]] = defaultdict(list)
         self.phases_ms: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-        self.flags: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by log, then by name
+        self._flags: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by log, then by name
         self.logs: set[str] = set()  # components, and AUDIT_LOG
         self.audit_files: set[str] = set()
         self._error_groups: list[ErrorGroup] = []
@@ -95,7 +91,7 @@ class Side:
                     if not start.is_api_server:
                         self._add_start(start)
             case Progress() if flag := _FLAG(record.quote.text):
-                self.flags[record.writer.log][flag[1]] = flag[2].strip('"')
+                self._flags[record.writer.log][flag[1]] = flag[2].strip('"')
 
     def _add_traffic(self, traffic: Traffic) -> None:
         for call, lengths in traffic.lengths_by_call.items():
@@ -107,9 +103,9 @@ class Side:
                     self.requests.add(name[:MAX_NAME_LENGTH], traffic.writer, ms, failed)
         for load in traffic.loads:
             if (caller := (load.client, load.user)) in self.clients or len(self.clients) < MAX_HELD:
-                client, count = self.clients[caller], len(load.lengths_ms)
-                client.count += count
-                client.busiest = nlargest(_BURST_PERIODS, [*client.busiest, count])
+                count = len(load.lengths_ms)
+                self.clients[caller] += count
+                self.bursts[caller] = nlargest(_BURST_PERIODS, [*self.bursts[caller], count])
 
     def _add_operation(self, operation: Operation) -> None:
         writer, name = operation.writer, operation.subject.name[:MAX_NAME_LENGTH]
@@ -140,22 +136,34 @@ class Side:
             reached = max(reached, end)
         return max(total / SECOND, 1) if is_in_range else 0
 
+    @cached_property
+    def flags(self) -> dict[tuple[str, str], set[str]]:
+        """Their values, by component and name."""
+        writers = (program.writer for program in self.coverage.programs)
+        components = {writer.log: writer.component for writer in writers if not writer.is_unknown}
+        flags = defaultdict(set)
+        for log, component in components.items():
+            for name, value in self._flags[log].items():
+                flags[component, name].add(value)
+        return flags
+
+    @cached_property
     def errors(self) -> dict[tuple[str, str], ErrorCount]:
         """By component and shape. A line's place in the source changes with each release."""
         shapes: dict[tuple[str, str], ErrorCount] = {}
         for group in self._error_groups:
             key = group.writer.component, shape_of(group.example.text)
-            errors = shapes.setdefault(key, ErrorCount(group))
+            errors = shapes.setdefault(key, ErrorCount(group.example))
             errors.count += group.count
             if not any(a <= group.start_ns and group.end_ns <= b for a, b in self._starts):
                 errors.outside_starts += group.count
         return shapes
 
     def extent(self) -> Extent:
-        shown, period = Shown(self.presenter, self.coverage), self.coverage.period
+        shown = Shown(self.presenter, self.coverage)
         return {
-            "start": shown.iso(period.start_ns) if period else None,
-            "end": shown.iso_if_known(period.end_ns),
+            "start": shown.start,
+            "end": shown.end,
             "seconds": round(self.seconds, 1),
             "logs": sorted(map(self.log_name, self.logs)),
         }

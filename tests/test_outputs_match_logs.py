@@ -246,8 +246,9 @@ def check_page(recording):
     counts |= {(group["where"], group["count"]) for group in recording.summary.repeated_errors}
     for row in dicts_in(page):
         if "citation" in row and "kind" not in row:
-            assert not row["text"] or logs.at(row["citation"]).holds(row["text"]), row
-            assert row.get("count", 1) == 1 or (row["citation"], row["count"]) in counts, row
+            where = row.get("where", row["citation"])
+            assert not row["text"] or logs.at(where).holds(row["text"]), row
+            assert row.get("count", 1) == 1 or (where, row["count"]) in counts, row
         for key in ("headline", "about", "says", "recovery", "next", *["text"] * ("kind" in row)):
             check_words(row.get(key, ""), recording)
     check_draft(page["markdown"], recording)

@@ -1,12 +1,15 @@
 """What the page's scripts read. assets/types.d.ts describes each field, under these names without
 the prefix `Page`.
 
-Times are milliseconds since the epoch, and lengths are milliseconds.
+Times are milliseconds since the epoch, and lengths are milliseconds. The summary's own rows
+keep their ISO times.
 """
 
 from typing import Literal
 
 from msgspec import Struct
+
+from klog2otel.summary.data import ErrorRow, Finding
 
 Kind = Literal["request", "datastore", "stall", "startup", "boot", "incident", "mark", "state"]
 
@@ -78,16 +81,6 @@ class PageDetails(_Data):
 Shown = tuple[Item, PageDetails | None]  # an item, and what selecting it opens
 
 
-class PageFinding(_Data):
-    kind: str
-    text: str
-    next: str
-    citation: str
-    start: float
-    end: float
-    id: str | None
-
-
 class PageLink(_Data):
     time: float
     server: str
@@ -115,15 +108,6 @@ class PageIncident(_Data):
     evidence: list[PageLink]
     cluster: str | None = None
     client: str | None = None
-
-
-class RepeatedError(_Data):
-    server: str
-    count: int
-    first: float
-    last: float
-    text: str
-    citation: str
 
 
 class Rates(_Data):
@@ -165,8 +149,8 @@ class Page(_Data):
     unseen: list[str]
     markdown: str
     incidents: list[PageIncident]
-    findings: list[PageFinding]
-    errors: list[RepeatedError]
+    findings: list[Finding]
+    errors: list[ErrorRow]
     rates: list[Rates]
     rate_step: int
     servers: list[PageServer]

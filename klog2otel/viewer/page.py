@@ -33,7 +33,6 @@ from klog2otel.viewer.rates import RateTally
 from klog2otel.viewer.runs import Runs
 
 _MOST_HEAT_COLUMNS = 62
-
 _DAY = 86_400
 
 
@@ -84,13 +83,11 @@ def _heat_map(summary: Summary, zone: tzinfo) -> HeatMap | None:
     if not (table := overview(summary, _MOST_HEAT_COLUMNS)):
         return None
     columns = [
-        HeatColumn(label=label, start=midnight(first), end=midnight(last + timedelta(1)))
+        HeatColumn(label, midnight(first), midnight(last + timedelta(1)))
         for label, first, last in table.columns
     ]
-    rows = [HeatRow(cluster=name or "", cells=list(cells)) for name, cells in table.rows]
-    return HeatMap(
-        title=table.title, conclusion=table.conclusion, legend=LEGEND, columns=columns, rows=rows
-    )
+    rows = [HeatRow(name or "", list(cells)) for name, cells in table.rows]
+    return HeatMap(table.title, table.conclusion, LEGEND, columns, rows)
 
 
 def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> Page:
@@ -131,7 +128,7 @@ def _read(reading: Reading, contents: Contents, ui: Jaeger | Grafana | None) -> 
         rates=rates.rates(),
         rate_step=rates.step_ms,
         servers=citing.servers(),
-        caveat=story.caveat_of(summary),
+        caveat=summary.caveat if summary.operations or summary.traffic_by_server else "",
         spent_on=SPENT_ON,
         start=start,
         end=end,

@@ -1,19 +1,21 @@
 """What the page says in words, all of it taken from the summary."""
 
 from datetime import datetime
+from typing import Final
 
 from klog2otel.common.text import counted
+from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.report import Report
-from klog2otel.summary.data import IncidentRow, LineRow, SummaryData
+from klog2otel.summary.data import ErrorRow, Finding, IncidentRow, LineRow, SummaryData
 from klog2otel.summary.tables import event, notable_errors, title_of
 from klog2otel.summary.wording import listed, ms_between, roughly, sentences
-from klog2otel.viewer.data import PageFinding, PageIncident, PageLink, RepeatedError, Verdict
+from klog2otel.viewer.data import PageIncident, PageLink, Verdict
 
 _MAX_INCIDENTS = 200
 _MAX_ERRORS = 30
 _MAX_NAMED_FILES = 10
 _MAX_NAMED_SERVERS = 3
-_BLAME_A_CLIENT = ("overload", "storage_unreachable")  # the second, for filling the datastore
+_PARTS_OF_A_DOUBT: Final = ("headline", "errors", "meaning", "basis", "impact", "aftermath", "next")
 
 
 def time_of(text: str | None) -> float:
@@ -47,17 +49,10 @@ def verdict_of(summary: SummaryData, files: list[str]) -> Verdict | None:
         return None
     has_evidence = bool(summary.operations or summary.traffic_by_server or summary.findings)
     given = [] if has_evidence or not files else [f"Given: {listed(files, _MAX_NAMED_FILES)}."]
-    doubts = (
-        sentences(_cause(row), row["impact"], row["aftermath"], row["next"])
-        for row in summary.doubts
-    )
+    doubts = (sentences(*(row[part] for part in _PARTS_OF_A_DOUBT)) for row in summary.doubts)
     first, stop, rest = summary.conclusion.partition(". ")
     notes = [*filter(None, [rest]), *doubts, *given]
     return Verdict(first + stop.strip(), notes, summary.status == "healthy")
-
-
-def caveat_of(summary: SummaryData) -> str:
-    return summary.caveat if summary.operations or summary.traffic_by_server else ""
 
 
 def incidents_of(summary: SummaryData) -> list[PageIncident]:
@@ -72,9 +67,11 @@ def incidents_of(summary: SummaryData) -> list[PageIncident]:
             ongoing=row["ongoing"],
             stated=row["stated"],
             next=row["next"],
-            on=listed(_servers(row), _MAX_NAMED_SERVERS) if several else "",
+            on=listed([*dict.fromkeys([row["server"], *row["servers"]])], _MAX_NAMED_SERVERS)
+            if several
+            else "",
             cluster=row["cluster"],
-            client=row["culprit"] if row["cause"] in _BLAME_A_CLIENT else None,
+            client=row["culprit"] if CAUSES[row["cause"]].blames_client else None,
             start=time_of(row["worst_start"]),
             end=time_of(row["worst_end"]),
             span=(time_of(row["start"]), time_of(row["end"])),
@@ -85,43 +82,17 @@ def incidents_of(summary: SummaryData) -> list[PageIncident]:
     ]
 
 
-def findings_of(summary: SummaryData) -> list[PageFinding]:
+def findings_of(summary: SummaryData) -> list[Finding]:
     """Those that no incident tells already. Repeated errors have a table of their own."""
-    return [
-        PageFinding(
-            kind=finding.kind,
-            text=finding.text,
-            next="" if finding.routine else finding.next,
-            citation=finding.where,
-            start=time_of(finding.start),
-            end=time_of(finding.end),
-            id=finding.trace_id,
-        )
-        for finding in summary.findings
-        if not finding.incident and finding.kind != "errors"
-        if not (finding.routine and summary.incidents)
-    ]
+    untold = (it for it in summary.findings if not it.incident and it.kind != "errors")
+    return [finding for finding in untold if not (finding.routine and summary.incidents)]
 
 
-def errors_of(summary: SummaryData) -> list[RepeatedError]:
+def errors_of(summary: SummaryData) -> list[ErrorRow]:
     """First those that the summary's screen shows, and then the others that repeat."""
     repeated = [row for row in summary.repeated_errors if row["count"] > 1]
     rows = {(row["citation"], row["text"]): row for row in (*notable_errors(summary), *repeated)}
-    return [
-        RepeatedError(
-            server=row["server"],
-            count=row["count"],
-            first=time_of(row["first"]),
-            last=time_of(row["last"]),
-            text=row["text"],
-            citation=row["where"],
-        )
-        for row in [*rows.values()][:_MAX_ERRORS]
-    ]
-
-
-def _cause(row: IncidentRow) -> str:
-    return sentences(row["headline"], row["errors"], row["meaning"], row["basis"])
+    return [*rows.values()][:_MAX_ERRORS]
 
 
 def _about(row: IncidentRow) -> str:
@@ -143,11 +114,6 @@ def _chain(row: IncidentRow, names_server: bool) -> list[PageLink]:
         links.append(_link(link, says, names_server))
         links[-1].is_root = link["where"] == root and not any(it.is_root for it in links)
     return links
-
-
-def _servers(row: IncidentRow) -> list[str]:
-    """That of its root, and then those that it hit."""
-    return list(dict.fromkeys([row["server"], *row["servers"]]))
 
 
 def _link(row: LineRow, says: str, names_server: bool, count: int = 1) -> PageLink:

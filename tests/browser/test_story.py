@@ -141,7 +141,7 @@ def test_redacting_and_shifting_reach_every_part(show):
     times = page.evaluate("""async () => {
         const { page, items } = await import("page/data.js");
         const lines = page.incidents[0].evidence.map((line) => line.time);
-        const all = [...items.filter((item) => item.name !== "no sign").map((item) => item.start), ...lines, page.rates[0].bins[0][0], page.errors[0].first];
+        const all = [...items.filter((item) => item.name !== "no sign").map((item) => item.start), ...lines, page.rates[0].bins[0][0], Date.parse(page.errors[0].first)];
         return all.map((time) => Date.now() - time);
     }""")
     assert max(times) - min(times) < 70_000 and min(times) > 0

@@ -28,7 +28,7 @@ const firstShown =
   itemWithId.get(page.incidents[0]?.id) ??
   items.find((item) => item.kind === "boot") ??
   items.find((item) => item.kind === "startup" && !item.partOf) ??
-  itemWithId.get(page.findings[0]?.id ?? "");
+  itemWithId.get(page.findings[0]?.trace_id ?? "");
 
 const shownItem = () => (state.trace ? selectedItem() : firstShown);
 

@@ -2,7 +2,7 @@
 
 import { page } from "page/data.js";
 import { button, byId, element, fill } from "page/dom.js";
-import { clockText, numberText } from "page/format.js";
+import { clockText, numberText, timeOf } from "page/format.js";
 import { reveal } from "page/timeline.js";
 
 export function showErrors() {
@@ -10,8 +10,9 @@ export function showErrors() {
   fill(byId("errors"), ...page.errors.map(rowOf));
 }
 
-/** @param {RepeatedError} error */
-function rowOf({ count, server, first, last, text, citation }) {
+/** @param {ErrorRow} error */
+function rowOf({ count, server, text, where, ...times }) {
+  const [first, last] = [times.first, times.last].map(timeOf);
   const when = [...new Set([clockText(first), clockText(last)])].join(" to ");
   return element(
     "tr",
@@ -19,6 +20,6 @@ function rowOf({ count, server, first, last, text, citation }) {
     element("td", "", numberText(count)),
     element("td", "", server),
     element("td", "", first > 0 && button("plain", () => reveal(first, last, {}), when)),
-    element("td", "", element("code", "", text), element("small", "", citation)),
+    element("td", "", element("code", "", text), element("small", "", where)),
   );
 }

@@ -24,6 +24,9 @@ export function stamp(time) {
   return new Date(Math.floor(time) + zoneOffset(time)).toISOString().slice(0, 23).replace("T", " ");
 }
 
+/** @param {string | null} iso A time of the summary. 0 where the logs tell none. */
+export const timeOf = (iso) => (iso ? Date.parse(iso) : 0);
+
 /** @param {number} time */
 export const dateOf = (time) => stamp(time).slice(0, 10);
 

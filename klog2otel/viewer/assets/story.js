@@ -4,7 +4,15 @@
 import { incidents, itemWithId, items, page } from "page/data.js";
 import { open } from "page/detail.js";
 import { button, byId, element, fill, longName, scrollToRow, unfolding } from "page/dom.js";
-import { clockText, joined, lengthText, numberText, rangeText, statusText } from "page/format.js";
+import {
+  clockText,
+  joined,
+  lengthText,
+  numberText,
+  rangeText,
+  statusText,
+  timeOf,
+} from "page/format.js";
 import {
   NO_FILTERS,
   around,
@@ -212,7 +220,8 @@ function incidentRow({ id, start, end, headline, on }) {
 
 /** @param {Finding} finding */
 function findingCard(finding) {
-  const show = () => reveal(finding.start, finding.end, { trace: subjectOf(finding)?.id ?? "" });
+  const [start, end] = [finding.start, finding.end].map(timeOf);
+  const show = () => reveal(start, end, { trace: subjectOf(finding)?.id ?? "" });
   return element(
     "div",
     `finding ${finding.kind}`,
@@ -220,11 +229,11 @@ function findingCard(finding) {
       "div",
       "bar",
       element("span", "kind", finding.kind),
-      element("div", "tools", finding.end > 0 && button("plain", show, "Zoom to it")),
+      element("div", "tools", end > 0 && button("plain", show, "Zoom to it")),
     ),
     element("p", "", finding.text),
-    finding.next && element("p", "", element("b", "", "Next: "), finding.next),
-    element("small", "", finding.citation),
+    !finding.routine && finding.next && element("p", "", element("b", "", "Next: "), finding.next),
+    element("small", "", finding.where),
   );
 }
 
@@ -232,9 +241,9 @@ function findingCard(finding) {
  * A finding with no trace of its own, such as a webhook's, begins with the item that it cites.
  * @param {Finding} finding
  */
-function subjectOf({ id, start }) {
+function subjectOf({ trace_id: id, start }) {
   return (
     itemWithId.get(id ?? "") ??
-    items.find((item) => !item.partOf && Math.abs(item.start - start) < 1)
+    items.find((item) => !item.partOf && Math.abs(item.start - timeOf(start)) < 1)
   );
 }

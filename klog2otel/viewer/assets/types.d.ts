@@ -83,15 +83,18 @@ interface Details {
   link?: string;
 }
 
+/** As in `summary --json`, with times in ISO 8601. */
 interface Finding {
   kind: string;
   text: string;
   next: string;
-  citation: string;
-  start: number;
-  end: number;
+  /** Whether healthy servers do this too, so that it needs no next step. */
+  routine: boolean;
+  where: string;
+  start: string;
+  end: string;
   /** The item to select. */
-  id: string | null;
+  trace_id: string | null;
 }
 
 /** A link of an incident's chain, or a piece of its evidence. */
@@ -135,13 +138,14 @@ interface Incident {
   evidence: Link[];
 }
 
-interface RepeatedError {
+/** As in `summary --json`, with times in ISO 8601. */
+interface ErrorRow {
   server: string;
   count: number;
-  first: number;
-  last: number;
+  first: string | null;
+  last: string | null;
   text: string;
-  citation: string;
+  where: string;
 }
 
 /** All the requests that one client sent to one server, in bins of `Page.rateStep`. */
@@ -182,7 +186,7 @@ interface Page {
   markdown: string;
   incidents: Incident[];
   findings: Finding[];
-  errors: RepeatedError[];
+  errors: ErrorRow[];
   rates: Rates[];
   rateStep: number;
   /** A server may be listed several times. */

@@ -574,3 +574,13 @@ def test_answers_with_only_the_last_words_of_an_error_belong_to_it(find_incident
 def test_slight_symptoms_of_two_kinds_do_not_add_up_to_an_incident(find_incidents):
     stray = audit(10, 10.01, path="/readyz", code=500), audit(45, 45.01, code=500)
     assert find_incidents({AUDIT: in_order(traffic(0, 120), *stray)}) == []
+
+
+def test_a_bare_log_of_k3s_is_one_program_before_its_first_line_too(tmp_path):
+    first = f'time="{stamp(20)}" level=info msg="Starting k3s v1.30.6+k3s1 (5b1c77d0)"\n'
+    log = server_start(-300) + klog(10, "no such table", "F") + first + server_start(21)
+    (tmp_path / "node.log").write_text(log)
+    summary = klog2otel.summarize(tmp_path / "node.log", year=2024)
+    [incident] = summary.as_dict()["incidents"]
+    assert (incident["culprit"], incident["ongoing"]) == ("k3s", False)
+    assert "servers" not in str(summary)

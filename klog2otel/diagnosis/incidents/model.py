@@ -230,8 +230,9 @@ class Model:
                 names = {s.name if s.component == UNKNOWN_COMPONENT else s.component for s in given}
                 self.has_several_programs = len(names) > 1
                 self.has_core_log = any(program_called(s.component) in CORE for s in given)
-            name = writer.as_component(server.component).program
-            key = (writer.origin.host, name) if writer.origin.unit else server
+            origin = writer.origin._replace(unit=self.servers.unit_of(writer))
+            name = structs.replace(writer, origin=origin, component=server.component).program
+            key = (origin.host, name) if origin.unit else server
             program = self._program_of[writer] = self._program(key, name, writer)
         return program
 

@@ -22,6 +22,7 @@ from klog2otel.records.provenance import (
 
 _Place = tuple[str, Origin]  # a log, and an origin without its process id
 _OF_ONE_RUN = re.compile(r'\d+|\["?[0-9a-f]{6,64}"?\]').fullmatch  # a pid, or a container's id
+_NAME_THEMSELVES = ("k3s", "rke2")  # in a bare log, only at their next start
 _PLAIN_AUDIT_NAME = re.compile(r"(?:^|[/\\])(?:kube-apiserver-|kube-|k8s-)?audit\.\w+$").search
 
 
@@ -33,6 +34,7 @@ class _Seen:
     only_audit_events: bool = True
     same_as: Writer | None = None  # the server whose audit log this is
     periods: dict[str, tuple[int, int]] = field(default_factory=dict)  # by component
+    unit: str | None = None  # one of _NAME_THEMSELVES
 
     @property
     def is_audit_log(self) -> bool:
@@ -97,6 +99,9 @@ class Servers:
         self._seen(writer)
         return self._current().server_of(writer)
 
+    def unit_of(self, writer: Writer) -> str | None:
+        return writer.origin.unit or self._seen(writer).unit
+
     def every(self) -> list[Server]:
         """By control plane, and then by name."""
         found = set(map(self._current().server_of, _writers_in(self._places)))
@@ -146,8 +151,11 @@ class Servers:
         place = _place_of(writer)
         if place not in self._places:
             self._places[place], self._names = _Seen(), None
-        self._places[place].writers.setdefault((writer.component, writer.address), writer)
-        return self._places[place]
+        seen = self._places[place]
+        seen.writers.setdefault((writer.component, writer.address), writer)
+        if writer.origin.unit in _NAME_THEMSELVES:
+            seen.unit = writer.origin.unit
+        return seen
 
     def _current(self) -> "_Names":
         self._names = self._names or _Names(self._places)
@@ -231,13 +239,16 @@ class _Names:
 
     def _filled_in(self, writer: Writer) -> Writer:
         """The writer of an early line, with the component and address that later lines showed."""
-        seen = self._places.get(_place_of(writer))
-        others = [w for w in seen.writers.values() if not w.is_unknown] if seen else []
+        seen = self._places.get(_place_of(writer)) or _Seen()
+        others = [w for w in seen.writers.values() if not w.is_unknown]
         if writer.is_unknown:
-            components = {w.component for w in others}
+            components = {seen.unit} if seen.unit else {w.component for w in others}
             if len(components := components - {ETCD} or components) == 1:
                 writer = structs.replace(writer, component=components.pop())
-        addresses = {w.address for w in others if w.component == writer.component} - {None}
+        # The address that k3s tells is its API server's.
+        is_bare = writer.component == API_SERVER and not writer.origin.unit
+        alike = writer.component, seen.unit if is_bare else None
+        addresses = {w.address for w in others if w.component in alike} - {None}
         if writer.address is None and len(addresses) == 1:
             writer = structs.replace(writer, address=addresses.pop())
         return writer
@@ -254,6 +265,8 @@ class _Names:
 
 def _place_of(writer: Writer) -> _Place:
     origin = writer.origin
+    if origin.unit in _NAME_THEMSELVES:
+        origin = origin._replace(unit=None)
     if origin.instance:
         words = (word for word in origin.instance.split() if not _OF_ONE_RUN(word))
         origin = origin._replace(instance=" ".join(words) or None)

@@ -15,10 +15,10 @@ from klog2otel.options import Settings
 from klog2otel.records.incidents import Incident, Stall
 from klog2otel.records.kinds import Traced
 from klog2otel.records.provenance import UNKNOWN_COMPONENT, ControlPlane, Server, Writer
-from klog2otel.render.attributes import file_name
+from klog2otel.render.attributes import Rendering, file_name
 from klog2otel.render.contents import Content
 from klog2otel.render.ids import Ids
-from klog2otel.render.traces import Renderer
+from klog2otel.render.traces import trace_of
 
 # The kubelet's folder of a pod is NAMESPACE_POD_UID, and holds a folder for each container.
 _POD_FOLDER = re.compile(r"[^/_]+_([^/_]+_[0-9a-f]{4})[0-9a-f-]{28,32}/[^/]+/")
@@ -52,9 +52,7 @@ class Presenter:
     def __init__(self, settings: Settings, servers: Servers) -> None:
         self.settings, self.servers = settings, servers
         self.ids = Ids(settings.shift_ns, settings.redaction_key is not None)
-        self._renderer = Renderer(
-            self.ids, settings.resource, settings.shift_to_now, settings.arguments
-        )
+        self._rendering = Rendering(self.ids, settings.resource, settings.arguments)
         self._clean_texts: set[str] = set()
         self._plain_keys: set[str] = set()  # those that name no secret
         self._redactor: Redactor | None = None
@@ -65,7 +63,7 @@ class Presenter:
 
     def rendered(self, record: Traced) -> Trace:
         """The record's spans. Unlike `trace`, this needs no knowledge of the other records."""
-        trace = self._renderer.trace(record)
+        trace = trace_of(record, self._rendering, self.settings.shift_to_now)
         self._mask(trace)
         return self._redactor.trace(trace) if self._redactor else trace
 
@@ -77,7 +75,7 @@ class Presenter:
         return trace
 
     def trace_id(self, record: Traced) -> str:
-        return self._renderer.trace_id(record)
+        return self.ids.of(record)
 
     def time(self, time_ns: int) -> int:
         return time_ns + self.settings.shift_ns

@@ -11,7 +11,6 @@ from http import HTTPStatus
 from itertools import chain, count, groupby
 from typing import Any, NamedTuple, Unpack
 
-from klog2otel.common.arguments import Arguments
 from klog2otel.common.text import counted, printable
 from klog2otel.common.times import END_OF_TIME, MS, iso
 from klog2otel.errors import OptionError
@@ -28,7 +27,6 @@ from klog2otel.records.operations import SLOW_NS, Operation
 from klog2otel.records.provenance import Place, Writer
 from klog2otel.records.traffic import UNTIMED, WRITES, Call, Traffic
 from klog2otel.render.ids import Ids
-from klog2otel.render.traces import Renderer
 from klog2otel.report import Report
 from klog2otel.summary.wording import SPENT_ON, aligned, seconds, time_of_day
 
@@ -204,9 +202,7 @@ class _Found:
         self._kept = {writes: deque[_Request](maxlen=MAX_REQUESTS) for writes in (True, False)}
         self.is_cut = False
         # The id may come from traces that were sent with `--redact`, or without.
-        self._renderers = [
-            Renderer(Ids(0, redacted), {}, False, Arguments()) for redacted in (False, True)
-        ]
+        self._ids = Ids(redacted=False), Ids(redacted=True)
         self.coverage = Coverage()
         for record in reading.conclusions():
             if isinstance(record, Traffic):
@@ -266,7 +262,7 @@ class _Found:
     def _add_traced(self, record: Traced) -> None:
         wanted, presenter = self._wanted, self._reading.presenter
         is_wanted = bool(wanted.trace_ids and record.end_ns) and any(
-            renderer.trace_id(record) in wanted.trace_ids for renderer in self._renderers
+            ids.of(record) in wanted.trace_ids for ids in self._ids
         )
         if isinstance(record, Operation):
             numbers = (each.number for each in (record, *record.store_operations))

@@ -11,8 +11,12 @@ from klog2otel.render.ids import derived_span_id, link_to, span_id, store_identi
 
 _ROOT_KINDS = {"audit": "api_request", "httplog": "api_request", "etcd": "etcd", "sql": "sql"}
 _TIME_KEYS = {
-    cause: f"klog.time.{cause}_ms"
-    for cause in ("storage", "webhook", "serialization", "storage_inferred", "queue", "unaccounted")
+    "storage": "klog.time.storage_ms",
+    "webhook": "klog.time.webhook_ms",
+    "serialization": "klog.time.serialization_ms",
+    "storage_inferred": "klog.time.storage_inferred_ms",
+    "queue": "klog.time.queue_ms",
+    "unaccounted": "klog.time.unaccounted_ms",
 }
 _LEAST_NS = 1000
 _FIT = 2 * MS  # a block's clocks are cut to the millisecond

@@ -1,14 +1,13 @@
 """What the page says in words, all of it taken from the summary."""
 
-from datetime import datetime
 from typing import Final
 
 from klog2otel.common.text import counted
 from klog2otel.diagnosis.incidents.causes import CAUSES
 from klog2otel.report import Report
 from klog2otel.summary.data import ErrorRow, Finding, IncidentRow, LineRow, SummaryData
-from klog2otel.summary.tables import event, notable_errors, title_of
-from klog2otel.summary.wording import listed, ms_between, roughly, sentences
+from klog2otel.summary.tables import event_with_gap, notable_errors, title_of
+from klog2otel.summary.wording import instant, listed, sentences
 from klog2otel.viewer.data import PageIncident, PageLink, Verdict
 
 _MAX_INCIDENTS = 200
@@ -20,7 +19,7 @@ _PARTS_OF_A_DOUBT: Final = ("headline", "errors", "meaning", "basis", "impact", 
 
 def time_of(text: str | None) -> float:
     """0 where the logs tell no time."""
-    return datetime.fromisoformat(text).timestamp() * 1000 if text else 0
+    return instant(text) * 1000
 
 
 def notes_of(summary: SummaryData, report: Report, left_out: int, has_states: bool) -> list[str]:
@@ -56,30 +55,9 @@ def verdict_of(summary: SummaryData, files: list[str]) -> Verdict | None:
 
 
 def incidents_of(summary: SummaryData) -> list[PageIncident]:
-    several = len({row["server"] for row in summary.servers}) > 1
-    return [
-        PageIncident(
-            id=row["trace_id"] or f"undated-{rank}",
-            title=title_of(row),
-            headline=row["headline"],
-            about=_about(row),
-            recovery=row["recovery"],
-            ongoing=row["ongoing"],
-            stated=row["stated"],
-            next=row["next"],
-            on=listed([*dict.fromkeys([row["server"], *row["servers"]])], _MAX_NAMED_SERVERS)
-            if several
-            else "",
-            cluster=row["cluster"],
-            client=row["culprit"] if CAUSES[row["cause"]].blames_client else None,
-            start=time_of(row["worst_start"]),
-            end=time_of(row["worst_end"]),
-            span=(time_of(row["start"]), time_of(row["end"])),
-            chain=_chain(row, several),
-            evidence=[_link(it, it["says"], several, it["count"]) for it in row["evidence"]],
-        )
-        for rank, row in enumerate(summary.incidents[:_MAX_INCIDENTS])
-    ]
+    names_servers = len({row["server"] for row in summary.servers}) > 1
+    rows = summary.incidents[:_MAX_INCIDENTS]
+    return [_incident(row, rank, names_servers) for rank, row in enumerate(rows)]
 
 
 def findings_of(summary: SummaryData) -> list[Finding]:
@@ -95,27 +73,30 @@ def errors_of(summary: SummaryData) -> list[ErrorRow]:
     return [*rows.values()][:_MAX_ERRORS]
 
 
-def _about(row: IncidentRow) -> str:
-    """Without the errors that the chain quotes."""
-    errors = "" if row["evidence"][0]["text"] else row["errors"]
-    return sentences(errors, row["meaning"], row["basis"], row["impact"])
+def _incident(row: IncidentRow, rank: int, names_servers: bool) -> PageIncident:
+    def link(line: LineRow, says: str, count: int = 1, is_root: bool = False) -> PageLink:
+        time, server = time_of(line["time"]), line["server"] if names_servers else ""
+        return PageLink(time, server, says, line["text"], line["where"], count, is_root)
 
-
-def _chain(row: IncidentRow, names_server: bool) -> list[PageLink]:
-    """A root with no line and no consequence would only repeat the headline."""
-    chain, root = row["chain"], row["evidence"][0]["where"]
-    if len(chain) == 1 and not chain[0]["text"]:
-        return []
-    links = []
-    for link in chain:
-        says = event(link)
-        if link["time"] and link["until"] and link["count"] == 1:
-            says += f"; no leader for {roughly(ms_between(link['time'], link['until']))}"
-        links.append(_link(link, says, names_server))
-        links[-1].is_root = link["where"] == root and not any(it.is_root for it in links)
-    return links
-
-
-def _link(row: LineRow, says: str, names_server: bool, count: int = 1) -> PageLink:
-    server = row["server"] if names_server else ""
-    return PageLink(time_of(row["time"]), server, says, row["text"], row["where"], count)
+    errors = "" if row["evidence"][0]["text"] else row["errors"]  # else the chain quotes them
+    servers = list(dict.fromkeys([row["server"], *row["servers"]]))  # that of its root comes first
+    # A root with no line and no consequence would only repeat the headline.
+    chain = [] if len(row["chain"]) == 1 and not row["chain"][0]["text"] else row["chain"]
+    return PageIncident(
+        id=row["trace_id"] or f"undated-{rank}",
+        title=title_of(row),
+        headline=row["headline"],
+        about=sentences(errors, row["meaning"], row["basis"], row["impact"]),
+        recovery=row["recovery"],
+        ongoing=row["ongoing"],
+        stated=row["stated"],
+        next=row["next"],
+        on=listed(servers, _MAX_NAMED_SERVERS) if names_servers else "",
+        cluster=row["cluster"],
+        client=row["culprit"] if CAUSES[row["cause"]].blames_client else None,
+        start=time_of(row["worst_start"]),
+        end=time_of(row["worst_end"]),
+        span=(time_of(row["start"]), time_of(row["end"])),
+        chain=[link(each, event_with_gap(each), is_root=each["is_root"]) for each in chain],
+        evidence=[link(each, each["says"], each["count"]) for each in row["evidence"]],
+    )

@@ -72,6 +72,8 @@ def test_retry_after_is_honoured(receiver, after):
             ["a web page", "16686 is Jaeger's UI"],
         ),
         ((200, {}, b"<html>"), ["a web page"]),
+        ((200, {"content-type": "application/json"}, b"[]"), ["something else"]),
+        ((200, {}, b'{"partialSuccess":{"rejectedSpans":"some"}}'), ["something else"]),
         ((503, {"retry-after": "86400"}, b""), ["HTTP 503", "retry after 86400 s"]),
     ],
 )
@@ -89,6 +91,7 @@ def test_a_refusal_names_its_cause_and_fix_and_no_secret(deliver, receiver, answ
         (PROTOBUF, partial_success(0, "only a warning"), 10),
         ({"content-type": "application/json"}, b'{"partialSuccess":{"rejectedSpans":"4"}}', 6),
         ({"content-type": "application/json"}, b'{"partialSuccess":{}}', 10),
+        ({}, b'{"partial_success":{"rejected_spans":2,"error_message":null},"id":1}', 8),
     ],
 )
 def test_a_partial_success_is_counted_exactly_and_never_retried(

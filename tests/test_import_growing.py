@@ -207,15 +207,15 @@ def test_a_live_log_in_an_unknown_zone_is_no_finished_copy(
     archive, receiver, run_import, minutes_behind, sent
 ):
     modified = int(time.time()) - 30
-    base = datetime.fromtimestamp(modified - 60 * minutes_behind - 8, UTC).replace(tzinfo=None)
-    copied(archive / "api.log", blocks_that_wait(base), modified)
+    base = datetime.fromtimestamp(modified - 60 * minutes_behind - 20, UTC).replace(tzinfo=None)
+    copied(archive / "api.log", blocks_that_wait(base) + line(20_000, "hello", base=base), modified)
     run_import()
     assert len(stalls(receiver.spans)) == sent
 
 
 def test_a_file_that_changed_after_it_was_listed_counts_as_growing(archive, receiver, run_import):
     archived(archive / "first.log", many(50, 100))
-    archived(archive / "second.log", UPDATE[:130])
+    archived(archive / "second.log", "".join(UPDATE.splitlines(True)[:2]))
     run_import(jobs=1, join="none", on_progress=lambda _: os.utime(archive / "second.log"))
     assert len(receiver.spans) == 50
 

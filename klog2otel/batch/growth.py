@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
+from typing import NamedTuple
 
 from klog2otel.common.scratch import Spool
 from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE, SECOND
@@ -29,14 +30,22 @@ _LIVE_WITHIN = 10 * MINUTE
 _ZONE_STEP, LARGEST_OFFSET = 30 * MINUTE, 14 * HOUR
 
 
+class _FileState(NamedTuple):
+    modified: float
+    size: int
+
+
 class Growth:
     """Watches all the conclusions of a run, and then passes on the traces that are final."""
 
     def __init__(self, files: Sequence[Location]) -> None:
         self.withheld = 0
         self._began = time.time()
-        states = zip(files, map(_modified_and_size, files), strict=True)
-        self._new_files = {f: s for f, s in states if abs(self._began - s[0]) < _GROWING_SECONDS}
+        self._new_files = {
+            file: state
+            for file in files
+            if abs(self._began - (state := _state_of(file)).modified) < _GROWING_SECONDS
+        }
         self.file_names = {file.name for file in self._new_files}  # those that may be growing
         self.log_count = len({log_name(file.name) for file in files})
         self._may_be_audited = self.log_count > 1
@@ -100,9 +109,8 @@ class Growth:
         if isinstance(record, Stall):
             return self._stall_may_change(record)
         if isinstance(record, Start):
-            return (
-                self._start_may_change(record) or record.end_ns + _AUDIT_DELAY > self._audited_until
-            )
+            awaits_events = record.end_ns + _AUDIT_DELAY > self._audited_until
+            return awaits_events or self._start_may_change(record)
         if isinstance(record, Boot) and any(map(self._start_may_change, record.starts)):
             return True
         return record.end_ns + _AFTERMATH > self._known_until
@@ -133,11 +141,11 @@ class Growth:
     @cached_property
     def _is_finished_copy(self) -> bool:
         """A single log with old, whole lines, that nothing writes to. This may wait a moment."""
-        modified = max(modified for modified, _ in self._new_files.values())
+        modified = max(state.modified for state in self._new_files.values())
         if self._cut or self.log_count > 1 or _is_live(self._known_until, modified):
             return False
         time.sleep(max(min(modified, self._began) + _AT_REST_SECONDS - time.time(), 0))
-        return all(_modified_and_size(file) == state for file, state in self._new_files.items())
+        return all(_state_of(file) == state for file, state in self._new_files.items())
 
     def _start_may_change(self, start: Start) -> bool:
         if (log := start.writer.log) not in self._growing:
@@ -155,15 +163,15 @@ class Growth:
         return end_ns + LONGEST_REQUEST > self._known_until
 
 
-def _modified_and_size(file: Location) -> tuple[float, int]:
+def _state_of(file: Location) -> _FileState:
     """As it is now, since a long import reads a file hours after it was listed."""
     if is_url(file.address):  # a store shows no object until it is whole
-        return file.modified or 0, file.size
+        return _FileState(file.modified or 0, file.size)
     try:
         status = os.stat(file.address)
     except OSError:
-        return 0, 0
-    return status.st_mtime, status.st_size
+        return _FileState(0, 0)
+    return _FileState(status.st_mtime, status.st_size)
 
 
 def _is_live(last_line_ns: int, modified: float) -> bool:

@@ -4,8 +4,6 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -58,12 +56,10 @@ def main() -> None:
     sys.stderr = sys.stderr or os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    with _cleaning_up_when_terminated():
-        sys.exit(run(sys.argv[1:]))
+    _run_until_terminated()
 
 
-@contextmanager
-def _cleaning_up_when_terminated() -> Iterator[None]:
+def _run_until_terminated() -> None:
     """SIGTERM and SIGHUP unwind as Ctrl-C does, which removes a half-written output.
 
     The process then ends by that signal, as its parent expects. A second one ends it at once.
@@ -79,7 +75,7 @@ def _cleaning_up_when_terminated() -> Iterator[None]:
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup has set SIGHUP to be ignored
             signal.signal(number, unwind)
     try:
-        yield
+        sys.exit(run(sys.argv[1:]))
     finally:
         if received:
             signal.raise_signal(received[0])

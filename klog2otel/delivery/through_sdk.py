@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
+from klog2otel import model
 from klog2otel.delivery.answers import ITS_LOG, Accepted, Answer, Post, Refused
 from klog2otel.delivery.receiver import USER_AGENT, Receiver
 from klog2otel.errors import DeliveryError
@@ -23,7 +24,6 @@ _SCOPE = InstrumentationScope(SCOPE)
 _SAMPLED = api.TraceFlags(api.TraceFlags.SAMPLED)
 _KINDS = {kind.name.lower(): kind for kind in api.SpanKind}
 _UNSET = api.Status()
-_UNSET_BYTES = 2  # the official encoder writes even an empty status
 
 
 @dataclass(slots=True)
@@ -36,8 +36,7 @@ class SizedSpan:
 
 
 def spans(trace: Trace) -> list[SizedSpan]:
-    pairs = zip(trace.spans, as_protobuf.spans(trace), strict=True)
-    return [SizedSpan(_sdk_span(span, trace), len(own) + _UNSET_BYTES) for span, own in pairs]
+    return [SizedSpan(_sdk_span(span, trace), _size_of(span)) for span in trace.spans]
 
 
 resource = as_protobuf.resource  # only for its size, since each SDK span carries its own
@@ -104,6 +103,17 @@ def _sdk_span(span: Span, trace: Trace) -> ReadableSpan:
         end_time=span.end_ns,
         instrumentation_scope=_SCOPE,
     )
+
+
+def _size_of(span: Span) -> int:
+    """No less than the bytes of its protobuf, and quicker to learn."""
+    size = 120 + _size_of_named(span) + len((span.error or "").encode()) + 40 * len(span.links)
+    return size + 20 * len(span.events) + sum(map(_size_of_named, span.events))
+
+
+def _size_of_named(item: Span | model.Event) -> int:
+    text = "".join([item.name, *item.attributes, *map(str, item.attributes.values())])
+    return len(text.encode()) + 16 * len(item.attributes)
 
 
 def _context(trace_id: str, span_id: str) -> api.SpanContext:

@@ -218,7 +218,6 @@ class ProcessRun(Struct, kw_only=True):
     """One run of a core program, from its start to its end. A time of 0 is not known."""
 
     writer: Writer
-    program: str  # such as kube-apiserver or k3s
     start_ns: int  # of the first line of it that the logs have
     end_ns: int  # of its end, or else of the last sign of it
     saw_start: bool  # else its log begins in the middle of it

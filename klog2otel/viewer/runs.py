@@ -137,12 +137,7 @@ def _of_runs(
     holes = list(_holes(logs, _LEAST_HOLE_NS if runs else _LEAST_EDGE_NS))
     last_line_ns = max((log.end_ns for log in logs), default=0)
     if not runs:  # its starts and ends are not followed, so only its lines show that it ran
-        writer = logs[0].writer
-        runs = [
-            ProcessRun(
-                writer=writer, program=writer.program, start_ns=seen_ns, end_ns=0, saw_start=False
-            )
-        ]
+        runs = [ProcessRun(writer=logs[0].writer, start_ns=seen_ns, end_ns=0, saw_start=False)]
     if runs[0].saw_start:  # its audit log may begin before that
         yield from _gap("no sign", runs[0].writer, seen_ns, runs[0].start_ns)
     for run, later in zip_longest(runs, runs[1:]):

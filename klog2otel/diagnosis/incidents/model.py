@@ -149,7 +149,6 @@ class Run:
         last = self.last_lines[0] if self.last_lines else None
         return ProcessRun(
             writer=self.writer,
-            program=self.program.name,
             start_ns=self.start_ns,
             end_ns=self.last_sign_ns,
             saw_start=bool(self.starts),

@@ -54,7 +54,7 @@ class Logs:
         self.clocks: dict[str, ClockRead] = {}  # of the logs that have ended
         self.headerless_numbers: list[str] = []  # at the end: blocks that were seen only in part
 
-    def on_fault(self, name: str, cause: str) -> None:
+    def _on_fault(self, name: str, cause: str) -> None:
         self._ready.append(Notice("error", cause, name))
 
     def records(
@@ -104,7 +104,7 @@ class Logs:
                 return True
             self._pass_over(source, f"{_NO_LOG}. {WHICH_LOGS}")
         elif opening.fault and not opening.head:
-            self.on_fault(source.name, str(opening.fault))
+            self._on_fault(source.name, str(opening.fault))
         elif opening.head:
             self._pass_over(source, "it is a binary file, not a log")
         elif source.rereadable:
@@ -131,13 +131,8 @@ class Logs:
         if clock.year_assumed and not self._stop and opening.shows_klog:
             if date := next(filter(None, map(first_block_date, opening.ahead())), None):
                 clock.saw_date(date.local_ns)  # which spares a quiet log its second reading
-        self._reader = LogReader(
-            (log, source.bundle),
-            clock,
-            self._orphans,
-            self._ready.append,
-            settings,
-        )
+        emit = self._ready.append
+        self._reader = LogReader((log, source.bundle), clock, self._orphans, emit, settings)
         return self._reader
 
     def _read(
@@ -167,7 +162,7 @@ class Logs:
         if shape.needs_sorting:
             self._unordered.add(source.name)
         if faults:
-            self.on_fault(source.name, f"cannot be read to its end: {faults[0]}")
+            self._on_fault(source.name, f"cannot be read to its end: {faults[0]}")
         elif reader.saw_log or (
             not shape.only_quotes and (opening.shows_klog or opening.shows_companion)
         ):
@@ -179,7 +174,7 @@ class Logs:
 
     def _pass_over(self, source: Source, reason: str) -> None:
         if source.named:
-            self.on_fault(source.name, reason)
+            self._on_fault(source.name, reason)
         else:
             self._ready.append(FileRead(source.name, is_log=False))
 

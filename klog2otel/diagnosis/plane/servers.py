@@ -50,7 +50,7 @@ class Servers:
         self.is_divided = False  # its logs are concluded in several parts
         self.planes_done = 0
         self._done: dict[tuple[object, ...], Server] = {}
-        self._done_servers: dict[Server, None] = {}  # in order
+        self._done_servers: dict[Server, Server] = {}  # in order; many files share one object
         self._done_audit_logs: set[str] = set()
         self._file_tails: dict[str, str] = {}
         self.clear()
@@ -62,11 +62,13 @@ class Servers:
         self._has_several: bool | None = None
 
     def end_plane(self) -> None:
-        self._done |= {_key(writer): self.of(writer) for writer in _writers_in(self._places)}
+        self._done_servers = {server: server for server in self.every()}
+        for writer in _writers_in(self._places):
+            server = self.of(writer)
+            self._done[_key(writer)] = self._done_servers.get(server, server)
         self._done_audit_logs |= {
             log for (log, _), seen in self._places.items() if seen.is_audit_log
         }
-        self._done_servers = dict.fromkeys(self.every())
         self.planes_done += 1
         self.clear()
 
@@ -82,7 +84,8 @@ class Servers:
         seen.only_audit_events &= activity.is_audit_log
         start, end = seen.periods.get(component, (activity.start_ns, 0))
         seen.periods[component] = min(start, activity.start_ns), max(end, activity.end_ns)
-        self.files.add(activity.first.file)
+        log, file = activity.writer.log, activity.first.file
+        self.files.add(log if file == log else file)  # so that the text is kept once
         self._names = None
 
     def link(self, audit_log: Writer, server: Writer) -> None:
@@ -282,14 +285,13 @@ def _key(writer: Writer) -> tuple[object, ...]:
 
 
 def _shortest_tails(paths: Collection[str]) -> dict[str, str]:
-    parts = {path: re.split(r"[/\\]", path) for path in paths}
-    tails, length = {}, 1
-    while parts:
-        tried = {path: "/".join(own[-length:]) for path, own in parts.items()}
+    tails: dict[str, str] = {}
+    length = 1
+    while paths:
+        tried = {path: "/".join(re.split(r"[/\\]", path)[-length:]) for path in paths}
         counts = Counter(tried.values())
         for path, tail in tried.items():
-            if counts[tail] == 1 or length >= len(parts[path]):
+            if counts[tail] == 1 or len(tail) == len(path):
                 tails[path] = well_formed(tail)
-                del parts[path]
-        length += 1
+        paths, length = tried.keys() - tails.keys(), length + 1
     return tails

@@ -32,27 +32,27 @@ _STORAGE_ROLES = (
 )
 
 _Clocks = tuple[int, int]  # of a store, and of an API server
+_Vote = tuple[int, ...]  # a row of `_VOTES`
 
 _VOTES_ON_EACH_SIDE = 20  # of an operation; a clock may be set right in the middle of a log
 _LENGTHS = """
 CREATE TABLE requests (clock INTEGER, name TEXT, start INTEGER, length INTEGER);
 CREATE INDEX by_start ON requests (clock, name, start);
-CREATE INDEX by_length ON requests (clock, name, length);
 CREATE TABLE operations (clock INTEGER, name TEXT, resource TEXT, start INTEGER, length INTEGER);
 CREATE INDEX in_order ON operations (clock, start);
+CREATE TABLE unmatched (store INTEGER, clock INTEGER, name TEXT, length INTEGER);
+CREATE INDEX by_length ON unmatched (store, clock, name, length);
 """
 _ALIKE = f"""o.clock = :store AND r.clock = :server AND r.name IN (o.name, o.resource)
     AND r.length BETWEEN o.length - {_CUT} AND o.length + {_TIGHT}"""
-_NEAR = MAX_CLOCK_SKEW_NS
-_VOTES = f"""
-SELECT start, EXISTS (
-    SELECT 1 FROM requests AS r INDEXED BY by_start
-    WHERE {_ALIKE} AND r.start BETWEEN o.start - {_NEAR} AND o.start + {_NEAR}) AS agrees
-FROM operations AS o WHERE clock = :store AND start > :since AND (agrees OR EXISTS (
-    SELECT 1 FROM requests AS r INDEXED BY by_length WHERE {_ALIKE} AND NOT EXISTS (
-        SELECT 1 FROM operations AS o
-        WHERE {_ALIKE} AND o.start BETWEEN r.start - {_NEAR} AND r.start + {_NEAR})))
-ORDER BY start"""
+_NOTE_UNMATCHED = f"""INSERT INTO unmatched SELECT :store, clock, name, length FROM requests AS r
+    WHERE clock = :server AND NOT EXISTS (SELECT 1 FROM operations AS o
+        WHERE {_ALIKE} AND o.start BETWEEN r.start - :skew AND r.start + :skew)"""
+_VOTES = f"""SELECT start, EXISTS (SELECT 1 FROM requests AS r
+        WHERE {_ALIKE} AND r.start BETWEEN o.start - :skew AND o.start + :skew) AS agrees
+    FROM operations AS o WHERE clock = :store AND start > :since
+    AND (agrees OR EXISTS (SELECT 1 FROM unmatched AS r WHERE store = :store AND {_ALIKE}))
+    ORDER BY start"""
 
 SLOW_STORE_KINDS = (FactKind.SLOW_SYNC, FactKind.SLOW_APPLY)
 
@@ -76,7 +76,7 @@ class ClockCheck:
 
     def __init__(self) -> None:
         self._database = ScratchDatabase(_LENGTHS)
-        self._votes: dict[_Clocks, tuple[Iterator[tuple[int, ...]], deque[tuple[int, ...]]]] = {}
+        self._votes: dict[_Clocks, tuple[Iterator[_Vote], deque[_Vote]]] = {}  # to come, and near
 
     def close(self) -> None:
         self._votes.clear()
@@ -96,9 +96,10 @@ class ClockCheck:
     def agree(self, clocks: _Clocks, time_ns: int) -> bool:
         """Ask in order of time, once all have been added."""
         if clocks not in self._votes:
-            asked = {"store": clocks[0], "server": clocks[1], "since": time_ns - HOUR}
-            around: deque[tuple[int, ...]] = deque(maxlen=2 * _VOTES_ON_EACH_SIDE)
-            self._votes[clocks] = self._database.select(_VOTES, asked), around
+            asked = {"store": clocks[0], "server": clocks[1], "skew": MAX_CLOCK_SKEW_NS}
+            self._database.change(_NOTE_UNMATCHED, asked)
+            votes = self._database.select(_VOTES, asked | {"since": time_ns - HOUR})
+            self._votes[clocks] = votes, deque(maxlen=2 * _VOTES_ON_EACH_SIDE)
         later, around = self._votes[clocks]
         while len(around) != around.maxlen or around[_VOTES_ON_EACH_SIDE][0] < time_ns:
             if not (vote := next(later, None)):

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from klog2otel.errors import DeliveryError, InputError, Klog2OtelError, OptionError, OutputError
     from klog2otel.model import Event, Link, Span, Trace
     from klog2otel.pipeline.api import read
-    from klog2otel.queries.comparing.api import compare
-    from klog2otel.queries.comparing.result import Comparison
+    from klog2otel.queries.comparing import Comparison, compare
     from klog2otel.queries.counting import Top, top
     from klog2otel.queries.history import History, show
     from klog2otel.report import Notice, Report
@@ -69,8 +68,7 @@ _MODULES = {
     "errors": ["DeliveryError", "InputError", "Klog2OtelError", "OptionError", "OutputError"],
     "model": ["Event", "Link", "Span", "Trace"],
     "pipeline.api": ["read"],
-    "queries.comparing.api": ["compare"],
-    "queries.comparing.result": ["Comparison"],
+    "queries.comparing": ["Comparison", "compare"],
     "queries.counting": ["Top", "top"],
     "queries.history": ["History", "show"],
     "report": ["Notice", "Report"],

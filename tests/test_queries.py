@@ -160,6 +160,15 @@ def test_top_reads_every_export(export):
     assert counts(result) == {("get",): 3, ("update",): 1}
 
 
+def test_top_and_the_summary_give_the_same_lengths():
+    log = "".join(by("ann", f"{n}", 100 * n, 100 * n + n * n % 97) for n in range(200))
+    (row,) = top(log, by="server").rows
+    (group,) = klog2otel.summarize(io.StringIO(log)).traffic_by_server
+    keys = ("count", "total_ms", "p50_ms", "p99_ms", "max_ms")
+    assert [row[key] for key in keys] == [group[key] for key in keys]
+    assert row["total_ms"] == sum(n * n % 97 for n in range(200))
+
+
 def test_with_too_many_rows_the_largest_stay_and_the_rest_is_told(monkeypatch):
     monkeypatch.setattr(counting, "MAX_ROWS", 50)
     log = "".join(by("ann" if n % 10 == 0 else f"u{n}", f"{n}", n, n) for n in range(3000))

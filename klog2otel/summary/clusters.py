@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, date, timedelta, tzinfo
+from sys import intern
 
 from klog2otel.common.times import HOUR, to_datetime
 from klog2otel.pipeline.api import Reading
@@ -71,7 +72,7 @@ class ClusterTally:
             self._add_to_days(record)
 
     def rows(self, status: Status, incident_count: int) -> list[ClusterRow]:
-        """The worst first. The arguments tell of all logs, which may be one cluster's."""
+        """Once only; the worst first. The arguments tell of all logs, which may be one cluster."""
         self._judge_open()
         rows = []
         for name, cluster in self._clusters.items():
@@ -84,6 +85,7 @@ class ClusterTally:
                 name=name, status=own, incident_count=count, trend=_trend(days), days=days
             )
             harm = max((day.harm for day in cluster.days.values()), default=())
+            cluster.days.clear()  # a year of many clusters takes megabytes
             rows.append(((bool(row["trend"]), -_WORST_FIRST.index(own), harm), row))
         rows.sort(key=lambda pair: pair[1]["name"] or "")
         return [row for _, row in sorted(rows, key=lambda pair: pair[0], reverse=True)]
@@ -131,7 +133,7 @@ class ClusterTally:
 def _day_row(when: date, day: _Day, of_cluster: Status) -> DayRow:
     status: Status = "healthy" if day.is_watched and of_cluster != "unknown" else "unknown"
     return {
-        "day": when.isoformat(),
+        "day": intern(when.isoformat()),
         "status": "incident" if day.incidents else status,
         "incidents": day.incidents,
         "cause": day.cause,

@@ -270,9 +270,10 @@ def _worst_stall(context: Context) -> _Ranked | None:
 
 def _slow_datastore(context: Context) -> _Ranked | None:
     store, shown = context.totals.store, context.shown
-    if store.slowest is None or store.slowest_traced_in is None:
+    if store.slowest is None:
         return None
-    slowest, is_sql = store.slowest, store.slowest.evidence == "sql"
+    slowest, root = store.slowest
+    is_sql = slowest.evidence == "sql"
     logged = counted(store.count, "slow SQL statement" if is_sql else "slow operation")
     text = (
         f"{'kine' if is_sql else 'etcd'} logged {logged}."
@@ -281,9 +282,8 @@ def _slow_datastore(context: Context) -> _Ranked | None:
         f" {_store_work(slowest, shown)}."
     )
     place = rows.place_of(slowest, shown)
-    place["trace_id"] = shown.presenter.trace_id(store.slowest_traced_in)
-    writer = store.slowest_traced_in.writer
-    incident = context.incident_during(writer, slowest.start_ns, slowest.end_ns)
+    place["trace_id"] = shown.presenter.trace_id(root)
+    incident = context.incident_during(root.writer, slowest.start_ns, slowest.end_ns)
     return _of_storage("datastore", text, place, incident, shown)
 
 

@@ -12,19 +12,7 @@ from klog2otel.records.provenance import Server, Writer
 from klog2otel.records.starts import Milestone, Start, Task
 from klog2otel.render.attributes import error_message, error_type
 from klog2otel.render.incidents import EVIDENCE_NAMES
-from klog2otel.summary.data import (
-    ErrorRow,
-    GroupRow,
-    LeaseRow,
-    PlaceRow,
-    ProcessRow,
-    RequestRow,
-    StallRow,
-    StartupRow,
-    TimeoutRow,
-    TrafficRow,
-    WebhookRow,
-)
+from klog2otel.summary import data
 from klog2otel.summary.shown import Shown
 from klog2otel.summary.tallies import Group, Groups, Requests, Timeouts, Webhook
 from klog2otel.summary.wording import one_line, seconds
@@ -41,7 +29,7 @@ _OTHERS = "(others)"
 _HOW_IT_FAILED = {"timeout": "timed out", "canceled": "canceled"}
 
 
-def place_of(record: Operation | Stall | Start, shown: Shown) -> PlaceRow:
+def place_of(record: Operation | Stall | Start, shown: Shown) -> data.PlaceRow:
     if isinstance(record, Start):
         cited = shown.cited(record.writer, record.first.place, record.start_ns)
     else:
@@ -56,7 +44,7 @@ def place_of(record: Operation | Stall | Start, shown: Shown) -> PlaceRow:
     }
 
 
-def request_row(operation: Operation, shown: Shown) -> RequestRow:
+def request_row(operation: Operation, shown: Shown) -> data.RequestRow:
     presenter, failure, request = shown.presenter, operation.failure, operation.subject.request
     status = operation.answer.status if operation.answer else None
     return {
@@ -95,7 +83,7 @@ def _reason(failure: Failure, status: int | None, shown: Shown) -> str:
     return one_line(shown.presenter.text(failure.message), 120)
 
 
-def timeout_row(timeouts: Timeouts, shown: Shown) -> TimeoutRow:
+def timeout_row(timeouts: Timeouts, shown: Shown) -> data.TimeoutRow:
     first = timeouts.first
     return {
         "method": shown.presenter.text(first.method),
@@ -107,7 +95,7 @@ def timeout_row(timeouts: Timeouts, shown: Shown) -> TimeoutRow:
     }
 
 
-def lease_row(lease: str, requests: Requests, shown: Shown) -> LeaseRow:
+def lease_row(lease: str, requests: Requests, shown: Shown) -> data.LeaseRow:
     worst = request_row(requests.worst, shown)
     return {
         "lease": shown.presenter.name(lease),
@@ -119,7 +107,7 @@ def lease_row(lease: str, requests: Requests, shown: Shown) -> LeaseRow:
     }
 
 
-def stall_row(stall: Stall, shown: Shown) -> StallRow:
+def stall_row(stall: Stall, shown: Shown) -> data.StallRow:
     return {
         **place_of(stall, shown),
         "requests": stall.request_count,
@@ -140,7 +128,7 @@ def stall_row(stall: Stall, shown: Shown) -> StallRow:
     }
 
 
-def startup_row(start: Start, died_later: bool, shown: Shown) -> StartupRow:
+def startup_row(start: Start, died_later: bool, shown: Shown) -> data.StartupRow:
     def after_start(milestone: Milestone) -> int | None:
         reached = start.reached_ns.get(milestone)
         return None if reached is None else (reached - start.start_ns) // MS
@@ -181,7 +169,7 @@ def _unexplained_ms(start: Start) -> int:
     return idle_ms if idle_ms >= _USUAL_AFTER_PRIORITY_CLASSES_MS else 0
 
 
-def process_row(start: Start, shown: Shown) -> ProcessRow:
+def process_row(start: Start, shown: Shown) -> data.ProcessRow:
     return {
         "service": shown.service(shown.server_of(start.writer)),
         "start": shown.iso(start.start_ns),
@@ -192,7 +180,7 @@ def process_row(start: Start, shown: Shown) -> ProcessRow:
     }
 
 
-def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> WebhookRow:
+def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> data.WebhookRow:
     writer, place, number, period = webhook.sighting
     times = sorted(webhook.failure_times_ns)
     during_stall = {
@@ -215,7 +203,7 @@ def webhook_row(webhook: Webhook, stalls: Sequence[Stall], shown: Shown) -> Webh
     }
 
 
-def error_row(group: ErrorGroup, shown: Shown, is_notable: bool = True) -> ErrorRow:
+def error_row(group: ErrorGroup, shown: Shown, is_notable: bool = True) -> data.ErrorRow:
     example = group.example
     return {
         "count": group.count,
@@ -231,7 +219,7 @@ def error_row(group: ErrorGroup, shown: Shown, is_notable: bool = True) -> Error
 
 def group_rows(
     groups: Groups[str], show: Callable[[str], str], shown: Shown, by_count: bool = False
-) -> list[GroupRow]:
+) -> list[data.GroupRow]:
     """The largest first. Ties go by the real name, so that redaction changes no order."""
     ordered = sorted(groups.by_key().items(), key=lambda pair: pair[0] or "")
     ordered.sort(key=lambda pair: -(pair[1].count if by_count else pair[1].total_ms))
@@ -241,7 +229,7 @@ def group_rows(
     ]
 
 
-def traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[TrafficRow]:
+def traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[data.TrafficRow]:
     """An account is named where one user agent has several."""
     ordered = sorted(groups.by_key().items(), key=lambda pair: (-pair[1].total_ms, pair[0] or ()))
     accounts = Counter(client[0] for client, _ in ordered if client and client[1])
@@ -256,7 +244,7 @@ def traffic_by_client(groups: Groups[tuple[str, str]], shown: Shown) -> list[Tra
     return [_traffic_row(name_of(*key) if key else _OTHERS, group, shown) for key, group in ordered]
 
 
-def traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[TrafficRow]:
+def traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[data.TrafficRow]:
     merged: defaultdict[Server | None, Group] = defaultdict(Group)
     for writer, group in groups.by_key().items():
         merged[shown.server_of(writer) if writer else None].absorb(group)
@@ -266,7 +254,7 @@ def traffic_by_server(groups: Groups[Writer], shown: Shown) -> list[TrafficRow]:
     ]
 
 
-def _group_row(name: str, group: Group, shown: Shown) -> GroupRow:
+def _group_row(name: str, group: Group, shown: Shown) -> data.GroupRow:
     p50, p90, p99 = group.percentiles(50, 90, 99)
     servers = {shown.presenter.server(writer) for writer in group.writers}
     return {
@@ -282,7 +270,7 @@ def _group_row(name: str, group: Group, shown: Shown) -> GroupRow:
     }
 
 
-def _traffic_row(name: str, group: Group, shown: Shown) -> TrafficRow:
+def _traffic_row(name: str, group: Group, shown: Shown) -> data.TrafficRow:
     return {
         **_group_row(name, group, shown),
         "throttled": group.throttled,

@@ -36,7 +36,6 @@ _MAX_FAILURE_TIMES = 100_000  # of all webhooks together
 _NOTICEABLE_MS = 100  # an audit event times every call, and a block only the slow ones
 _RISKY_RENEWAL_NS = 2 * SECOND  # client-go's usual retry period; its renew deadline is 10 s
 _WEBHOOK_FAILURES = (FactKind.WEBHOOK_FAILED_OPEN, FactKind.WEBHOOK_FAILED_CLOSED)
-
 _MAX_REJECTED = 100
 
 
@@ -114,7 +113,7 @@ class RequestsBy(Generic[Key]):
 class Group:
     """The tally of some requests or operations, for the summary, `top` and `compare` alike."""
 
-    lengths_ms: Counter[int] = field(default_factory=Counter)
+    lengths_ms: dict[int, int] = field(default_factory=dict)  # how often; a Counter is slower
     count: int = 0
     total_us: int = 0
     max_ms: int = 0
@@ -138,7 +137,8 @@ class Group:
                 self.max_ms = length
 
     def absorb(self, other: "Group") -> None:
-        self.lengths_ms.update(other.lengths_ms)
+        for length, count in other.lengths_ms.items():
+            self.lengths_ms[length] = self.lengths_ms.get(length, 0) + count
         self.count += other.count
         self.total_us += other.total_us
         self.max_ms = max(self.max_ms, other.max_ms)
@@ -155,9 +155,10 @@ class Group:
 
     def round(self) -> None:
         """Each length keeps its first two digits."""
-        exact, self.lengths_ms = self.lengths_ms, Counter()
-        for length, count in exact.items():
-            self.lengths_ms[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
+        fewer: Counter[int] = Counter()
+        for length, count in self.lengths_ms.items():
+            fewer[length - length % 10 ** max(len(str(length)) - 2, 0)] += count
+        self.lengths_ms = dict(fewer)
 
 
 class Groups(Generic[Key]):
@@ -197,9 +198,9 @@ class Groups(Generic[Key]):
 @dataclass(slots=True)
 class Condition:
     worst: Incident
-    start_ns: int
-    why_not: Phrase | None = None  # for candidates that were rejected
-    is_explained: bool = False
+    why_not: Phrase | None  # for candidates that were rejected
+    is_explained: bool
+    start_ns: int = 0
     end_ns: int = 0
     incidents: int = 0  # each is a trace
     episodes: int = 0
@@ -232,8 +233,7 @@ class Conditions:
         key = plane, incident.cause, incident.culprit, error, why
         if (known := self._by_key.get(key)) is None:
             self.count += 1
-            known = self._by_key[key] = Condition(incident.outline(), incident.start_ns)
-            known.why_not, known.is_explained = why_not, is_explained
+            known = self._by_key[key] = Condition(incident.outline(), why_not, is_explained)
         elif incident.harm > known.worst.harm:
             known.worst, known.why_not = incident.outline(), why_not
         known.start_ns = min(known.start_ns, incident.start_ns) or incident.start_ns
@@ -415,15 +415,14 @@ class StoreOperations:
     def __init__(self) -> None:
         self.count = 0
         self.by_name = Groups[str]()
-        self.slowest: Operation | None = None
-        self.slowest_traced_in: Operation | None = None  # itself, or the request that made it
+        self.slowest: tuple[Operation, Operation] | None = None  # with its trace's root
 
     def add(self, operation: Operation, traced_in: Operation) -> None:
         self.count += 1
         length_ms, failed = operation.duration_ns // MS, operation.failure is not None
         self.by_name.add(operation.subject.name, operation.writer, [length_ms], failed)
-        if self.slowest is None or operation.duration_ns > self.slowest.duration_ns:
-            self.slowest, self.slowest_traced_in = operation, traced_in
+        if self.slowest is None or operation.duration_ns > self.slowest[0].duration_ns:
+            self.slowest = operation, traced_in
 
 
 @dataclass(slots=True)
@@ -493,7 +492,8 @@ class Totals:
                 self.stalls.add(record.outline())
             case Start():
                 self.startups.add(record)
-                self._add_start(record)
+                times = record.start_ns, record.end_ns
+                self.coverage.add_writer(record.writer, record.first.place.file, *times)
             case Boot():
                 for start in record.starts:
                     if not start.is_api_server:
@@ -510,12 +510,12 @@ class Totals:
 
     def _add_operation(self, operation: Operation) -> None:
         self.coverage.period.cover(operation.start_ns, operation.end_ns)
+        for work in [operation] if operation.is_store_operation else operation.store_operations:
+            self.store.add(work, operation)
+            self._add_writer_of(work)
         if operation.is_store_operation:
-            self._add_store_operation(operation, operation)
             return
         self.slow.add(operation)
-        for made in operation.store_operations:
-            self._add_store_operation(made, operation)
         if operation.place == self._last_place:
             self.coverage.collapsed_files.add(operation.place.file)
         self._last_place = operation.place
@@ -523,27 +523,24 @@ class Totals:
             self._last_writer = operation.writer
             self._add_writer_of(operation)
 
-    def _add_store_operation(self, operation: Operation, traced_in: Operation) -> None:
-        self.store.add(operation, traced_in)
-        self._add_writer_of(operation)
-
     def _add_writer_of(self, operation: Operation) -> None:
         """One process may write as several components, which only its operations show."""
         times = operation.start_ns, operation.end_ns
         self.coverage.add_writer(operation.writer, operation.place.file, *times)
 
-    def _add_start(self, start: Start) -> None:
-        self.coverage.add_writer(start.writer, start.first.place.file, start.start_ns, start.end_ns)
-
     def _add_traffic(self, traffic: Traffic) -> None:
         self.floods.add(traffic)
-        if not traffic.loads:
+        writer, loads = traffic.writer, traffic.loads
+        if not loads:
             self.untimed_failures += sum(call.has_failed for call in traffic.calls)
-        for load in traffic.loads:
+            return
+        lengths_ms, failed, throttled = [], 0, 0
+        for load in loads:
             client = shortened(load.client, MAX_NAME_LENGTH), shortened(load.user, MAX_NAME_LENGTH)
-            requests = traffic.writer, load.lengths_ms, load.failed, load.throttled
-            self.traffic_by_client.add(client, *requests)
-            self.traffic_by_writer.add(traffic.writer, *requests)
+            self.traffic_by_client.add(client, writer, load.lengths_ms, load.failed, load.throttled)
+            lengths_ms += load.lengths_ms
+            failed, throttled = failed + load.failed, throttled + load.throttled
+        self.traffic_by_writer.add(writer, writer, lengths_ms, failed, throttled)
 
     def _add_fact(self, fact: Fact) -> None:
         if fact.kind in _WEBHOOK_FAILURES:

@@ -16,10 +16,10 @@ from klog2otel.envelopes import gke_audit
 from klog2otel.envelopes.audit_marks import (
     LEGACY_MARK,
 )
-from klog2otel.envelopes.clouds import cluster_named_in
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.field_names import letters_of, names_utc, without_suffix
 from klog2otel.envelopes.line import Line, refined
+from klog2otel.envelopes.origins import cluster_named_in
 from klog2otel.records.provenance import API_SERVER
 
 ID_OF_DAMAGED = "idOfDamaged"  # the only field of an event that cannot be parsed; it may be empty
@@ -152,7 +152,7 @@ def _decoded(value: Any) -> Any:
 def _zoned_time(value: Any, column: str, context: FileContext) -> Any:
     """What is no time, or only one to the minute, is left as it is for the reader to refuse."""
     is_precise = isinstance(value, str) and _HAS_SECONDS.search(value)
-    stamp = context.stamp_of(value) if is_precise else None
+    stamp = context.dates.read(value, context.note) if is_precise else None
     parts = None if stamp is None else times.split_stamp(stamp)
     if parts is None:
         return str(value)

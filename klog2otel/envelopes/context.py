@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.common.times import Stamp
-from klog2otel.envelopes.dates import Dates, MonthAndDay
+from klog2otel.envelopes.dates import Dates
 from klog2otel.envelopes.line import Line
-from klog2otel.envelopes.splitting import Warn
 from klog2otel.records.provenance import Origin
+
+TOO_LONG = f"an entry is longer than {MAX_ENTRY_BYTES >> 20} MiB, and is cut there"
 
 _MAX_WRITERS = 64
 
 Note = Callable[[str], None]
+Warn = Callable[[int, str], None]
 
 
 @dataclass(slots=True)
@@ -24,64 +25,37 @@ class _SplitLine:
     size: int = 0
 
 
-class Partials:
-    """Container runtimes split long lines into parts; this joins them again."""
+@dataclass
+class FileContext:
+    dates: Dates
+    may_hold_bodies: bool  # of audit events; then log text is not sought in unknown places
+    docker_marks_ends: bool  # with \n, which shippers that copy Docker's keys strip
+    warn: Warn  # something on this line is lost
+    note: Note  # something is assumed; the user hears each note once
+    names_clusters: bool = False  # it is an export whose records say which cluster they are from
+    # Container runtimes split long lines into parts. These wait for their rest, by their stream.
+    split_lines: dict[tuple[Origin, str], _SplitLine] = field(default_factory=dict)
 
-    def __init__(self, docker_marks_ends: bool, warn: Warn) -> None:
-        # Docker ends a whole line with \n, but shippers that copy its keys strip that.
-        self.docker_marks_ends = docker_marks_ends
-        self._warn = warn
-        self._open: dict[tuple[Origin, str], _SplitLine] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._open)
-
-    def join(self, line: Line, stream: str, unfinished: bool) -> None:
+    def join_parts(self, line: Line, stream: str, unfinished: bool) -> None:
         """Hold an unfinished line back, or give a final one all its earlier parts."""
-        if not (unfinished or self._open):
+        if not (unfinished or self.split_lines):
             return
         key = (line.origin, stream)
-        whole = self._open.pop(key, None) or _SplitLine(line)
+        whole = self.split_lines.pop(key, None) or _SplitLine(line)
         first = whole.first
         if whole.size <= MAX_ENTRY_BYTES:
             whole.parts.append(line.text)
             whole.size += len(line.text)
             if whole.size > MAX_ENTRY_BYTES and unfinished:
-                limit = MAX_ENTRY_BYTES >> 20
-                self._warn(first.number, f"an entry is longer than {limit} MiB, and is cut there")
-        if unfinished and len(self._open) < _MAX_WRITERS:
-            self._open[key] = whole
+                self.warn(first.number, TOO_LONG)
+        if unfinished and len(self.split_lines) < _MAX_WRITERS:
+            self.split_lines[key] = whole
             line.withheld = True
         else:
             line.text, line.number = "".join(whole.parts), first.number
             line.stamp, line.outer_stamp = first.stamp, first.outer_stamp
 
-    def leftovers(self) -> list[Line]:
+    def take_unfinished(self) -> list[Line]:
         """The lines whose last part never came."""
-        lines = [
-            structs.replace(whole.first, text="".join(whole.parts), withheld=False)
-            for whole in self._open.values()
-        ]
-        self._open.clear()
-        return lines
-
-
-@dataclass
-class FileContext:
-    partials: Partials
-    dates: Dates
-    warn: Warn  # something on this line is lost
-    note: Note  # something is assumed; the user hears each note once
-    may_hold_bodies: bool  # of audit events; then log text is not sought in unknown places
-    begins_in_body: bool = False
-    names_clusters: bool = False  # it is an export whose records say which cluster they are from
-
-    def stamp_of(self, value: Stamp, near: MonthAndDay | None = None) -> Stamp | None:
-        """A store's time in a form that `times.split_stamp` reads; None if it is no time."""
-        stamp = self.dates.read(value, near)
-        if order := self.dates.assumed_order:
-            self.note(
-                f"no line shows whether its dates put the day or the month first, so the {order}"
-                " is assumed; if that is wrong, export it with ISO 8601 dates"
-            )
-        return stamp
+        left, self.split_lines = self.split_lines.values(), {}
+        return [structs.replace(it.first, text="".join(it.parts), withheld=False) for it in left]

@@ -1,9 +1,9 @@
 """Dates as consoles and spreadsheets write them, such as `12/25/2026, 9:53:11.313 AM`."""
 
 import re
+from collections.abc import Callable
 from datetime import date, datetime
 from functools import lru_cache
-from typing import NamedTuple
 
 from klog2otel.common import times
 from klog2otel.common.klog_format import DAY_OF_MONTH, MONTH, SEVERITY, TIME_OF_DAY
@@ -26,7 +26,7 @@ CONSOLE_DATE = re.compile(
 _OWN_DAY = re.compile(
     rf'(?:{SEVERITY}|":\s?"20[0-9]{{2}}-)({MONTH})-?({DAY_OF_MONTH})[ T]{TIME_OF_DAY}'
 )
-_STANDARD = re.compile(
+_STANDARD = re.compile(  # ISO 8601, or a count since the epoch
     rf"[0-9]{{4}}[-/][0-9]{{2}}[-/][0-9]{{2}}[T ]{TIME_OF_DAY}"
     r"(?![0-9.,]*\s?(?:[AaPp]\.?[Mm]\b|GMT))"
     r"|[0-9]{10,19}(?:\.[0-9]{1,9})?$"
@@ -34,56 +34,51 @@ _STANDARD = re.compile(
 _YEAR_FIRST = re.compile(r"(?:[A-Za-z]+,? )?[0-9]{4}")
 
 
-class MonthAndDay(NamedTuple):
-    month: int
-    day: int
-
-
-def day_named_in(message: str) -> MonthAndDay | None:
-    match = _OWN_DAY.search(message)
-    return MonthAndDay(int(match[1]), int(match[2])) if match else None
-
-
-def is_standard(value: Stamp) -> bool:
-    """Whether it is written as ISO 8601 or as a count since the epoch."""
-    return not isinstance(value, str) or bool(_STANDARD(value))
-
-
 class Dates:
     """Reads the dates of one file, and learns whether they put the day or the month first."""
 
-    def __init__(self) -> None:
-        self._day_first: bool | None = None
-        self.assumed_order: str | None = None  # `day` or `month`, if the last date was a guess
+    _day_first: bool | None = None
 
-    def read(self, value: Stamp, near: MonthAndDay | None) -> Stamp | None:
-        """`near` is the day that the line itself names."""
-        self.assumed_order = None
-        if is_standard(value):
+    def read(self, value: Stamp, note: Callable[[str], None], beside: str = "") -> Stamp | None:
+        """A store's time in a form that `times.split_stamp` reads; None if it is no time.
+
+        `beside` is its message, which may name the day too.
+        """
+        if not isinstance(value, str) or _STANDARD(value):
             return value
-        match = CONSOLE_DATE.match(str(value).strip())
-        if not match:
+        if not (match := CONSOLE_DATE.match(value.strip())):
             return None
-        text = f"{match['day']} {match['clock']} {(match['half'] or '').replace('.', '')}"
+        day = match["day"]
+        text = f"{day} {match['clock']} {(match['half'] or '').replace('.', '')}"
         month_first, day_first = _parsed(text, day_first=False), _parsed(text, day_first=True)
         if month_first is None or day_first is None:
             return None
-        if month_first == day_first:
-            self._learn_from_day_over_12(match["day"], month_first)
-        elif near and self._day_first is None:
-            distances = _days_between(day_first, near), _days_between(month_first, near)
-            self._day_first = distances[0] < distances[1] if min(distances) <= 1 else None
+        if self._day_first is None:
+            self._day_first = _shows_day_first(day, month_first, day_first, beside)
         is_day_first = self._day_first
         if is_day_first is None and month_first != day_first:
-            is_day_first = "/" not in match["day"]  # as in 3.4.2026 and 3-4-2026
-            self.assumed_order = "day" if is_day_first else "month"
+            is_day_first = "/" not in day  # as in 3.4.2026 and 3-4-2026
+            note(
+                "no line shows whether its dates put the day or the month first, so the"
+                f" {'day' if is_day_first else 'month'} is assumed; if that is wrong, export it"
+                " with ISO 8601 dates"
+            )
         moment = day_first if is_day_first else month_first
         fraction = f".{match['fraction']}" if match["fraction"] else ""
         return f"{moment.isoformat()}{fraction}{_iso_zone(match['zone'])}"
 
-    def _learn_from_day_over_12(self, text: str, moment: datetime) -> None:
-        if self._day_first is None and moment.day > 12:
-            self._day_first = text.startswith(str(moment.day)) and not _YEAR_FIRST.match(text)
+
+def _shows_day_first(
+    day: str, month_first: datetime, day_first: datetime, beside: str
+) -> bool | None:
+    """A day over 12 shows it, and so does a message whose own day fits one of the two readings."""
+    if month_first == day_first:
+        is_first = day.startswith(str(day_first.day)) and not _YEAR_FIRST.match(day)
+        return is_first if day_first.day > 12 else None
+    if not (own := _OWN_DAY.search(beside)):
+        return None
+    distances = [_days_between(it, int(own[1]), int(own[2])) for it in (day_first, month_first)]
+    return distances[0] < distances[1] if min(distances) <= 1 else None
 
 
 @lru_cache(maxsize=4096)
@@ -96,9 +91,9 @@ def _parsed(text: str, day_first: bool) -> datetime | None:
         return None
 
 
-def _days_between(moment: datetime, near: MonthAndDay) -> int:
+def _days_between(moment: datetime, month: int, day: int) -> int:
     try:  # 2000 has a 29 February
-        days = abs(date(2000, moment.month, moment.day) - date(2000, *near)).days
+        days = abs(date(2000, moment.month, moment.day) - date(2000, month, day)).days
     except ValueError:
         return 366
     return min(days, 366 - days)

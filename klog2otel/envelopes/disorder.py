@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 from klog2otel.common import times
 from klog2otel.common.klog_format import DAY_AND_TIME, MICROSECONDS, SEVERITY
@@ -22,29 +22,13 @@ _SWAPPED_CLOCKS = 0.02  # threads race to klog's lock, so a sound log has a few 
 Probe = tuple[Origin, int]  # who wrote a line, and when
 
 
-class Steps(NamedTuple):
-    """How often a sequence goes up, and how often down."""
-
-    rises: int
-    falls: int
-
-
-def steps_in(values: Sequence[Any]) -> Steps:
+def _rises_and_falls(values: Sequence[Any]) -> tuple[int, int]:
     later = values[1:]
-    return Steps(sum(map(operator.lt, values, later)), sum(map(operator.gt, values, later)))
-
-
-def time_of(line: Line) -> int | None:
-    """The time by which a line is sorted. A stamp with no zone counts as UTC."""
-    parts = None if line.outer_stamp is None else times.split_stamp(line.outer_stamp)
-    if parts is None:
-        return None
-    reading, offset = parts
-    return reading - (offset or 0)
+    return sum(map(operator.lt, values, later)), sum(map(operator.gt, values, later))
 
 
 def are_stamped(lines: Sequence[Line]) -> bool:
-    return sum(time_of(line) is not None for line in lines) * 2 > len(lines)
+    return sum(line.outer_time is not None for line in lines) * 2 > len(lines)
 
 
 def are_from_store(lines: Sequence[Line]) -> bool:
@@ -53,14 +37,15 @@ def are_from_store(lines: Sequence[Line]) -> bool:
 
 def are_backwards(lines: Sequence[Line]) -> bool:
     """Whether klog's clocks show lines with no stamps to be newest first."""
-    rises, falls = steps_in([match[1] for line in lines if (match := _OWN_CLOCK(line.text))])
+    clocks = [match[1] for line in lines if (match := _OWN_CLOCK(line.text))]
+    rises, falls = _rises_and_falls(clocks)
     return falls >= 3 and falls > 4 * rises
 
 
 def are_shuffled(lines: Sequence[Line]) -> bool:
     """Whether stamps mostly fall, or often fall far. A busy server's fall a little, and often."""
-    stamps = [time for line in lines if (time := time_of(line)) is not None]
-    rises, falls = steps_in(stamps)
+    stamps = [time for line in lines if (time := line.outer_time) is not None]
+    rises, falls = _rises_and_falls(stamps)
     far_falls = sum(earlier - later > times.SECOND for earlier, later in pairwise(stamps))
     return falls > rises or far_falls * 3 > rises
 
@@ -85,33 +70,24 @@ def are_misplaced_parts(probes: Iterable[Probe]) -> bool:
     return False
 
 
-class OrderCheck:
+def is_in_order(runs: Iterable[bytes], text: str, stamp: str) -> bool:
     """Tells from the bytes alone that every line of a store's export is in order.
 
-    It learns from one line what stands before the stamp. Whenever it is unsure, it says no.
+    It learns from one line's `text` what stands before the stamp. Whenever unsure, it says no.
     """
-
-    def __init__(self, text: str, line: Line) -> None:
-        stamp = str(line.outer_stamp)
-        place = text.find(stamp)
-        if text.endswith(f"\t{stamp}"):
-            pattern = f"(?m)\t({_SORTABLE_STAMP})$"
-        else:
-            before = text[max(place - _CONTEXT_LENGTH, 0) : place] if place > 0 else "\n"
-            pattern = f"{re.escape(before)}({_SORTABLE_STAMP})"
-        self._stamps = re.compile(pattern.encode()).findall
-        self._last = b""
-        self.is_in_order = place >= 0
-
-    def add(self, lines: bytes) -> None:
-        if not self.is_in_order:
-            return
-        data = b"\n" + lines.removesuffix(b"\n")
-        stamps = [self._last, *self._stamps(data)]
-        clocks = steps_in(_ALL_CLOCKS(data))
-        self.is_in_order = (
-            len(stamps) - 1 == data.count(b"\n")
-            and stamps == sorted(stamps)
-            and clocks.falls <= _SWAPPED_CLOCKS * clocks.rises
-        )
-        self._last = stamps[-1]
+    if (place := text.find(stamp)) < 0:
+        return False
+    if text.endswith(f"\t{stamp}"):
+        pattern = f"(?m)\t({_SORTABLE_STAMP})$"
+    else:
+        before = text[max(place - _CONTEXT_LENGTH, 0) : place] or "\n"
+        pattern = f"{re.escape(before)}({_SORTABLE_STAMP})"
+    stamps = [b""]
+    for run in runs:
+        data = b"\n" + run.removesuffix(b"\n")
+        stamps = [stamps[-1], *re.findall(pattern.encode(), data)]
+        rises, falls = _rises_and_falls(_ALL_CLOCKS(data))
+        has_all_stamps = len(stamps) - 1 == data.count(b"\n")
+        if not has_all_stamps or stamps != sorted(stamps) or falls > _SWAPPED_CLOCKS * rises:
+            return False
+    return True

@@ -124,15 +124,12 @@ def is_document(sample: str) -> bool:
     return isinstance(value, list) or _is_container(value)
 
 
-def lines(texts: Iterable[str], peeler: Peeler, sample: str) -> Iterator[Line]:
-    yield from _Document(JsonWindow(texts), peeler, sample).lines()
-    yield from peeler.leftovers()
+class Document:
+    """`sample` is the beginning of its `texts`."""
 
-
-class _Document:
-    def __init__(self, window: JsonWindow, peeler: Peeler, sample: str) -> None:
+    def __init__(self, texts: Iterable[str], peeler: Peeler, sample: str) -> None:
         is_cut = bool(_INDENTED_EVENT.search(sample)) and not _OUTERMOST_OPENING.match(sample)
-        self._window, self._peeler = window, peeler
+        self._window, self._peeler = JsonWindow(texts), peeler
         self._labels: dict[str, Any] = {}  # they stand once, for the records after them
         self._columns: list[str] = []  # Log Analytics lists them before its rows
         self._has_rows = False

@@ -7,8 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from klog2otel.common.text import shortened
-from klog2otel.common.times import Stamp
+from klog2otel.common.times import Stamp, split_stamp
 from klog2otel.records.provenance import Origin
+
+NumberedText = tuple[int, str]  # a line as the file has it, after its number
 
 
 @lru_cache(maxsize=4096)
@@ -35,6 +37,12 @@ class Line(Struct, gc=False):
     local_time: str | None = None  # syslog's stamp, which has no year or zone: `0325 16:58:58`
     prefix: str = ""  # unknown text that was taken off its front
     withheld: bool = False  # it is not passed on: its rest is still to come, or it has no content
+
+    @property
+    def outer_time(self) -> int | None:
+        """The time by which it is sorted. A stamp with no zone counts as UTC."""
+        parts = None if self.outer_stamp is None else split_stamp(self.outer_stamp)
+        return parts and parts[0] - (parts[1] or 0)
 
     def add_stamp(self, stamp: Stamp | None, from_store: bool = False) -> None:
         if stamp is not None:

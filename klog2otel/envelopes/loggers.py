@@ -3,15 +3,16 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import CALLER, QUOTED_TEXT, looks_like_log_text, unescaped
 from klog2otel.common.text import well_formed
-from klog2otel.envelopes.clouds import full_component_name
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.field_names import severity_of
 from klog2otel.envelopes.line import Line, refined
+from klog2otel.envelopes.origins import FULL_NAMES
 
 FIRST_PAIR = r"(?:time|ts|t|level)="
 
@@ -81,8 +82,8 @@ def add_fields(fields: Mapping[str, Any], line: Line) -> None:
     """vcluster logs each line of its components again, and moves klog's header into fields."""
     line.fields = fields
     if "component" in fields and "commandwriter" in (line.caller or ""):
-        component = full_component_name(well_formed(str(fields["component"])))
-        line.origin = refined(line.origin, unit=component)
+        component = well_formed(str(fields["component"]))
+        line.origin = refined(line.origin, unit=FULL_NAMES.get(component, component))
         line.caller = str(fields.get("location") or fields.get("caller") or line.caller)
         time = fields.get("time") or fields.get("ts")
         line.add_stamp(time if isinstance(time, str) else None)
@@ -92,7 +93,7 @@ def add_fields(fields: Mapping[str, Any], line: Line) -> None:
 def _peel_fields(line: Line) -> None:
     text = line.text.rstrip()
     starts = _BEFORE_FIELDS.finditer(text) if text.endswith("}") else ()
-    for _, start in zip(range(_MAX_FIELD_STARTS), starts, strict=False):
+    for start in islice(starts, _MAX_FIELD_STARTS):
         with suppress(*NOT_JSON):
             fields = from_json(text[start.end() :])
             line.text = text[: start.start()].rstrip()

@@ -6,20 +6,10 @@ from functools import lru_cache
 
 from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
-from klog2otel.envelopes import (
-    audit_events,
-    clouds,
-    journal,
-    loggers,
-    pieces,
-    sections,
-    stamps,
-    structured,
-)
+from klog2otel.envelopes import audit_events, loggers, pieces, sections, stamps, structured
 from klog2otel.envelopes.context import FileContext
-from klog2otel.envelopes.line import Line
+from klog2otel.envelopes.line import Line, NumberedText
 from klog2otel.envelopes.prefixes import Prefixes
-from klog2otel.envelopes.splitting import NumberedText
 from klog2otel.records.provenance import Origin
 
 _Peel = Callable[[Line, FileContext], bool]
@@ -28,13 +18,13 @@ _Peel = Callable[[Line, FileContext], bool]
 # line whose first character fits the pattern beside it.
 _ENVELOPES: tuple[tuple[str, _Peel], ...] = (
     (r"\{", structured.peel),
-    (r"[^\s{]", journal.peel),
-    (r"\d", stamps.peel),
+    (r"[^\s{]", stamps.peel_journal),
+    (r"\d", stamps.peel_iso),
     ("A", audit_events.peel_legacy),
     ("[tl]", loggers.peel_pairs),
     (r"(?i)[\sdinwecpf]", loggers.peel_level),
     ("r", loggers.peel_raft),
-    ("[Ea-z]", clouds.peel_aws_output),
+    ("[Ea-z]", stamps.peel_aws_output),
     (r"[\dA-Za-z]", stamps.peel_console_date),
 )
 _MAX_LAYERS = 10
@@ -44,53 +34,47 @@ _RSYSLOG_NEWLINE, _RSYSLOG_TAB = "#012", "#011"
 class Peeler:
     """Peels the lines of one file, which must be given in the file's order."""
 
-    def __init__(self, origin: Origin, context: FileContext) -> None:
+    def __init__(self, origin: Origin, context: FileContext, begins_in_body: bool) -> None:
         self._file_origin = origin
         self.section = origin  # with what the last heading told; each line begins with it
         self._runs: dict[Origin, Origin] = {}  # the latest run of k3s, where no envelope names it
-        self.context, self.partials = context, context.partials
+        self.context = context
         self._prefixes = Prefixes()
         self._in_document = self._in_no_log_section = False
-        self._pieces = pieces.Pieces(context)
+        self._pieces = pieces.Pieces(context, begins_in_body)
 
     @property
-    def origin(self) -> Origin:
-        """That of a line whose envelopes tell nothing."""
+    def origin_of_next(self) -> Origin | None:
+        """None if the next line may be the rest of an earlier one, or of a part that is no log."""
+        is_outside_log = self._in_document or self._in_no_log_section
+        if is_outside_log or self.context.split_lines or self._pieces.cut:
+            return None
         return self._runs.get(self.section, self.section)
 
-    @property
-    def is_mid_entry(self) -> bool:
-        """Whether the next line may be the rest of an earlier one, or of a part that is no log."""
-        is_outside_log = self._in_document or self._in_no_log_section
-        return is_outside_log or bool(self.partials or self._pieces.cut)
-
-    def lines(self, runs: Iterable[NumberedText | Tick]) -> Iterator[Line | Tick]:
-        for run in runs:
-            if run is TICK:
+    def lines(self, texts: Iterable[NumberedText | Tick]) -> Iterator[Line | Tick]:
+        for numbered in texts:
+            if numbered is TICK:
                 yield TICK
-                continue
-            first_number, texts = run
-            for number, text in enumerate(texts.removesuffix("\n").split("\n"), first_number):
-                if line := self.line(text, number):
-                    yield line
-        yield from self.leftovers()
+            elif line := self.line(numbered[1], numbered[0]):
+                yield line
 
     def line(self, text: str, number: int) -> Line | None:
         if self._is_no_log(text):
             return None
         is_bare = begins_as_log_text(text) and _RSYSLOG_NEWLINE not in text and '":' not in text
         if is_bare and self._pieces.may_skip(text):
-            return Line(text, number, self.origin)
+            return Line(text, number, self._runs.get(self.section, self.section))
         line = Line(text, number, self.section)
         return line if self.peel(line) else None
 
     def leftovers(self) -> Iterator[Line]:
-        return filter(self.peel, self.partials.leftovers())
+        """Ask last. A split line may have lost its end."""
+        yield from filter(self.peel, self.context.take_unfinished())
 
     def peel(self, line: Line) -> bool:
         """False if nothing of the line is to be passed on."""
         if section := sections.origin_under(line.text, self._file_origin):
-            self.section, self._in_no_log_section = section, sections.heads_no_log(line.text)
+            self.section, self._in_no_log_section = section, bool(sections.heads_no_log(line.text))
         is_record = line.text.startswith('{"')
         line.text = line.text.removeprefix("\ufeff")  # of a second file, joined to the first
         for _ in range(_MAX_LAYERS):

@@ -78,10 +78,10 @@ def is_fragment(text: str) -> bool:
 class Pieces:
     """Follows the events of one file, to know which lines a cut or a split has taken off them."""
 
-    def __init__(self, context: FileContext) -> None:
+    def __init__(self, context: FileContext, begins_in_body: bool) -> None:
         self._context = context
         # An event that may have a body, and whose end has not come.
-        self.cut = Line("", 0, Origin()) if context.begins_in_body else None
+        self.cut = Line("", 0, Origin()) if begins_in_body else None
         self._writer_of_long_entry: Origin | None = None
         self._line_in_value = -1  # the number of the line that would go on with an entry's value
 
@@ -156,8 +156,7 @@ def _envelope_time(line: Line) -> int | None:
     if line.local_time:  # `0325 16:58:58`, which need only be in order
         day, clock = line.local_time.split()
         return int(day) * times.DAY + times.time_of_day_ns(clock)
-    parts = None if line.outer_stamp is None else times.split_stamp(line.outer_stamp)
-    return parts[0] - (parts[1] or 0) if parts else None
+    return line.outer_time
 
 
 def _salvage(line: Line, context: FileContext) -> None:

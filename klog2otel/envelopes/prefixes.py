@@ -1,16 +1,16 @@
 """Any other text in front of a line: quoting, line numbers, grep, stern, compose, a CI runner."""
 
 import re
+from collections import deque
 from functools import lru_cache
 
 from klog2otel.common.klog_format import KLOG_HEADER, TIME_OF_DAY, TRACE_MARK
 from klog2otel.common.times import DURATION
 from klog2otel.envelopes import loggers
 from klog2otel.envelopes.audit_marks import shows_event
-from klog2otel.envelopes.journal import LOCAL_TIME
 from klog2otel.envelopes.line import Line, refined
-from klog2otel.envelopes.paths import origin_of_path
-from klog2otel.envelopes.stamps import DATE_AND_TIME
+from klog2otel.envelopes.origins import origin_of_path
+from klog2otel.envelopes.stamps import DATE_AND_TIME, LOCAL_TIME
 from klog2otel.records.provenance import Origin
 
 _MAX_PREFIX = 1000
@@ -53,7 +53,7 @@ class Prefixes:
     """
 
     def __init__(self) -> None:
-        self._shapes: dict[str, None] = {}
+        self._shapes: deque[str] = deque(maxlen=_REMEMBERED_SHAPES)  # the latest first
 
     def peel(self, line: Line) -> bool:
         text = line.text
@@ -76,14 +76,13 @@ class Prefixes:
         return True
 
     def _remember(self, shape: str) -> None:
+        if shape in self._shapes:
+            self._shapes.remove(shape)
         if shape:
-            self._shapes.pop(shape, None)
-            self._shapes[shape] = None
-            if len(self._shapes) > _REMEMBERED_SHAPES:
-                del self._shapes[next(iter(self._shapes))]
+            self._shapes.appendleft(shape)
 
     def _known_length(self, text: str) -> int:
-        for shape in reversed(self._shapes):
+        for shape in self._shapes:
             start = text[: len(shape)].translate(_SHAPE)
             if text and start in (shape, shape.rstrip()):
                 return len(start)

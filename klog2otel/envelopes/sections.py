@@ -5,7 +5,7 @@ follow. Some parts are no log, though they may quote one: manifests, `describe` 
 import re
 
 from klog2otel.envelopes.line import Line, refined
-from klog2otel.envelopes.paths import origin_of_path
+from klog2otel.envelopes.origins import origin_of_path
 from klog2otel.records.provenance import Origin
 
 HEADINGS = ("==> ", "==== START")
@@ -14,7 +14,7 @@ MARKERS = (*HEADINGS, *_FIRST_WORDS, "apiVersion: ", "Name:  ", "# HELP ", '  "k
 
 # minikube's own lines are on its host's clock, and tell nothing that the cluster's logs do not.
 # It translates "Last Start". No file's or container's name is two such words.
-_NO_LOG_HEADING = re.compile(
+heads_no_log = re.compile(
     r"==> (?:Audit|describe nodes|[^\W\da-z_][^\W\d]* [^\W\d]+|[^\x00-\x7f]{2,20}) <=="
 ).search
 begins_document = re.compile(
@@ -58,10 +58,6 @@ def origin_of_run(line: Line) -> Origin | None:
         return None
     start = "".join(filter(str.isdecimal, str(line.stamp)[:19]))
     return refined(line.origin, unit=line.text.split()[1], instance=start)
-
-
-def heads_no_log(heading: str) -> bool:
-    return bool(_NO_LOG_HEADING(heading))
 
 
 def continues_document(text: str) -> bool:

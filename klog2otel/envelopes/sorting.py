@@ -12,24 +12,16 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from klog2otel.common import times
-from klog2otel.common.klog_format import (
-    DAY_OF_MONTH,
-    MICROSECONDS,
-    MONTH,
-    SEVERITY,
-    TIME_OF_DAY,
-    TRACE_MARK,
-)
+from klog2otel.common.klog_format import MICROSECONDS, SEVERITY, TIME_OF_DAY, TRACE_MARK
 from klog2otel.common.limits import MAX_WINDOW_BYTES
 from klog2otel.common.scratch import SortedSpool
 from klog2otel.common.times import QUARTER, SECOND
-from klog2otel.envelopes.disorder import time_of
 from klog2otel.envelopes.line import Line
 from klog2otel.records.provenance import Origin
 
 # klog's header, and then the mark that all lines of some entries begin with. Both are optional.
 _OPENING = re.compile(
-    rf"(?:{SEVERITY}{MONTH}{DAY_OF_MONTH} (?P<second>{TIME_OF_DAY})\.(?P<micro>{MICROSECONDS})"
+    rf"(?:{SEVERITY}[0-9]{{4}} (?P<second>{TIME_OF_DAY})\.(?P<micro>{MICROSECONDS})"
     rf"[^\]\n]{{0,250}}\] )?(?P<mark>{TRACE_MARK})?"
 )
 _LINE_BYTES, _FIELDS_BYTES = 400, 3000  # about what they take in memory, beside the text
@@ -37,14 +29,14 @@ _MAX_ROW_LINES = 100
 _FEW_STAMPS = 10  # too few to tell a shuffle from some misplaced rows
 
 
-class _SortedLine(NamedTuple):
+class _StampedRow(NamedTuple):
     """A line with a stamp, and the lines without one that follow it."""
 
     time_ns: int
     position: int  # in the file
     lines: list[Line]
-    clock: int | None  # the line's own time, relative to the stamp
-    mark: str | None
+    clock: int | None = None  # the line's own time, relative to the stamp
+    mark: str | None = None
 
     @property
     def origin(self) -> Origin:
@@ -52,7 +44,7 @@ class _SortedLine(NamedTuple):
 
 
 def backwards(lines: Iterable[Line]) -> Iterator[Line]:
-    rows = (_SortedLine(0, position, [line], None, None) for position, line in enumerate(lines))
+    rows = (_StampedRow(0, position, [line]) for position, line in enumerate(lines))
     return (row.lines[0] for row in _reversed(rows))
 
 
@@ -66,22 +58,21 @@ def oldest_first(lines: Iterable[Line]) -> Iterator[Line]:
                 yield from row.lines
 
 
-def _rows(lines: Iterable[Line]) -> Iterator[_SortedLine]:
-    row: _SortedLine | None = None
+def _rows(lines: Iterable[Line]) -> Iterator[_StampedRow]:
+    row: _StampedRow | None = None
     for position, line in enumerate(lines):
-        time = time_of(line)
+        time = line.outer_time
         if row and time is None and len(row.lines) < _MAX_ROW_LINES:
             row.lines.append(line)
             continue
         if row:
             yield row
-        opening = _OPENING.match(line.text)
-        if time and opening:
-            row = _SortedLine(
+        if time and (opening := _OPENING.match(line.text)):
+            row = _StampedRow(
                 time, position, [line], _clock_of(line, opening, time), opening["mark"]
             )
         else:
-            row = _SortedLine(row.time_ns if row else 0, position, [line], None, None)
+            row = _StampedRow(row.time_ns if row else 0, position, [line])
     if row:
         yield row
 
@@ -106,7 +97,7 @@ class _Direction:
         self._of_ties = self._of_stamps = 0  # steps forwards, less those backwards
         self._stamp_changes = 0
         self._time_ns: int | None = None
-        self._previous: dict[Origin, _SortedLine] = {}
+        self._previous: dict[Origin, _StampedRow] = {}
         self._clocks: dict[Origin, int] = {}
 
     @property
@@ -117,7 +108,7 @@ class _Direction:
     def is_shuffled(self) -> bool:
         return self._stamp_changes > _FEW_STAMPS + 2 * abs(self._of_stamps)
 
-    def see(self, row: _SortedLine) -> _SortedLine:
+    def see(self, row: _StampedRow) -> _StampedRow:
         origin = row.origin
         if row.time_ns != self._time_ns:
             self._of_stamps += _sign(row.time_ns - (self._time_ns or row.time_ns))
@@ -135,10 +126,10 @@ class _Direction:
 
 class _Entry(NamedTuple):
     clock: int
-    rows: list[_SortedLine]
+    rows: list[_StampedRow]
 
 
-def _by_own_clock(rows: list[_SortedLine]) -> Iterator[_SortedLine]:
+def _by_own_clock(rows: list[_StampedRow]) -> Iterator[_StampedRow]:
     """Rows that share a stamp. A row that overlapping exports both hold is passed on once."""
     entries = {row.position: _Entry(row.clock, [row]) for row in rows if row.clock is not None}
     latest: dict[tuple[Origin, str | None], _Entry] = {
@@ -165,8 +156,8 @@ def _by_own_clock(rows: list[_SortedLine]) -> Iterator[_SortedLine]:
         yield from entry.rows
 
 
-def _windows(rows: Iterable[_SortedLine]) -> Iterator[list[_SortedLine]]:
-    window: list[_SortedLine] = []
+def _windows(rows: Iterable[_StampedRow]) -> Iterator[list[_StampedRow]]:
+    window: list[_StampedRow] = []
     size = 0
     for row in rows:
         if size > MAX_WINDOW_BYTES:
@@ -177,20 +168,20 @@ def _windows(rows: Iterable[_SortedLine]) -> Iterator[list[_SortedLine]]:
     yield window
 
 
-def _reversed(rows: Iterable[_SortedLine]) -> Iterator[_SortedLine]:
+def _reversed(rows: Iterable[_StampedRow]) -> Iterator[_StampedRow]:
     return _sorted(rows, lambda row: -row.position)
 
 
 def _sorted(
-    rows: Iterable[_SortedLine], key: Callable[[_SortedLine], Any]
-) -> Iterator[_SortedLine]:
+    rows: Iterable[_StampedRow], key: Callable[[_StampedRow], Any]
+) -> Iterator[_StampedRow]:
     with closing(SortedSpool(key, _size_of)) as spool:
         for row in rows:
             spool.add(row)
         yield from spool.drain()
 
 
-def _size_of(row: _SortedLine) -> int:
+def _size_of(row: _StampedRow) -> int:
     return sum(
         _LINE_BYTES + len(line.text) + (_FIELDS_BYTES if line.fields else 0) for line in row.lines
     )

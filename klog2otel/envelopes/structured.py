@@ -9,10 +9,9 @@ from klog2otel.common import times
 from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import begins_as_log_text, looks_like_log_text
 from klog2otel.common.text import well_formed
-from klog2otel.envelopes import audit_events, clouds, journal, loggers
+from klog2otel.envelopes import audit_events, loggers, origins, stamps
 from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.context import FileContext
-from klog2otel.envelopes.dates import day_named_in, is_standard
 from klog2otel.envelopes.field_names import (
     holds_body,
     is_stores_own_key,
@@ -21,8 +20,10 @@ from klog2otel.envelopes.field_names import (
     severity_of,
 )
 from klog2otel.envelopes.line import Line, refined
+from klog2otel.records.provenance import API_SERVER
 
 _ORIGIN_ROLES = ("host", "namespace", "pod", "container", "cluster", "unit", "instance")
+_AKS_AUDIT_CATEGORIES = ("kube-audit", "kube-audit-admin")
 _MAX_NESTING = 4
 _EMPTY = 1000  # added to the rank of a field with no value
 _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
@@ -93,15 +94,17 @@ def unpack(
     if audit_events.is_event(record):
         audit_events.hand_on(record, line, context)
         return True
-    if journal.warn_of_null_message(record, line, context):
+    if record.get("MESSAGE", "") is None:
+        context.warn(line.number, stamps.LEFT_OUT)
+        line.withheld = True
         return True
     fields = _fields_of(record)
-    is_logger_entry = "msg" in record and "kubernetes" not in record
     if "event" in fields:
-        _read_stamp(record, fields, "", line, context, is_logger_entry)
+        _read_stamp(record, fields, "", line, context)
         _read_origin(fields, line, context, True)
         audit_events.hand_on(fields["event"].value, line, context)
         return True
+    is_logger_entry = _is_logger_entry(record)
     message = _text_of(fields["message"].value) if "message" in fields else None
     is_doubtful = message is None or (may_hold_log_text and not _is_content(message))
     if is_doubtful and not context.may_hold_bodies:
@@ -115,7 +118,7 @@ def unpack(
     if "\r" in message:
         message = message.replace("\r\n", "\n").removesuffix("\r")
     line.text = well_formed(message.removesuffix("\n"))
-    _read_stamp(record, fields, message, line, context, is_logger_entry)
+    _read_stamp(record, fields, message, line, context)
     if "caller" in fields:
         line.caller = str(fields["caller"].value)
     if "severity" in fields:
@@ -127,7 +130,7 @@ def unpack(
         return True
     _read_origin(fields, line, context, "cluster" in fields and _is_content(message))
     unfinished = _is_partial(record, fields, message, context)
-    context.partials.join(line, str(record.get("stream")), unfinished)
+    context.join_parts(line, str(record.get("stream")), unfinished)
     return True
 
 
@@ -141,12 +144,10 @@ def _is_content(message: str) -> bool:
 
 
 def _fields_of(record: Mapping[str, Any]) -> _Fields:
-    fields: _Fields = {}
-    _collect(record, "", fields, 0)
-    return fields
+    return _collect(record, "", {}, 0)
 
 
-def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) -> None:
+def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) -> _Fields:
     for key, value in record.items():
         if type(value) is dict:
             if "auditID" in value or "protoPayload" in value:
@@ -159,24 +160,23 @@ def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) 
             rank = role.rank + _EMPTY if value in ("", "-") else role.rank  # Kibana prints a dash
             if role.name not in fields or rank < fields[role.name].rank:
                 fields[role.name] = _Field(rank, key, value, role.is_utc)
+    return fields
+
+
+def _is_logger_entry(record: Mapping[str, Any]) -> bool:
+    return "msg" in record and "kubernetes" not in record
 
 
 def _read_stamp(
-    record: Mapping[str, Any],
-    fields: _Fields,
-    message: str,
-    line: Line,
-    context: FileContext,
-    is_logger_entry: bool,
+    record: Mapping[str, Any], fields: _Fields, message: str, line: Line, context: FileContext
 ) -> None:
     if (field := fields.get("stamp")) is None:
         return
     stamp = field.value if isinstance(field.value, int | float) else _text_of(field.value)
-    if stamp and not is_standard(stamp):
-        stamp = context.stamp_of(stamp, day_named_in(message))
+    stamp = stamp and context.dates.read(stamp, context.note, beside=message)
     if stamp and field.is_utc and times.instant_ns(stamp) is None:
         stamp = f"{stamp}Z"
-    keeps_order = is_logger_entry or "MESSAGE" in record or record.keys() <= _DOCKER_KEYS
+    keeps_order = _is_logger_entry(record) or "MESSAGE" in record or record.keys() <= _DOCKER_KEYS
     line.add_stamp(stamp or None, from_store=not keeps_order)
 
 
@@ -188,15 +188,16 @@ def _read_origin(fields: _Fields, line: Line, context: FileContext, wraps_log: b
         context.names_clusters |= is_export and not (line.origin.pod or line.origin.container)
         if not context.names_clusters:
             del told["cluster"]
-    if container := told.get("container"):
-        is_gke_component = fields["container"].key.endswith("component_name")
-        told["container"] = clouds.container_named(container, is_gke_component)
+    if (container := told.get("container")) in _AKS_AUDIT_CATEGORIES:
+        told["container"] = API_SERVER
+    elif container and fields["container"].key.endswith("component_name"):  # GKE's
+        told["container"] = origins.FULL_NAMES.get(container, container)
     if "cloud resource" in fields and not told.get("cluster"):
-        told["cluster"] = clouds.cluster_named_in(_name_of(fields["cloud resource"]) or "")
+        told["cluster"] = origins.cluster_named_in(_name_of(fields["cloud resource"]) or "")
     if told:
         line.origin = refined(line.origin, **told)
     if "stream" in fields and (stream := _name_of(fields["stream"])):
-        line.origin = clouds.with_stream(line.origin, stream)
+        line.origin = origins.with_stream(line.origin, stream)
 
 
 def _text_of(value: Any) -> str | None:
@@ -239,4 +240,4 @@ def _is_partial(
         return fields["partial"].value in ("true", True, "P") and last != "true"
     if "log" not in record or "stream" not in record or message.endswith("\n"):
         return False
-    return context.partials.docker_marks_ends or len(message) == _DOCKER_PART_BYTES
+    return context.docker_marks_ends or len(message) == _DOCKER_PART_BYTES

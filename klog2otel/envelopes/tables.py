@@ -1,24 +1,22 @@
 """CSV and TSV exports, however a spreadsheet saved them."""
 
 import csv
-import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import LOG_TEXT, TIME_OF_DAY, looks_like_log_text
 from klog2otel.common.limits import MAX_ENTRY_BYTES
 from klog2otel.envelopes import audit_events, pieces, structured
 from klog2otel.envelopes.audit_marks import shows_event
+from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.field_names import record_of_unnamed, role_of
-from klog2otel.envelopes.line import Line
+from klog2otel.envelopes.line import Line, NumberedText
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import NumberedText
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 30
@@ -26,6 +24,7 @@ _HAS_TIME = re.compile(TIME_OF_DAY).search  # as a row may, but no header
 _LONE_COLUMNS = ("@message", "log_s", "textPayload")  # any other word may be a title
 # Without a header, a table shows itself by log text in a cell whose quotes are doubled.
 _QUOTED_CELL = re.compile(rf'(?:^|([,;\t|]) ?)"{LOG_TEXT}[^"\n]{{0,330}}""(?![ ,;\t|]|$)', re.M)
+_FIRST_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"([,;\t|])')
 _QUOTED_LOG_TEXT = re.compile(rf'"{LOG_TEXT}[^"\n]{{0,330}}""').search
 
 
@@ -52,6 +51,9 @@ class CsvLayout:
     def has_content(self) -> bool:
         return self.message_column is not None or self.has_event_columns
 
+    def rows(self, texts: Iterator[str]) -> Iterator[list[str]]:
+        return csv.reader(texts, delimiter=self.separator, skipinitialspace=self.separator != "\t")
+
     def is_header(self, cells: list[str]) -> bool:
         """Files that were joined repeat it."""
         names = map(audit_events.column_named, cells)
@@ -64,7 +66,8 @@ def find_table(sample: str) -> CsvLayout | None:
             return table
     may_have_cells = not sample.startswith("{") and _QUOTED_LOG_TEXT(sample)  # the search is slow
     if may_have_cells and (cell := _QUOTED_CELL.search(sample)):
-        return CsvLayout(cell[1] or _separator_after_first_cell(sample[cell.start() :]), [])
+        first_cell = _FIRST_CELL.match(sample, cell.start())
+        return CsvLayout(cell[1] or (first_cell[1] if first_cell else ","), [])
     return None
 
 
@@ -100,77 +103,49 @@ def _table_under(header: str, number: int) -> CsvLayout | None:
     return None
 
 
-def _separator_after_first_cell(text: str) -> str:
-    closing = re.match(r'"[^"]*(?:""[^"]*)*"([,;\t|])', text)
-    return closing[1] if closing else ","
+def lines(texts: Iterator[NumberedText], table: CsvLayout, peeler: Peeler) -> Iterator[Line]:
+    row: list[NumberedText] = []  # the lines of the current row, which may have to be read again
+    again: deque[NumberedText] = deque()
 
+    def next_line() -> str:
+        row.append(again.popleft() if again else next(texts))
+        return row[-1][1] + "\n"
 
-class _FileLine(NamedTuple):
-    number: int
-    text: str
-
-
-class _FileLines:
-    """Feeds the CSV reader, and keeps the current row's lines so that they can be read again."""
-
-    def __init__(self, runs: Iterable[NumberedText | Tick]) -> None:
-        self._source = (
-            _FileLine(number, text)
-            for first_number, texts in (run for run in runs if run is not TICK)
-            for number, text in enumerate(io.StringIO(texts), first_number)
-        )
-        self._again: deque[_FileLine] = deque()
-        self.of_row: list[_FileLine] = []
-
-    def __iter__(self) -> "_FileLines":
-        return self
-
-    def __next__(self) -> str:
-        self.of_row.append(self._again.popleft() if self._again else next(self._source))
-        return self.of_row[-1].text
-
-    def end_row_at_its_first_line(self) -> None:
-        self._again.extendleft(reversed(self.of_row[1:]))
-
-
-def lines(runs: Iterable[NumberedText | Tick], table: CsvLayout, peeler: Peeler) -> Iterator[Line]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ENTRY_BYTES))
-    source = _FileLines(runs)
-    reader = csv.reader(source, delimiter=table.separator, skipinitialspace=table.separator != "\t")
     while True:
-        source.of_row.clear()
+        row.clear()
         try:
-            cells = next(reader)
+            cells = next(table.rows(iter(next_line, None)))
         except StopIteration:
-            break
+            return
         except csv.Error as error:
-            peeler.context.warn(source.of_row[0].number, f"this row cannot be read: {error}")
+            peeler.context.warn(row[0][0], f"this row cannot be read: {error}")
             continue
-        line = Line("", source.of_row[0].number, peeler.section)
-        if line.number <= table.header_line or not any(cells) or table.is_header(cells):
+        (number, first_line), *later_lines = row
+        line = Line("", number, peeler.section)
+        if number <= table.header_line or not any(cells) or table.is_header(cells):
             continue
-        if _is_damaged_event(cells, source.of_row, table, peeler.context.may_hold_bodies):
+        if _is_damaged_event(cells, first_line, bool(later_lines), table, peeler.context):
             audit_events.hand_on_damaged(",".join(cells), line, peeler.context)
-            source.end_row_at_its_first_line()
+            again.extendleft(reversed(later_lines))
             yield line
         elif structured.unpack(_record(cells, table), line, peeler.context) and peeler.peel(line):
             yield line
-    yield from peeler.leftovers()
 
 
 def _is_damaged_event(
-    cells: list[str], row: list[_FileLine], table: CsvLayout, may_hold_bodies: bool
+    cells: list[str], first_line: str, runs_on: bool, table: CsvLayout, context: FileContext
 ) -> bool:
     """An event takes one line and fills its row. A cut one runs on into the next row."""
     missing = len(table.columns) - len(cells)
     fits = missing == 0 or (missing < 0 and not any(cells[missing:])) or not table.columns
-    if fits and len(row) == 1:
+    if fits and not runs_on:
         return False
     if table.has_event_columns:
         return not fits and len(cells) > 1
-    if may_hold_bodies and not fits:
-        return any(map(looks_like_log_text, cells)) or shows_event(row[0].text)
-    return (len(row) > 1 or missing > 0) and shows_event(row[0].text)
+    if context.may_hold_bodies and not fits:
+        return any(map(looks_like_log_text, cells)) or shows_event(first_line)
+    return (runs_on or missing > 0) and shows_event(first_line)
 
 
 def _record(cells: list[str], table: CsvLayout) -> dict[str, Any]:

@@ -5,32 +5,19 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain, islice
+from typing import TypeVar
 
 from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import looks_like_log_text
 from klog2otel.common.limits import LOOKAHEAD_BYTES
 from klog2otel.common.scratch import Spool
 from klog2otel.common.times import OUT_OF_ORDER, instant_ns
-from klog2otel.envelopes import (
-    audit_marks,
-    disorder,
-    documents,
-    journal,
-    sections,
-    sorting,
-    tables,
-)
-from klog2otel.envelopes.bulk import UnreadLines, in_bulk
-from klog2otel.envelopes.context import FileContext, Note, Partials
+from klog2otel.envelopes import audit_marks, disorder, documents, sections, sorting, stamps, tables
+from klog2otel.envelopes.bulk import UnreadLines, in_bulk, one_by_one
+from klog2otel.envelopes.context import FileContext, Note, Warn
 from klog2otel.envelopes.dates import Dates
 from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.peeling import Peeler
-from klog2otel.envelopes.splitting import (
-    NumberedBytes,
-    Warn,
-    whole_lines,
-    whole_texts,
-)
 from klog2otel.envelopes.wrapping import find_wrapping, rejoined
 from klog2otel.records.provenance import Origin
 
@@ -56,9 +43,10 @@ _JSON = re.compile(r'(?:null\s+)*[\[{\s]*"').match
 
 # Lines with these say how to read later ones, or are counted, so they are never skipped.
 # CRI marks a split line with P.
-MARKERS = (*sections.MARKERS, *journal.MARKERS, *audit_marks.MARKERS, "stderr P", "stdout P")
+MARKERS = (*sections.MARKERS, *stamps.MARKERS, *audit_marks.MARKERS, "stderr P", "stdout P")
 
 Content = UnreadLines | Line | Tick
+T = TypeVar("T")
 
 
 class Shape:
@@ -85,7 +73,7 @@ class Shape:
         self._wrapping = None if has_records else find_wrapping(text)
         self._allows_bulk = not (has_records or self._wrapping)
 
-        first_lines = self._lines([head[:_SAMPLE_BYTES]], self._silent_peeler())
+        first_lines = self._lines([head[:_SAMPLE_BYTES]], self._peeler())
         self.sample = list(islice(_without_ticks(first_lines), _SAMPLE_LINES))
         has_long_records = has_records and len(self.sample) < 3 and len(head) > _SAMPLE_BYTES
         self._is_stamped = has_long_records or disorder.are_stamped(self.sample)
@@ -126,46 +114,45 @@ class Shape:
             return sorting.backwards(_without_ticks(self._lines(chunks, peeler)))
         may_be_unordered = self._is_stamped and self.is_export and not self._is_live
         if may_be_unordered and self._allows_bulk and not (self._is_small or self._is_out_of_order):
-            return self._sorted_if_need_be(whole_lines(chunks, warn), peeler)
+            return self._sorted_if_need_be(_without_ticks(chunks), peeler)
         if may_be_unordered or self._is_out_of_order:
             return sorting.oldest_first(_without_ticks(self._lines(chunks, peeler)))
         if not self._allows_bulk:
             return self._lines(chunks, peeler)
-        contents = in_bulk(chunks, peeler)
-        return self._watched(contents, peeler.context) if self._is_stamped else contents
+        contents = chain(in_bulk(chunks, peeler), peeler.leftovers())
+        return self._watched(contents, note) if self._is_stamped else contents
 
     def _lines(self, chunks: Iterable[bytes | Tick], peeler: Peeler) -> Iterator[Line | Tick]:
         """In the file's own order."""
+        texts = one_by_one(chunks, peeler)
         if self._is_document:
-            data = (chunk for chunk in chunks if chunk is not TICK)
-            return documents.lines(codecs.iterdecode(data, "utf-8", "replace"), peeler, self._text)
-        texts = whole_texts(chunks, peeler.context.warn)
-        if self._table:
-            return tables.lines(texts, self._table, peeler)
-        return peeler.lines(rejoined(texts, self._wrapping) if self._wrapping else texts)
+            pieces = codecs.iterdecode(_without_ticks(chunks), "utf-8", "replace")
+            yield from documents.Document(pieces, peeler, self._text).lines()
+        elif self._table:
+            yield from tables.lines(_without_ticks(texts), self._table, peeler)
+        else:
+            yield from peeler.lines(rejoined(texts, self._wrapping) if self._wrapping else texts)
+        yield from peeler.leftovers()
 
-    def _sorted_if_need_be(
-        self, runs: Iterator[NumberedBytes | Tick], peeler: Peeler
-    ) -> Iterator[Content]:
+    def _sorted_if_need_be(self, chunks: Iterator[bytes], peeler: Peeler) -> Iterator[Content]:
         """The export waits in a temporary file until it is known to be in order, or not."""
         stamped = next(line for line in self.sample if line.outer_stamp is not None)
-        check = disorder.OrderCheck(self._text.split("\n")[stamped.number - 1], stamped)
-        with closing(Spool[NumberedBytes](lambda run: len(run[1]))) as spool:
-            for run in runs:
-                assert run is not TICK
-                spool.extend([run])
-                check.add(run[1])
-                if not check.is_in_order:
-                    break
-            every_run = chain(chain.from_iterable(spool.drain()), runs)
-            whole_runs = (run for run in every_run if run is not TICK)
-            if check.is_in_order:
-                yield from in_bulk((data for _number, data in whole_runs), peeler)
-            else:
-                texts = ((number, data.decode(errors="replace")) for number, data in whole_runs)
-                yield from sorting.oldest_first(_without_ticks(peeler.lines(texts)))
+        text = self._text.split("\n")[stamped.number - 1]
 
-    def _watched(self, contents: Iterable[Content], context: FileContext) -> Iterator[Content]:
+        def kept(chunk: bytes) -> bytes:
+            spool.extend([chunk])
+            return chunk
+
+        with closing(Spool[bytes](len)) as spool:
+            runs = (run.data for run in _without_ticks(in_bulk(map(kept, chunks), self._peeler())))
+            is_in_order = disorder.is_in_order(runs, text, str(stamped.outer_stamp))
+            whole = chain(chain.from_iterable(spool.drain()), chunks)
+            if is_in_order:
+                yield from chain(in_bulk(whole, peeler), peeler.leftovers())
+            else:
+                yield from sorting.oldest_first(_without_ticks(self._lines(whole, peeler)))
+
+    def _watched(self, contents: Iterable[Content], note: Note) -> Iterator[Content]:
         """Finds out whether a log that is read as it comes goes back in time past its head."""
         probes: list[disorder.Probe] = []
         goes_back = False
@@ -180,11 +167,11 @@ class Shape:
                 if len(probes) > _MAX_PROBES:
                     del probes[1:-1:2]
             if goes_back and self._is_live:
-                context.note(_GOES_BACK)
+                note(_GOES_BACK)
             yield content
         self.needs_sorting = goes_back and disorder.are_misplaced_parts(probes)
         if goes_back and not self.needs_sorting:
-            context.note(_GOES_BACK)
+            note(_GOES_BACK)
 
     def _probes_of_head(self, head: bytes) -> Iterator[disorder.Probe]:
         if not self._allows_bulk or self._has_sections:
@@ -196,21 +183,17 @@ class Shape:
     def _probes(self, data: bytes, places: Iterable[int]) -> Iterator[disorder.Probe]:
         starts = dict.fromkeys(data.rfind(b"\n", 0, place) + 1 for place in places)
         texts = (data[at : max(data.find(b"\n", at), at)].decode(errors="replace") for at in starts)
-        return _stamps_of(self._silent_peeler().line(text, 0) for text in texts)
+        return _stamps_of(self._peeler().line(text, 0) for text in texts)
 
-    def _silent_peeler(self) -> Peeler:
-        return self._peeler(lambda _line, _message: None, lambda _message: None)
-
-    def _peeler(self, warn: Warn, note: Note) -> Peeler:
-        partials = Partials(self._docker_marks_ends, warn)
+    def _peeler(self, warn: Warn = lambda *_: None, note: Note = lambda _: None) -> Peeler:
         context = FileContext(
-            partials, self._dates, warn, note, self._may_hold_bodies, self._begins_in_body
+            self._dates, self._may_hold_bodies, self._docker_marks_ends, warn, note
         )
-        return Peeler(self._origin, context)
+        return Peeler(self._origin, context, self._begins_in_body)
 
 
-def _without_ticks(lines: Iterable[Line | Tick]) -> Iterator[Line]:
-    return (line for line in lines if line is not TICK)
+def _without_ticks(items: Iterable[T | Tick]) -> Iterator[T]:
+    return (item for item in items if item is not TICK)
 
 
 def _stamps_of(lines: Iterable[Line | None]) -> Iterator[disorder.Probe]:

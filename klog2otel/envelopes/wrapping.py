@@ -10,7 +10,7 @@ from itertools import pairwise
 from klog2otel.common.background import TICK, Tick
 from klog2otel.common.klog_format import LOG_TEXT, looks_like_log_text
 from klog2otel.common.limits import MAX_ENTRY_BYTES
-from klog2otel.envelopes.splitting import NumberedText
+from klog2otel.envelopes.line import NumberedText
 
 _WIDTHS = range(40, 400)
 _RAGGED = 2  # columns that a full row may fall short by
@@ -71,12 +71,8 @@ def find_wrapping(sample: str) -> Wrapping | None:
     )
     keeps_words = max(map(len, log)) > widest_text
     if widest_text in _WIDTHS and (wrapping := _at_width(rows, widest_text, margin, keeps_words)):
-        dropped = [
-            wrapping.joint(*pair) == " "
-            for pair in pairwise(log)
-            if wrapping.joint(*pair) is not None
-        ]
-        if sum(dropped) * 2 > len(dropped):
+        joints = Counter(wrapping.joint(*pair) for pair in pairwise(log))
+        if joints[" "] > joints[""]:
             return replace(wrapping, by_words=True)
     return _at_width(rows, lengths.most_common(1)[0][0], margin, keeps_words=False)
 
@@ -101,22 +97,21 @@ def _at_width(rows: list[str], width: int, margin: str, keeps_words: bool) -> Wr
 
 
 def rejoined(
-    runs: Iterable[NumberedText | Tick], wrapping: Wrapping
+    rows: Iterable[NumberedText | Tick], wrapping: Wrapping
 ) -> Iterator[NumberedText | Tick]:
     parts: list[str] = []
     first, before = 0, ""
-    for run in runs:
-        if run is TICK:
+    for numbered in rows:
+        if numbered is TICK:
             yield TICK
             continue
-        first_number, rows = run
-        for number, row in enumerate(rows.removesuffix("\n").split("\n"), first_number):
-            joint, before = wrapping.joint(before, row), row
-            if joint is not None and len(parts) * wrapping.width < MAX_ENTRY_BYTES:
-                parts += (joint, row.removeprefix(wrapping.margin))
-                continue
-            if parts:
-                yield first, "".join(parts)
-            parts, first = [row], number
+        number, row = numbered
+        joint, before = wrapping.joint(before, row), row
+        if joint is not None and len(parts) * wrapping.width < MAX_ENTRY_BYTES:
+            parts += (joint, row.removeprefix(wrapping.margin))
+            continue
+        if parts:
+            yield first, "".join(parts)
+        parts, first = [row], number
     if parts:
         yield first, "".join(parts)

@@ -7,7 +7,7 @@ from functools import partial
 
 from klog2otel.common.background import TICK, TICK_SECONDS, Tick
 from klog2otel.common.times import fixed_zone
-from klog2otel.envelopes.paths import origin_of_path
+from klog2otel.envelopes.origins import origin_of_path
 from klog2otel.envelopes.unwrap import Shape
 from klog2otel.errors import InputError
 from klog2otel.options import Settings

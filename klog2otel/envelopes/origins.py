@@ -1,13 +1,21 @@
-"""What the path of a log says about who wrote it."""
+"""What a log's path, and the names that EKS, AKS and GKE give, say about who wrote it."""
 
 import re
 from functools import lru_cache
 
 from klog2otel.common.text import well_formed
-from klog2otel.envelopes.clouds import EKS_STREAM, with_stream
 from klog2otel.envelopes.line import refined
-from klog2otel.records.provenance import Origin
+from klog2otel.records.provenance import API_SERVER, CONTROLLER_MANAGER, SCHEDULER, Origin
 
+# kube-apiserver-0123456789abcdef0123456789abcdef
+EKS_STREAM = r"[a-z][a-z-]{0,60}-[0-9a-f]{32}"
+# GKE and vcluster leave out the `kube-`.
+FULL_NAMES = {
+    name.removeprefix("kube-"): name for name in (API_SERVER, CONTROLLER_MANAGER, SCHEDULER)
+}
+
+_EKS_LOG_GROUP = re.compile(r"/aws/eks/([\w-]{1,100})/cluster")
+_AKS_RESOURCE = re.compile(r"(?i)/(?:managed|connected)clusters/([\w-]{1,100})")
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _NAMESPACE, _POD, _CONTAINER, _HOST = (
     f"(?P<{part}>{_NAME})" for part in ("namespace", "pod", "container", "host")
@@ -39,3 +47,19 @@ def origin_of_path(path: str, known: Origin = Origin()) -> Origin:  # noqa: B008
             known = refined(known, **match.groupdict())
     stream = _EXPORTED_STREAM.search(path)
     return with_stream(known, stream[1]) if stream else known
+
+
+@lru_cache(maxsize=1024)
+def with_stream(origin: Origin, stream: str) -> Origin:
+    """EKS names a stream for its component, and a server's audit stream for that server."""
+    if not re.fullmatch(EKS_STREAM, stream):
+        return refined(origin, stream=stream)
+    stream = stream.replace(f"{API_SERVER}-audit-", f"{API_SERVER}-")
+    return refined(origin, stream=stream, unit=stream.rpartition("-")[0])
+
+
+def cluster_named_in(resource: str) -> str | None:
+    if group := _EKS_LOG_GROUP.search(resource):
+        return group[1]
+    # Azure writes one resource id in upper case in some tables, and in lower case in others.
+    return aks[1].lower() if (aks := _AKS_RESOURCE.search(resource)) else None

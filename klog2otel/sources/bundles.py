@@ -14,7 +14,7 @@ from typing import IO, Any
 from klog2otel.errors import cause_of
 from klog2otel.sources.compression import Decompressed
 from klog2otel.sources.rotation import in_rotation_order, log_name
-from klog2otel.sources.source import OnFault, Source, Window, expansion_limit
+from klog2otel.sources.source import FilePart, OnFault, Source, expansion_limit
 
 MAX_NESTING = 5
 MAX_MEMBERS = 200_000
@@ -137,7 +137,7 @@ def _tar_members(file: IO[bytes]) -> Iterator[Source]:
     archive = tarfile.TarFile(fileobj=file)  # it holds nothing to close but `file`
     for info in archive:
         if info.isfile():
-            opener: Any = partial(Window, file, info.offset_data, info.size)
+            opener: Any = partial(FilePart, file, info.offset_data, info.size)
             if info.issparse():
                 opener = partial(archive.extractfile, info)
             yield Source(info.name, opener, size=info.size)

@@ -44,7 +44,7 @@ class Reader(io.RawIOBase):
         return cast(IO[bytes], self)
 
 
-class Window(Reader):
+class FilePart(Reader):
     """A stretch of a file that others read too, such as a tar member.
 
     Unlike tarfile's reader, it gives all that a cut bundle still holds of it.

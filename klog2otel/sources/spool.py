@@ -11,7 +11,7 @@ from typing import IO
 
 from klog2otel.errors import cause_of
 from klog2otel.sources.compression import ZSTD_MODULE
-from klog2otel.sources.source import Reader, Source, Window
+from klog2otel.sources.source import FilePart, Reader, Source
 
 BLOCK_BYTES = 256 << 10  # each is compressed on its own, so a seek costs one block at most
 IN_MEMORY_BYTES = 4 << 20  # a copy smaller than this never reaches the disk
@@ -112,6 +112,6 @@ def rereadable(source: Source, stack: ExitStack) -> Source:
     extent = size + bool(copy.fault)  # a read past the end raises the fault
 
     def whole() -> IO[bytes]:
-        return Window(copy.as_file(), 0, extent).as_file()
+        return FilePart(copy.as_file(), 0, extent).as_file()
 
     return replace(source, open=whole, rereadable=True, named=bool(extent), size=size)

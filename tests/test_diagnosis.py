@@ -325,3 +325,10 @@ def test_one_webhook_line_that_fits_two_calls_marks_neither():
     assert errors(
         log + block(1, 0, 900, "Create", items=[call]) + block(2, 0, 901, "Create", items=[call])
     ) == [None, None]
+
+
+def test_a_step_that_storage_calls_cover_is_not_listed_as_other_time():
+    steps = [step("initial value restored", 0, 300), step("Txn call completed", 300, 900)]
+    steps.append(step("Field managers merged", 900, 1000))
+    log = block(1, 0, 1000, "Update", f"url:{PATH},verb:PUT", steps)
+    assert klog2otel.summarize(io.StringIO(log)).time_by_step_ms == {"Field managers merged": 100}

@@ -123,7 +123,7 @@ def _without_overlaps(covering: list[_Piece]) -> list[_Piece]:
     pieces = []
     active: list[tuple[int, int, str]] = []
     edges = sorted({edge for start, end, _, _ in covering for edge in (start, end)})
-    covering.sort(reverse=True)
+    covering = sorted(covering, reverse=True)
     for left, right in pairwise(edges):
         while covering and covering[-1][0] <= left:
             _, end, cause, name = covering.pop()

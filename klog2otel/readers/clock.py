@@ -3,18 +3,11 @@ had to assume one. The zone of the machine that runs it plays no part."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import lru_cache, partial
 
 from klog2otel.common import times
-from klog2otel.common.times import (
-    DAY,
-    OUT_OF_ORDER,
-    QUARTER,
-    SECOND,
-    Stamp,
-    real_offset,
-)
+from klog2otel.common.times import DAY, OUT_OF_ORDER, QUARTER, SECOND, Stamp, real_offset
 from klog2otel.envelopes.line import Line
 from klog2otel.records.clocks import ClockRead, Correction, OffsetAt, Zone, zone_through
 
@@ -96,12 +89,6 @@ class Clock:
         return None if self._users_zone or self._last_ns is None else self.zone
 
     @property
-    def has_daylight_saving(self) -> bool:
-        zone = self._users_zone
-        is_fixed = zone is not None and (zone is UTC or zone.utcoffset(None) is not None)
-        return self._rule is not None and not is_fixed
-
-    @property
     def zone_assumed(self) -> bool:
         return self._took_utc and self._zone_shown() != Zone()
 
@@ -169,10 +156,10 @@ class Clock:
 
     def is_repeated(self, day_and_time: str) -> bool:
         """Whether klog's clock reads so twice, since daylight saving ends. It changes nothing."""
-        midnight = nearest_midnight(int(day_and_time[:2]), int(day_and_time[2:4]), self._near_ns)
-        if midnight is None or self._rule is None:
+        month, day, of_day = _parts_of(day_and_time)
+        if not self._rule or (midnight := nearest_midnight(month, day, self._near_ns)) is None:
             return False
-        first, second = self._rule(midnight + times.time_of_day_ns(day_and_time[5:13]))
+        first, second = self._rule(midnight + of_day)
         return first > second
 
     def saw_date(self, local_ns: int) -> None:

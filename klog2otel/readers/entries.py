@@ -16,7 +16,6 @@ MAX_QUOTE_LENGTH = 600
 MAX_SEARCHED_LENGTH = 16_000  # characters; an entry may have megabytes
 
 _LOGGER_KEYS = frozenset(("ts", "time", "msg", "caller", "v", "level", "stacktrace"))
-_TIME_KEYS = ("ts", "time")
 _MAX_WORDING = 2000
 _NOT_OF_THE_ERROR = frozenset(("err", "error", "stacktrace", "request", "response"))
 
@@ -36,8 +35,12 @@ class Entry(Struct, gc=False):
     quoted: str = ""  # the text of its quote, once that has been made
 
     @property
+    def place(self) -> Place:
+        return Place(self.file, self.line)
+
+    @property
     def source_file(self) -> str:
-        return _file_of(self.caller)
+        return self.caller.partition(":")[0].rpartition("/")[2]
 
     @property
     def text(self) -> str:
@@ -58,7 +61,7 @@ class Entry(Struct, gc=False):
         if self.fields is None:
             words = self.message + self.more
         else:
-            keys = {key: value for key, value in self.fields.items() if key not in _TIME_KEYS}
+            keys = {key: value for key, value in self.fields.items() if key not in ("ts", "time")}
             words = f"{self.message}{self.more}{keys}"
         return (words, self.caller, self.severity) if len(words) < _MAX_WORDING else None
 
@@ -77,7 +80,8 @@ class Entry(Struct, gc=False):
     def _quoted(self) -> str:
         text = (self.message[:MAX_SEARCHED_LENGTH] + self._keys(_LOGGER_KEYS)).strip()
         if self.more or len(text) > 2 * MAX_QUOTE_LENGTH:  # its error may be in what is left out
-            if (error := classify(self.whole_text)) and not _is_of_class(text, error.name):
+            error, shown = classify(self.whole_text), classify(text)
+            if error and not (shown and shown.name == error.name):
                 text += " … " + " ".join(error.words.split())
         return abridged(text, MAX_QUOTE_LENGTH)
 
@@ -90,16 +94,6 @@ class Entry(Struct, gc=False):
                 shown = str(value)[:MAX_SEARCHED_LENGTH].replace('"', '\\"').replace("\n", "\\n")
                 text += well_formed(f' {key}="{shown}"')
         return text
-
-
-@lru_cache(maxsize=1024)
-def _file_of(caller: str) -> str:
-    return caller.partition(":")[0].rpartition("/")[2]
-
-
-def _is_of_class(text: str, name: str) -> bool:
-    error = classify(text)
-    return error is not None and error.name == name
 
 
 @lru_cache(maxsize=256)

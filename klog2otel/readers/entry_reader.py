@@ -18,8 +18,7 @@ from klog2otel.readers.facts import FACT_RULES, classed, exits, fact_of
 from klog2otel.readers.lifecycle import Lifecycle, milestone_of
 from klog2otel.readers.milestones import MILESTONE_RULES, PREAMBLE_FILES, Reached
 from klog2otel.readers.rules import Rules
-from klog2otel.readers.store import STORE_RULES
-from klog2otel.readers.store.merging import StoreMerger
+from klog2otel.readers.store import STORE_RULES, StoreMerger
 from klog2otel.readers.writers import COMPONENT_OF_CALLER, KnownProcess, Writers, writer_of
 from klog2otel.records.facts import ErrorGroup, Fact, FactKind
 from klog2otel.records.kinds import Record
@@ -77,9 +76,7 @@ class EntryReader:
         self._last_line = 0
         self._ordinary: Entry | None = None  # the latest, if no other entry has followed
         self._now_ns = 0
-        self._times: Recent[Origin, int] = (
-            Recent()
-        )  # of the last line of each, but `_now_ns` may be later
+        self._times: Recent[Origin, int] = Recent()  # of its last line; `_now_ns` may be later
         self._last_origin = Origin()
         self._activities = Activities(emit)
         self._entry_count = 0  # a log that lost its line breaks has many on one line
@@ -123,15 +120,19 @@ class EntryReader:
             if not is_first and (self._open_is_ordinary or _is_ordinary(entry)):
                 self._ordinary = entry if entry.time_ns and entry.has_header else self._ordinary
                 return
-        if self._ordinary:
-            self.note_last_ordinary()
+        self._note_last_ordinary()
         self._read(entry, earlier)
 
-    def note_last_ordinary(self) -> None:
+    def flush(self) -> None:
+        """A block or the file's end follows."""
+        self.close_entry()
+        self._note_last_ordinary()
+
+    def _note_last_ordinary(self) -> None:
         entry, self._ordinary = self._ordinary, None
         if entry and entry.time_ns:
             writer = writer_of(entry, self._writers.process(entry.origin, entry.pid))
-            self.saw(writer, Place(entry.file, entry.line), entry.time_ns)
+            self.saw(writer, entry.place, entry.time_ns)
 
     def saw(self, writer: Writer, place: Place, time_ns: int) -> None:
         """Note that a process wrote a line."""
@@ -145,8 +146,7 @@ class EntryReader:
         self._store.tick()
 
     def end_file(self) -> None:
-        self.close_entry()
-        self.note_last_ordinary()
+        self.flush()
         self._activities.end_file()
         self._lines_before, self._last_line = self._lines_before + self._last_line, 0
 
@@ -185,7 +185,7 @@ class EntryReader:
             self.found_evidence = True
             self._emit(fact if has_time else structs.replace(fact, has_own_time=False))
         if meaning.is_request:
-            if request := httplog.request_in(entry, lambda: process.writer(API_SERVER)):
+            if request := httplog.request_in(entry, process.writer(API_SERVER)):
                 self._emit(request)
         if not (entry.pid or meaning.group) and (told := STORE_RULES.first_reading(entry, writer)):
             self.found_evidence = True
@@ -195,7 +195,7 @@ class EntryReader:
             self._errors.count(entry, meaning.group)
         meaning.quoted = entry.quoted
         if has_time and on_own_clock and (entry.has_header or fact):
-            self.saw(writer, Place(entry.file, entry.line), entry.time_ns)
+            self.saw(writer, entry.place, entry.time_ns)
             self._store.advance(entry.time_ns)
 
     def _read_before_exit(self, exit_line: Fact, earlier: Entry) -> None:
@@ -213,10 +213,8 @@ class EntryReader:
                 known.fact = structs.replace(known.fact, quote=entry.quote())
             return known
         entry.quoted = ""
-        fact, is_request = (
-            fact_of(entry, writer),
-            bool(entry.pid or entry.fields) and httplog.is_request(entry),
-        )
+        fact = fact_of(entry, writer)
+        is_request = bool(entry.pid or entry.fields) and httplog.is_request(entry)
         meaning = _Meaning(milestone_of(entry, writer), fact, is_request, entry.quoted)
         if wording and entry.time_ns and (fact is None or fact.quote == entry.quote()):
             self._meanings[wording, writer] = meaning

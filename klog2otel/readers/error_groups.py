@@ -46,34 +46,8 @@ class ErrorGroups:
         program = origin.host, origin.pod, origin.container, origin.unit, origin.stream
         statement = program, entry.severity, entry.caller, fact and fact.kind
         shape = shape_of(entry.text)
-        return self._groups.get((statement, shape)) or self._group_for(
-            statement, shape, entry, writer, fact
-        )
-
-    def count(self, entry: Entry, group: ErrorGroup) -> None:
-        time = entry.time_ns or 0
-        if self._asked and time in self._asked:
-            group.in_range = group.in_range or structs.replace(
-                group, example=entry.quote(), count=0, start_ns=0, end_ns=0
-            )
-            _count(group.in_range, time)
-        _count(group, time)
-        self._last_line_of[entry.file] = entry.line
-
-    def finish(self, lines: int = 0) -> list[ErrorGroup]:
-        """`lines` is the length of the log, where it is known to go on past its last error."""
-        groups = [*self._groups.values(), *filter(None, [self._overflow])]
-        lines = max(lines, sum(self._last_line_of.values()))
-        for group in groups:
-            group.log_lines = lines
-            if group.in_range:
-                group.in_range.log_lines = lines
-        return groups
-
-    def _group_for(
-        self, statement: _Statement, shape: str, entry: Entry, writer: Writer, fact: Fact | None
-    ) -> ErrorGroup:
-        """The group of a line whose shape is new."""
+        if known := self._groups.get((statement, shape)):
+            return known
         # Without a caller, nothing shows that two lines come from one statement.
         is_mixed = bool(entry.caller) and self._shapes_of[statement] >= _MAX_SHAPES_OF_STATEMENT
         key = statement, None if is_mixed else shape
@@ -102,6 +76,26 @@ class ErrorGroups:
             self._groups[key] = group
             self._shapes_of[statement] += 1
         return group
+
+    def count(self, entry: Entry, group: ErrorGroup) -> None:
+        time = entry.time_ns or 0
+        if self._asked and time in self._asked:
+            group.in_range = group.in_range or structs.replace(
+                group, example=entry.quote(), count=0, start_ns=0, end_ns=0
+            )
+            _count(group.in_range, time)
+        _count(group, time)
+        self._last_line_of[entry.file] = entry.line
+
+    def finish(self, lines: int) -> list[ErrorGroup]:
+        """`lines` is the length of the log, where it is known to go on past its last error."""
+        groups = [*self._groups.values(), *filter(None, [self._overflow])]
+        lines = max(lines, sum(self._last_line_of.values()))
+        for group in groups:
+            group.log_lines = lines
+            if group.in_range:
+                group.in_range.log_lines = lines
+        return groups
 
 
 def shape_of(text: str) -> str:

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from klog2otel.readers import answered
-from klog2otel.readers.answered import NOTABLE_NS, clipped, length_ns
+from klog2otel.readers import requests
 from klog2otel.readers.entries import Entry
-from klog2otel.records.operations import Answer, Latencies, Operation
-from klog2otel.records.provenance import Place, Writer
+from klog2otel.readers.requests import clipped, length_ns
+from klog2otel.records.operations import NOTABLE_NS, Answer, Latencies, Operation
+from klog2otel.records.provenance import Writer
 
 # "HTTP" verb="PUT" URI="/api/v1/nodes/a" latency="1.21s" userAgent="x" audit-ID="11fd" resp=200
 # PUT /api/v1/nodes/a: (1.21s) 200 [x 192.0.2.7:41000]     up to 1.17
@@ -19,9 +19,8 @@ ANY = r" latency=|s\) [1-5][0-9][0-9]"
 _NOTABLE = re.compile(NOTABLE).search
 _BEGINNINGS = ('"HTTP" ', 'verb="')  # 1.18 prints the keys alone
 _WITHOUT_KEYS = re.compile(r"(?P<verb>[A-Z]+) (?P<URI>/\S*): \((?P<latency>\S+)\) (?P<resp>\d{3})")
-_CALLER = re.compile(
-    r" \[\[?(?P<userAgent>[^\n]*) (?P<srcIP>\S+)\]\s*$"
-)  # a stack may stand before it
+# A stack may stand before it.
+_CALLER = re.compile(r" \[\[?(?P<userAgent>[^\n]*) (?P<srcIP>\S+)\]\s*$")
 _PORT = re.compile(r"^\[?(.*?)\]?:\d+:?$")
 
 
@@ -43,14 +42,14 @@ def _values_of(entry: Entry) -> Callable[[str], str]:
     return lambda key: values.get(key, "")
 
 
-def request_in(entry: Entry, writer: Callable[[], Writer]) -> Operation | None:
+def request_in(entry: Entry, writer: Writer) -> Operation | None:
     """None unless it was slow or failed."""
     if not is_notable(entry):
         return None
     value = _values_of(entry)
     if length_ns(value("latency")) < NOTABLE_NS and not value("resp").startswith(("5", "429")):
         return None
-    request = any_request_in(entry, writer())
+    request = any_request_in(entry, writer)
     return None if request is None or request.is_stream else request
 
 
@@ -60,11 +59,9 @@ def any_request_in(entry: Entry, writer: Writer) -> Operation | None:
     if not (entry.time_ns and uri):
         return None
     status = int(code) if code.isdecimal() and len(code) == 3 else None
-    failure = answered.failure_of(status, "", "the HTTP line")
     verb = "connect" if status is None and value("hijacked") else value("verb")
     agent, address = value("userAgent") or value("UserAgent"), _PORT.sub(r"\1", value("srcIP"))
-    subject = answered.answered_subject(verb, uri, agent, address)
-    start = entry.time_ns - length
+    subject = requests.answered_subject(verb, uri, agent, address)
     latencies = Latencies(
         queue=length_ns(value("fl_priorityandfairness")),
         access_control=length_ns(value("fl_authentication")) + length_ns(value("fl_authorization")),
@@ -77,13 +74,13 @@ def any_request_in(entry: Entry, writer: Writer) -> Operation | None:
     )
     return Operation(
         subject,
-        start,
+        entry.time_ns - length,
         entry.time_ns,
         audit_id=clipped(value("audit-ID")) or None,
-        failure=failure,
+        failure=requests.failure_of(status, "", "the HTTP line"),
         evidence="httplog",
         writer=writer,
-        place=Place(entry.file, entry.line),
-        size=answered.SIZE,
+        place=entry.place,
+        size=requests.ANSWERED_SIZE,
         answer=answer,
     )

@@ -11,6 +11,7 @@ from klog2otel.envelopes.line import Line
 from klog2otel.envelopes.unwrap import Shape
 from klog2otel.options import Settings
 from klog2otel.readers.audit.reader import AuditReader
+from klog2otel.readers.blocks.assembler import Assembler
 from klog2otel.readers.blocks.draft import Block
 from klog2otel.readers.blocks.orphans import Orphans
 from klog2otel.readers.blocks.subjects import operation_of
@@ -46,7 +47,8 @@ class LogReader:
     ) -> None:
         self.log, self.clock, self._emit = log, clock, emit
         self._keeps_text, query = settings.keeps_text, settings.query
-        self._scanner = Scanner(log, clock, orphans, emit)
+        self._assembler = Assembler(log, clock, orphans, emit)
+        self._scanner = Scanner(self._assembler, clock)
         self._writers = Writers(log)
         self._entries = EntryReader(self._writers, emit, settings.asked_range)
         self._audit = AuditReader(log, emit, query)
@@ -67,7 +69,7 @@ class LogReader:
 
     def continues_in(self, shape: Shape) -> bool:
         """Whether a file begins with the rest of a block that this log left open."""
-        drafts = self._scanner.assembler.open
+        drafts = self._assembler.open
         found = (_LATER_LINE.search(line.text) for line in shape.sample[:50])
         return any(d.duration_ns is None for m in found if m for d in drafts.get(m[1], ()))
 
@@ -75,23 +77,23 @@ class LogReader:
         self, file: str, shape: Shape, chunks: Iterable[bytes | Tick], note: Note
     ) -> Generator[Tick | None, None, None]:
         self._end_file()
-        scanner = self._scanner
-        scanner.begin_file(file, shape.ordered)
+        self._assembler.file, self._assembler.from_store = file, not shape.ordered
+        self._scanner = Scanner(self._assembler, self.clock)
         self.clock.trusts_stamps = not shape.is_export
-        self._entries.found_evidence = self._entries.saw_verbose_flag = False
-        self._audit.saw_event = False
+        self._entries.found_evidence = self._audit.saw_event = False
+        self._entries.saw_verbose_flag = False
 
         def warn(line: int, message: str) -> None:
             self._emit(Notice("warning", message, file, line))
 
         for content in shape.contents(chunks, warn, note):
             if content is TICK:
-                scanner.assembler.tick()
-                self._take(scanner.assembler.release())
+                self._assembler.tick()
+                self._take(self._assembler.release())
                 self._entries.tick()
                 yield TICK
             elif isinstance(content, Line):
-                yield from self._take_all(scanner.scan_line(content))
+                yield from self._take_all(self._scanner.scan_line(content))
             elif self._audit.read_in_bulk(content, file):
                 yield None
             else:
@@ -100,7 +102,7 @@ class LogReader:
 
     def finish(self, growing: Callable[[str], bool], ends_mid_line: bool) -> None:
         """In a file that is still growing, a cut last block is withheld."""
-        assembler, clock = self._scanner.assembler, self.clock
+        assembler, clock = self._assembler, self.clock
         items = assembler.release(everything=True)
         may_go_on = growing(assembler.file)
         # What follows a cut block without a header of its own is the block's half-written line.
@@ -133,7 +135,7 @@ class LogReader:
 
     def _prepare_to_skip(self, unread: UnreadLines) -> bool:
         """False if the next line has to be read."""
-        if self._scanner.assembler.waiting or unread.origin is None or not self._may_skip:
+        if self._assembler.waiting or unread.origin is None or not self._may_skip:
             return False
         if not (self._is_quiet and unread.has_entry_at(unread.position)):
             return self._entries.may_skip_from_open_entry
@@ -161,8 +163,7 @@ class LogReader:
         entries, emit = self._entries, self._emit
         for item in items:
             if isinstance(item, Block):
-                entries.close_entry()
-                entries.note_last_ordinary()
+                entries.flush()
                 operation = operation_of(item, self._writers, emit, self._keeps_text)
                 entries.saw(operation.writer, operation.place, operation.end_ns)
                 emit(operation)

@@ -65,8 +65,8 @@ class Prefilter:
         return start, end
 
     def _is_in_repeated_hour(self, data: bytes, entry_start: int) -> bool:
-        header = self._clock.has_daylight_saving and _KLOG_CLOCK(data, entry_start)
-        return self._clock.is_repeated(header[0][1:].decode()) if header else False
+        header = _KLOG_CLOCK(data, entry_start)
+        return self._clock.is_repeated(header[0][1:14].decode()) if header else False
 
 
 def _entry_start(data: bytes, earliest: int, inside: int) -> int:

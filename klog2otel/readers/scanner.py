@@ -1,7 +1,7 @@
 """Finds klog headers and `Trace[N]:` anywhere in a line, even a whole log on one line."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from klog2otel.common import times
@@ -20,16 +20,13 @@ from klog2otel.common.times import Stamp
 from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.bulk import BulkLines
 from klog2otel.envelopes.line import Line
-from klog2otel.readers.blocks import grammar
 from klog2otel.readers.blocks.assembler import Assembler
 from klog2otel.readers.blocks.draft import Block, KlogHeader
-from klog2otel.readers.blocks.grammar import unquoted
-from klog2otel.readers.blocks.orphans import Orphans
+from klog2otel.readers.blocks.grammar import ENDING, TIMED, unquoted
 from klog2otel.readers.blocks.plain import plain_block
 from klog2otel.readers.clock import Clock
 from klog2otel.readers.entries import Entry
-from klog2otel.records.provenance import LogName, Origin
-from klog2otel.report import Notice
+from klog2otel.records.provenance import Origin
 
 _LINE_WEIGHT = 12  # a line counts once more for each 2 ** 12 characters, which bounds what waits
 _AUDIT_EVENT_WEIGHT = 4
@@ -50,35 +47,22 @@ _OLDEST_BOUNDARIES = re.compile(
 
 
 class Scanner:
-    """Turns the lines of one log, over all its rotated parts, into entries and blocks."""
+    """Turns the lines of one file into entries and blocks. The assembler outlasts the file."""
 
-    def __init__(
-        self, log: LogName, clock: Clock, orphans: Orphans, notify: Callable[[Notice], None]
-    ) -> None:
-        self._clock = clock
-        self.assembler = Assembler(log, clock, orphans, notify)
+    def __init__(self, assembler: Assembler, clock: Clock) -> None:
+        self._assembler, self._clock = assembler, clock
         self.saw_log = self.saw_trace_line = False
         self._second: tuple[str, Origin] | None = None
         self._second_ns: int | None = None
 
-    def begin_file(self, file: str, ordered: bool) -> None:
-        self.assembler.begin_file(file, ordered)
-        self.saw_log = self.saw_trace_line = False
-        self._second = None
-
     def scan_bulk(self, bulk: BulkLines) -> Iterator[Block | Entry]:
-        assembler, texts = self.assembler, bulk.texts
+        assembler, texts = self._assembler, bulk.texts
         index, origin, count = 0, bulk.origin, len(texts)
         while index < count:
-            item: Block | Entry | None
-            if origin is None or assembler.unfinished:
-                item = None
-            elif "Trace" in texts[index]:
-                item = self._plain_block(bulk, index, origin)
-            else:
-                item = (
-                    None if bulk.context.may_hold_bodies else self._plain_entry(bulk, index, origin)
-                )
+            item: Block | Entry | None = None
+            if origin is not None and not assembler.unfinished:
+                short_cut = self._plain_block if "Trace" in texts[index] else self._plain_entry
+                item = short_cut(bulk, index, origin)
             if item is None:
                 if line := bulk.line(index):
                     yield from self.scan_line(line)
@@ -94,8 +78,8 @@ class Scanner:
                 yield item
 
     def _plain_block(self, bulk: BulkLines, index: int, origin: Origin) -> Block | None:
-        block = plain_block(bulk, index, origin, self._clock, self.assembler.file)
-        if block is None or not self.assembler.has_no_part_of(block):
+        block = plain_block(bulk, index, origin, self._clock, self._assembler.file)
+        if block is None or not self._assembler.has_no_part_of(block):
             return None
         self.saw_trace_line = True
         return block
@@ -104,86 +88,51 @@ class Scanner:
         """The short cut for a line that is one klog entry, and holds nothing else."""
         text = bulk.texts[index]
         header = _PLAIN_HEADER(text)
-        if not header or len(text) >> _LINE_WEIGHT:
+        if not header or len(text) >> _LINE_WEIGHT or bulk.context.may_hold_bodies:
             return None
-        message = text[header.end() :]
-        if not _is_plain(message):
+        if not _is_plain(message := text[header.end() :]):
             return None
         severity, second, micro, pid, caller = header.groups()
         stamp = bulk.stamps[index] if bulk.stamps else None
-        is_known = (second, origin) == self._second
-        time = self._second_ns if is_known else self._klog_time(second, origin, stamp or None)
-        time = time and time + int(micro) * 1000
-        file, number = self.assembler.file, bulk.number + index
+        time = self._klog_time(second, micro, origin, stamp or None)
+        file, number = self._assembler.file, bulk.number + index
         return Entry(time, severity, caller, message, origin, pid, file, number, None, True)
 
     def scan_line(self, line: Line) -> Iterator[Block | Entry]:
-        assembler, text = self.assembler, line.text
+        assembler = self._assembler
         if line.is_audit_event:
-            place = assembler.file, line.number
+            event = Entry(None, "I", "", "", line.origin, None, assembler.file, line.number)
+            event.fields = line.fields
             assembler.position += _AUDIT_EVENT_WEIGHT
-            assembler.waiting.append(
-                Entry(None, "I", "", "", line.origin, None, *place, line.fields)
-            )
+            assembler.waiting.append(event)
             yield from assembler.release()
             return
-        if assembler.unfinished and line.prefix and grammar.ENDING.search(line.prefix):
+        if assembler.unfinished and line.prefix and ENDING.search(line.prefix):
             assembler.continue_line(line.prefix, line.origin, glued=False)
-        opening = _OPENING(text)
-        assert opening  # all of it is optional
-        rest = text[opening.end() :]
-        is_escaped_block = opening[6] and "\\" in rest
-        if "\n" in rest or "Trace" in rest or is_escaped_block or _may_hold_header(rest):
-            for index, (piece, glued) in enumerate(
-                _pieces(unquoted(text) if '\\"' in rest else text)
-            ):
-                self._take_piece(piece, line, glued, first=not index)
-                yield from assembler.release()
-            return
-        assembler.position += _weight(text)
-        if opening[6]:
-            self.saw_log = self.saw_trace_line = True
-            assembler.add(opening[6], rest, text, line, _klog_of(opening))
-        else:
-            self._take_unnumbered(opening, rest, line, glued=False, first=True)
-        yield from assembler.release()
+        for index, (opening, glued) in enumerate(_pieces(line.text)):
+            self._take_piece(opening, line, glued, first=not index)
+            yield from assembler.release()
 
-    def _take_piece(self, piece: str, line: Line, glued: bool, first: bool) -> None:
-        assembler = self.assembler
-        assembler.position += _weight(piece)
-        opening = _OPENING(piece)
-        assert opening
-        rest, number = piece[opening.end() :], opening[6]
-        begins_block = bool(opening[7] or (number and rest.startswith('"')))
-        in_a_field = glued and not begins_block and not (number and number in assembler.open)
-        if (
-            in_a_field
-            and assembler.unfinished
-            and assembler.continue_line(piece, line.origin, True)
-        ):
-            return
-        if number:
+    def _take_piece(self, opening: re.Match[str], line: Line, glued: bool, first: bool) -> None:
+        assembler, piece, origin = self._assembler, opening.string, line.origin
+        assembler.position += 1 + (len(piece) >> _LINE_WEIGHT)
+        severity, second, micro, pid, caller, number, oldest = opening.groups()
+        rest = piece[opening.end() :]
+        if glued and assembler.unfinished:  # the piece may be only the text of a field
+            is_own_line = oldest or (number and (rest.startswith('"') or number in assembler.open))
+            if not is_own_line and assembler.continue_line(piece, origin, glued):
+                return
+        if number or oldest or (None in assembler.open and not severity and TIMED.match(rest)):
             self.saw_log = self.saw_trace_line = True
-            assembler.add(number, rest, piece, line, _klog_of(opening))
-        else:
-            self._take_unnumbered(opening, rest, line, glued, first)
-
-    def _take_unnumbered(
-        self, opening: re.Match[str], rest: str, line: Line, glued: bool, first: bool
-    ) -> None:
-        assembler = self.assembler
-        severity, second, micro, pid, caller, _, oldest = opening.groups()
-        if oldest or (None in assembler.open and not severity and grammar.TIMED.match(rest)):
-            self.saw_log = self.saw_trace_line = True
-            assembler.add(None, rest, opening.string, line, _klog_of(opening))
+            klog = KlogHeader(second, micro, pid, caller) if severity else None
+            assembler.add(number, rest, piece, line, klog)
             return
         if severity:
             self.saw_log = True
-            assembler.end_line(line.origin)
-            time = self._klog_time(second, line.origin, line.stamp)
-            time = time and time + int(micro) * 1000
+            assembler.end_line(origin)
+            time = self._klog_time(second, micro, origin, line.stamp)
             fields, has_header = None, True
-        elif assembler.unfinished and assembler.continue_line(rest, line.origin, glued):
+        elif assembler.unfinished and assembler.continue_line(rest, origin, glued):
             return
         else:
             severity, caller = line.severity or "I", line.caller or ""
@@ -195,17 +144,15 @@ class Scanner:
         if rest:
             place = assembler.file, line.number
             rest = rest.replace("\xa0", " ")  # JSON may have kept a no-break space as an escape
-            entry = Entry(
-                time, severity, caller, rest, line.origin, pid, *place, fields, has_header
-            )
+            entry = Entry(time, severity, caller, rest, origin, pid, *place, fields, has_header)
             assembler.waiting.append(entry)
 
-    def _klog_time(self, second: str, origin: Origin, stamp: Stamp | None) -> int | None:
+    def _klog_time(self, second: str, micro: str, origin: Origin, at: Stamp | None) -> int | None:
         if (second, origin) != self._second:
             self._second = second, origin
-            local = self._clock.local_of_klog(second, stamp)
-            self._second_ns = local and local - self._clock.offset_at(local, stamp)
-        return self._second_ns
+            local = self._clock.local_of_klog(second, at)
+            self._second_ns = local and local - self._clock.offset_at(local, at)
+        return self._second_ns and self._second_ns + int(micro) * 1000
 
 
 @lru_cache(maxsize=1024)  # a sick log repeats itself
@@ -219,24 +166,30 @@ def _may_hold_header(text: str) -> bool:
     return "]" in text and (".go:" in text or "\\" in text) and bool(_KLOG_HEADER(text))
 
 
-def _weight(text: str) -> int:
-    return 1 + (len(text) >> _LINE_WEIGHT)
+def _opening_of(text: str) -> re.Match[str]:
+    opening = _OPENING(text)
+    assert opening  # all of it is optional
+    return opening
 
 
-def _klog_of(opening: re.Match[str]) -> KlogHeader | None:
-    return KlogHeader(*opening.group(2, 3, 4, 5)) if opening[1] else None
+def _pieces(text: str) -> Iterable[tuple[re.Match[str], bool]]:
+    """How each entry or block line in `text` opens, and whether it shares a line with the one
+    before."""
+    opening = _opening_of(text)
+    rest = text[opening.end() :]
+    is_escaped_block = opening[6] and "\\" in rest
+    if "\n" in rest or "Trace" in rest or is_escaped_block or _may_hold_header(rest):
+        return _split(unquoted(text) if '\\"' in rest else text)
+    return [(opening, False)]
 
 
-def _pieces(text: str) -> Iterator[tuple[str, bool]]:
-    """Each entry or block line in `text`, and whether it shares a line with the one before."""
+def _split(text: str) -> Iterator[tuple[re.Match[str], bool]]:
     oldest = 'Trace "' in text and "Trace[" not in text
     start, glued = 0, False
     for boundary in (_OLDEST_BOUNDARIES if oldest else _BOUNDARIES).finditer(text):
-        if boundary[0] == "\n":
-            yield text[start : boundary.start()], glued
-            start, glued = boundary.end(), False
-        elif boundary.start() > start:
-            yield text[start : boundary.start()], glued
-            start, glued = boundary.start(), True
+        if boundary[0] == "\n" or boundary.start() > start:
+            yield _opening_of(text[start : boundary.start()]), glued
+            glued = boundary[0] != "\n"
+            start = boundary.start() if glued else boundary.end()
     if start < len(text):
-        yield text[start:], glued
+        yield _opening_of(text[start:]), glued

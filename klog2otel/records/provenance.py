@@ -40,9 +40,8 @@ _OTHER_NAMES = {
 # A program that nothing names is `unknown`. It is often a core program whose start was cut off.
 ProgramRole = Literal["core", "node", "client", "unknown"]
 
-ControlPlane = tuple[
-    str, str
-]  # a bundle's or a folder's name, and a cluster's; either may be empty
+# A bundle's or a folder's name, and a cluster's. Either may be empty.
+ControlPlane = tuple[str, str]
 LogName = tuple[str, str | None]  # the name that a log's rotated parts share, and its bundle
 
 

@@ -13,9 +13,8 @@ from msgspec import Meta, Struct, field, json, structs
 
 from klog2otel.common import times
 from klog2otel.common.search import Search
-from klog2otel.readers import answered
-from klog2otel.readers.answered import clipped, length_ns
-from klog2otel.readers.requests import parse_api_path
+from klog2otel.readers import requests
+from klog2otel.readers.requests import clipped, length_ns, parse_api_path
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import SLOW_NS, Answer, Failure, Latencies, Operation, client_of
 from klog2otel.records.provenance import Place, Quote, Writer
@@ -169,7 +168,7 @@ def operation_of(event: AuditEvent, rest: Rest, writer: Writer, place: Place) ->
     code = event.status.code if event.status else None
     status = code if code and 100 <= code < 600 else None
     annotations = details.annotations or {}
-    subject = answered.answered_subject(
+    subject = requests.answered_subject(
         "connect" if status == _SWITCHING_PROTOCOLS else event.verb,
         event.uri,
         event.user_agent or "",
@@ -186,11 +185,11 @@ def operation_of(event: AuditEvent, rest: Rest, writer: Writer, place: Place) ->
         start,
         end,
         audit_id=clipped(event.audit_id),
-        failure=answered.failure_of(status, told, "the audit log"),
+        failure=requests.failure_of(status, told, "the audit log"),
         evidence="audit",
         writer=writer,
         place=place,
-        size=answered.SIZE,
+        size=requests.ANSWERED_SIZE,
         answer=Answer(status, user, latencies, mutators, failed_open),
     )
 

@@ -53,10 +53,8 @@ class Assembler:
         self.unfinished: dict[Origin, _Unfinished] = {}
         self.waiting: deque[Draft | Block | Entry] = deque()
         self.position = 0  # counts lines, and a long one as several; the scanner advances it
-        self.file, self._from_store = "", False
-
-    def begin_file(self, file: str, ordered: bool) -> None:
-        self.file, self._from_store = file, not ordered
+        self.file = ""
+        self.from_store = False  # so the file's lines may be out of order
 
     def add(
         self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
@@ -145,7 +143,7 @@ class Assembler:
         self, number: str | None, text: str, raw: str, line: Line, klog: KlogHeader | None
     ) -> None:
         lines, expires = [(line.number, raw)], self.position + MAX_BLOCK_GAP
-        draft = Draft(number, line, self.file, klog, self._clock, lines, expires, self._from_store)
+        draft = Draft(number, line, self.file, klog, self._clock, lines, expires, self.from_store)
         header = draft.read_header(text) or draft.read_header(grammar.repaired(text))
         alike = self.open.setdefault(number, [])
         for earlier in alike:
@@ -221,7 +219,7 @@ class Assembler:
         draft.idle_ticks = 0
         if isinstance(content, int):
             draft.duration_ns = content
-            draft.expires = self.position + _SHUFFLE_GAP * (draft.repeated or self._from_store)
+            draft.expires = self.position + _SHUFFLE_GAP * (draft.repeated or self.from_store)
             if ended:
                 return
         elif (draft.repeated or ended) and content in draft.rows[-100:]:

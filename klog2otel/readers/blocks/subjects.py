@@ -51,9 +51,9 @@ def operation_of(
             if request and request.verb == "Get":
                 item.subject = (_as_read if subject.is_large else _small_as_read)(subject)
         if subject.failure:
-            item.failure = subject.failure
-            while item.parent >= 0 and (item := items[item.parent]).failure is None:
-                item.failure = subject.failure
+            item.failure, holder = subject.failure, item.parent
+            while holder >= 0 and items[holder].failure is None:
+                items[holder].failure, holder = subject.failure, items[holder].parent
     return Operation(
         root.subject,
         root.start_ns,

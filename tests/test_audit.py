@@ -349,9 +349,9 @@ def test_a_load_is_of_one_agent_and_one_account():
     log = by("a", ("create", 201), ("update", 409), ("get", 403)) + by("", ("get", 401))
     log += by("system:node:x", ("patch", 200)) + by("system:node:y", ("patch", 200))
     (traffic,) = conclusions(log, Traffic)
-    assert [(n.user, n.writes, n.unauthorized, n.forbidden) for n in traffic.loads] == [
-        ("a", 1, 0, 1),
-        ("", 0, 1, 0),
+    assert [(n.user, len(n.lengths_ms), n.unauthorized, n.forbidden) for n in traffic.loads] == [
+        ("a", 3, 0, 1),
+        ("", 1, 1, 0),
         ("system:node:*", 2, 0, 0),
     ]
 

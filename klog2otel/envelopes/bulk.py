@@ -18,7 +18,6 @@ from klog2otel.records.provenance import Origin
 _CRI_STAMP = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{1,9}(?:Z|[+-]\d\d:\d\d))(?: std(?:err|out) F)? "
 _CRI_START = re.compile(_CRI_STAMP, re.ASCII).match
 _CRI_LINES = re.compile(rf"^(?:{_CRI_STAMP})?(.*)", re.ASCII | re.MULTILINE).findall
-_ENTRY_START = re.compile(rf'(?:{_CRI_STAMP}|\{{"log":"|){KLOG_HEADER} '.encode()).match
 _DOCKER_KEYS = {"log", "stream", "time"}
 
 _LAST_SEAM = re.compile(rf"(?s:.*)(?= {KLOG_HEADER})|(?s:.*)(?= {TRACE_MARK})".encode())
@@ -76,10 +75,6 @@ class UnreadLines:
     @property
     def origin(self) -> Origin | None:
         return self._peeler.origin_of_next
-
-    def has_entry_at(self, position: int) -> bool:
-        """Whether a klog entry surely begins there. Only the commonest envelopes are tried."""
-        return _ENTRY_START(self.data, position) is not None
 
     def take_until(self, end: int) -> BulkLines:
         text = self.data[self.position : end].decode(errors="replace")

@@ -71,7 +71,6 @@ class EntryReader:
         self._lines_before = 0  # in the earlier files
         self._store = StoreMerger(emit)
         self._open: Entry | None = None  # later lines may continue it
-        self._open_is_ordinary = False  # False also while that has not been looked at
         self._previous: Entry | None = None
         self._last_line = 0
         self._ordinary: Entry | None = None  # the latest, if no other entry has followed
@@ -83,17 +82,12 @@ class EntryReader:
         self.found_evidence = self.saw_verbose_flag = False
 
     @property
-    def may_skip_from_next_entry(self) -> bool:
-        return not (self._activities.is_empty or self._lifecycle.needs_every_line)
-
-    @property
-    def may_skip_from_open_entry(self) -> bool:
-        """Whether the lines that continue it are of no interest either."""
+    def may_skip(self) -> bool:
+        """Whether the open entry is ordinary, so that the lines that continue it are too."""
         entry = self._open
         if entry is None or not entry.pid or self._lifecycle.needs_every_line:
             return False
-        self._open_is_ordinary = self._open_is_ordinary or _is_ordinary(entry)
-        return self._open_is_ordinary
+        return _is_ordinary(entry)
 
     def add(self, entry: Entry) -> None:
         earlier = self._open
@@ -104,7 +98,7 @@ class EntryReader:
         else:
             self.close_entry()
             self._open = entry
-        self._last_line, self._open_is_ordinary = entry.line, False
+        self._last_line = entry.line
 
     def close_entry(self) -> None:
         entry, self._open = self._open, None
@@ -117,7 +111,7 @@ class EntryReader:
         earlier, self._previous = self._previous, entry
         if not self._lifecycle.follows(entry) and entry.severity == "I":
             is_first = self._activities.is_empty and entry.has_header
-            if not is_first and (self._open_is_ordinary or _is_ordinary(entry)):
+            if not is_first and _is_ordinary(entry):
                 self._ordinary = entry if entry.time_ns and entry.has_header else self._ordinary
                 return
         self._note_last_ordinary()

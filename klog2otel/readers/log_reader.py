@@ -30,7 +30,6 @@ ALWAYS_READ_BYTES = 256 << 10  # for a smaller log, preparing the prefilter woul
 
 _LATER_LINE = re.compile(r'Trace\[(\d+)\]: (?!")')
 _FIRST_BYTES, _MOST_BYTES = 512, 128 << 10  # decoded at once
-_QUIET_BYTES = 2000
 _ITEMS_AT_ONCE = 200  # a stage that runs many times in a row runs faster
 
 
@@ -53,10 +52,9 @@ class LogReader:
         self._entries = EntryReader(self._writers, emit, settings.asked_range)
         self._audit = AuditReader(log, emit, query)
         self._queried = QueryReader(query, self._writers, emit) if query else None
-        self._may_skip = not (query and query.lines_between)
+        self._wants_every_line = bool(query and query.lines_between)
         self._prefilter = Prefilter(clock, wants_every_request=query is not None)
         self._bytes_read, self._bytes_at_once = 0, _FIRST_BYTES
-        self._is_quiet = False  # the last skip was long, so the next is tried as early as can be
 
     @property
     def saw_log(self) -> bool:
@@ -126,33 +124,22 @@ class LogReader:
     def _read_unread(self, unread: UnreadLines) -> Iterator[None]:
         data = unread.data
         while unread.position < len(data):
-            if self._bytes_read > ALWAYS_READ_BYTES and self._prepare_to_skip(unread):
-                self._skip(unread)
+            if self._bytes_read > ALWAYS_READ_BYTES and self._may_skip(unread):
+                start, wanted_end = self._prefilter.next_wanted(unread)
+                if start > unread.position:
+                    # The line after the marked one is read too, to show where that entry ends.
+                    next_line = data.find(b"\n", wanted_end - 1) + 1 or wanted_end
+                    self._bytes_at_once = min(next_line - start, _MOST_BYTES)
+                    unread.skip_until(start)
             end = _end_of_block_at(data, unread.position + self._bytes_at_once)
             self._bytes_read += end - unread.position
             self._bytes_at_once = min(self._bytes_at_once * 2, _MOST_BYTES)
             yield from self._take_all(self._scanner.scan_bulk(unread.take_until(end)))
 
-    def _prepare_to_skip(self, unread: UnreadLines) -> bool:
-        """False if the next line has to be read."""
-        if self._assembler.waiting or unread.origin is None or not self._may_skip:
+    def _may_skip(self, unread: UnreadLines) -> bool:
+        if self._assembler.waiting or unread.origin is None or self._wants_every_line:
             return False
-        if not (self._is_quiet and unread.has_entry_at(unread.position)):
-            return self._entries.may_skip_from_open_entry
-        self._entries.close_entry()
-        return self._entries.may_skip_from_next_entry
-
-    def _skip(self, unread: UnreadLines) -> None:
-        data, position = unread.data, unread.position
-        start, end = self._prefilter.next_wanted(unread)
-        self._is_quiet = start - position >= _QUIET_BYTES
-        if start > position:
-            next_line = data.find(b"\n", end - 1) + 1 or end
-            # Unless its bytes show that a new entry begins there, the next line is read too.
-            is_new_entry = self._is_quiet and unread.has_entry_at(next_line)
-            in_last_line = next_line - 1 if is_new_entry else next_line
-            self._bytes_at_once = min(in_last_line - start, _MOST_BYTES)
-        unread.skip_until(start)
+        return self._entries.may_skip
 
     def _take_all(self, items: Iterator[Block | Entry]) -> Iterator[None]:
         for some in lots_of(items, _ITEMS_AT_ONCE):

@@ -247,7 +247,6 @@ class Operation(Step):
     split: TimeSplit | None = None
     calls: tuple["Operation", ...] = ()  # blocks of their own that this request made
     store_operations: tuple["Operation", ...] = ()  # etcd's or kine's work for this request
-    awaits_join: bool = False  # it is passed on only after its store operations have been found
     is_joined: bool = False  # it is etcd's or kine's, and lies in the trace of its request
     skew_ns: int = 0  # how far its clock is ahead of its request's
 

@@ -14,7 +14,7 @@ from klog2otel.records.provenance import Place, Writer
 TRAFFIC_PERIOD_NS = 5_000_000_000
 UNTIMED = -1  # the length of a stream, or of a request whose log gives it only one time
 WRITES = frozenset(("create", "update", "patch", "delete", "deletecollection"))
-NODES = "system:node:*"  # all kubelets are one client, though each has an account of its own
+_NODES = "system:node:*"  # all kubelets are one client, though each has an account of its own
 _COLUMNS = ("calls", "audit_ids", "ends_us", "lengths_us", "lines")
 
 
@@ -68,7 +68,7 @@ class Call(Struct, frozen=True, cache_hash=True, gc=False):
 
     @property
     def account(self) -> str:
-        return NODES if self.user.startswith(NODES[:-1]) else self.user
+        return _NODES if self.user.startswith(_NODES[:-1]) else self.user
 
     @property
     def kind_of_object(self) -> str:
@@ -77,26 +77,12 @@ class Call(Struct, frozen=True, cache_hash=True, gc=False):
 
 class ClientLoad(Struct, gc=False):
     client: str  # empty if the requests name none
-    lengths_ms: list[int]  # one for each request
-    total_ms: int = 0
-    longest_ms: int = 0
+    user: str  # as `Call.account`; a request that got 401 has none
+    lengths_ms: list[int] = []  # one for each request
     failed: int = 0  # with a status of 500 or more, but for a quick "not ready"
     throttled: int = 0  # with a 429
-    user: str = ""  # as `Call.account`; a request that got 401 has none
     unauthorized: int = 0  # with a 401
     forbidden: int = 0  # with a 403
-    writes: int = 0  # that succeeded
-
-    def absorb(self, other: "ClientLoad") -> None:
-        self.lengths_ms += other.lengths_ms
-        self.total_ms += other.total_ms
-        if other.longest_ms > self.longest_ms:
-            self.longest_ms = other.longest_ms
-        self.failed += other.failed
-        self.throttled += other.throttled
-        self.unauthorized += other.unauthorized
-        self.forbidden += other.forbidden
-        self.writes += other.writes
 
 
 class Traffic(Struct, dict=True):
@@ -154,17 +140,13 @@ class Traffic(Struct, dict=True):
             if not (ms := [length // 1000 for length in lengths if length != UNTIMED]):
                 continue
             key, status = (call.client, call.account), call.status
-            load = loads.get(key) or loads.setdefault(key, ClientLoad(key[0], [], user=key[1]))
+            load = loads.get(key) or loads.setdefault(key, ClientLoad(*key))
             load.lengths_ms += ms
-            if status < 300:
-                load.writes += len(ms) * (call.verb in WRITES)
-            elif not call.says_not_ready:
+            if status >= 400 and not call.says_not_ready:
                 load.failed += len(ms) * (status >= 500)
                 load.throttled += len(ms) * (status == 429)
                 load.unauthorized += len(ms) * (status == 401)
                 load.forbidden += len(ms) * (status == 403)
-        for load in loads.values():
-            load.total_ms, load.longest_ms = sum(load.lengths_ms), max(load.lengths_ms)
         return list(loads.values())
 
 

@@ -157,11 +157,10 @@ class Work:
         where = server, traffic.writer, traffic.place_of(0)
         work = cls(*where, traffic.start_ns, traffic.end_ns, 0, {}, first_ns, last_ns, {}, set())
         for load in traffic.loads:
-            quick, total_ms = load.lengths_ms, load.total_ms
-            if load.longest_ms * MS >= SLOW_NS:
+            quick = load.lengths_ms
+            if max(quick) * MS >= SLOW_NS:
                 quick = [ms for ms in quick if ms * MS < SLOW_NS]
-                total_ms = sum(quick)
-            work.quick_ns_of[load.client] = work.quick_ns_of.get(load.client, 0) + total_ms * MS
+            work.quick_ns_of[load.client] = work.quick_ns_of.get(load.client, 0) + sum(quick) * MS
             work.quick_count += max(len(quick) - load.failed - load.throttled, 0)
             if load.unauthorized or (load.forbidden and load.user in _LEADERS):
                 work.refused.add((401 if load.unauthorized else 403, load.client))

@@ -8,6 +8,8 @@ from collections import defaultdict, deque
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from klog2otel.readers.audit.events import AuditEvent, Rest
 from klog2otel.records.operations import SLOW_NS
 from klog2otel.records.provenance import Place
@@ -24,7 +26,7 @@ _MAX_WAITING = 10_000  # a server admits 600 requests at once by default, and qu
 _MAX_SILENCES = 4000
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, gc=False):
     event: AuditEvent
     rest: Rest
     place: Place

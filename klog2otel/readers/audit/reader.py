@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
+from itertools import count
 from operator import attrgetter
 
 import msgspec
@@ -151,9 +152,8 @@ class AuditedServer:
         waiting, rows, last = self._arrivals.waiting, self._rows, self._last
         known, items_of, only_counts = self._known, self._items_of, self._only_counts
         self._file = file
-        arrived: dict[str, int] = {}  # most are answered a few lines on
         period_start, period_end = self._period_start, self._period_end
-        for line, event in enumerate(events, first_line):
+        for line, event, rest in zip(count(first_line), events, rests):
             is_arrival = event.stage == "RequestReceived"
             if is_arrival and only_counts:
                 continue
@@ -162,25 +162,21 @@ class AuditedServer:
             if not period_start <= logged < period_end:
                 if logged.year not in _YEARS:
                     self.skip(event.audit_id, _OUT_OF_RANGE, Place(file, line))
-                    arrived.pop(event.audit_id, None)
                     continue
                 period_start, period_end = self._begin_period(logged)
-            if (arrived or waiting) and logged - last > _SILENCE:
+            if waiting and logged - last > _SILENCE:
                 self._arrivals.note_silence(last, logged)
             last = logged
             resource, subresource = (target.resource, target.subresource) if target else _NO_TARGET
-            if verb in _STREAM_VERBS or (subresource and subresource in STREAM_SUBRESOURCES):
+            if verb in _STREAM_VERBS or subresource in STREAM_SUBRESOURCES:
                 if not is_arrival:
-                    self._add_stream(event, rests[line - first_line], line)
+                    self._add_stream(event, rest, line)
                 continue
             if is_arrival:
                 if event.logged:
-                    arrived[event.audit_id] = line
+                    waiting[event.audit_id] = Arrival(event, rest, Place(file, line))
                 continue
-            if arrived:
-                arrived.pop(event.audit_id, None)
-            if waiting:  # where exports overlap, it has arrived in both
-                waiting.pop(event.audit_id, None)
+            waiting.pop(event.audit_id, None)
             code = (event.status and event.status.code) or 0
             # A stream has this stage before its last one. A failed login has no other.
             if event.stage == "ResponseStarted" and code != 401:
@@ -192,17 +188,14 @@ class AuditedServer:
             if code < 500 and code != 429 and _INSTANT <= length < _NOTABLE and event.logged:
                 served.append(received)
                 length_us = UNTIMED if self.is_partial else length.microseconds
-            elif told := self._add_notable(event, call, rests[line - first_line], line):
+            elif told := self._add_notable(event, call, rest, line):
                 call, length_us = told
             else:
                 continue
             if may_tell or (may_name_webhook and call.verb in WRITES and not only_counts):
-                self._add_facts(event, call, rests[line - first_line], line)
+                self._add_facts(event, call, rest, line)
             end_us = logged.second % _PERIOD_SECONDS * 1_000_000 + logged.microsecond
             rows.append((call, event.audit_id, end_us, length_us, line))
-        for audit_id, line in arrived.items():
-            index = line - first_line
-            waiting[audit_id] = Arrival(events[index], rests[index], Place(file, line))
         self._last = last
         if len(rows) + len(self._watches) > _MAX_ROWS:
             self._pass_on_traffic()
@@ -309,7 +302,7 @@ class AuditedServer:
     def _pass_on_unanswered(self, log_ended: bool) -> None:
         """One that did not wait has no length, and can only add to a block."""
         for arrival, end in self._arrivals.unanswered(self._last, log_ended):
-            if operation := self._operation(*arrival):
+            if operation := self._operation(arrival.event, arrival.rest, arrival.place):
                 if end:
                     least_end = operation.start_ns + 1000  # Jaeger warns of a span with no length
                     operation.end_ns = max(times.from_datetime(end), least_end)

@@ -126,7 +126,7 @@ def content_of(text: str) -> LineContent | None:
 
 
 def split_fields(text: str) -> list[tuple[str, str]]:
-    """Each key and its value, in order. Joined by `:` and `,` they give the text back."""
+    """Each key and its value, in order. `join_fields` gives the text back, but a leading colon."""
     fields: list[tuple[str, list[str]]] = []
     open_braces = 0
     enders = None

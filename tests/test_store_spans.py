@@ -202,9 +202,28 @@ def test_a_clock_that_is_far_off_joins_nothing(tmp_path, skew):
     assert parents(written(tmp_path, renewals([skew] * 30))) == [None] * 30
 
 
-def test_a_clock_that_is_set_right_joins_from_then_on(tmp_path):
-    found = parents(written(tmp_path, renewals([-2000] * 60 + [0] * 60)))
-    assert found[:55] == [None] * 55 and found[65:] == [f"r{n}" for n in range(65, 120)]
+def test_a_clock_that_is_set_right_joins_again_within_ten_minutes(tmp_path):
+    found = parents(written(tmp_path, renewals([-2000] * 300 + [0] * 100)))
+    assert found[:300] == [None] * 300 and found[350:] == [f"r{n}" for n in range(350, 400)]
+
+
+def test_only_the_server_whose_clock_is_off_gets_no_operations(tmp_path):
+    off, right = renewals([2000] * 15), renewals([0] * 20)
+    files = {
+        "a.log": off["audit"].replace("cart", "till").replace('"r', '"off'),
+        "b.log": right["audit"],
+        "etcd.log": off["etcd"].replace("cart", "till").replace("ms", ".1ms") + right["etcd"],
+    }
+    assert list(filter(None, parents(written(tmp_path, files)))) == [f"r{n}" for n in range(20)]
+
+
+def test_a_starved_server_keeps_its_operations_though_none_is_as_long_as_its_request(tmp_path):
+    times = [(2000 * n, 2000 * n + 600 + n * n * 373 % 900) for n in range(30)]
+    files = {
+        "audit": "".join(event(f"r{n}", *each, verb="update") for n, each in enumerate(times)),
+        "etcd": "".join(request_stats(start + 50, end - 100) for start, end in times),
+    }
+    assert parents(written(tmp_path, files)) == [f"r{n}" for n in range(30)]
 
 
 def test_operations_from_before_the_audit_log_began_cost_no_join(tmp_path):

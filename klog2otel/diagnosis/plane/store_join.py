@@ -4,14 +4,16 @@ and etcd's slow work to the stall that it lay in.
 They share no id, so the join goes by key and by time. A wrong parent is worse than none.
 """
 
+import math
 import pickle
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
+from typing import NamedTuple
 
 from klog2otel.common.limits import MAX_CLOCK_SKEW_NS, MAX_WINDOW_BYTES
 from klog2otel.common.scratch import ScratchDatabase
-from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE, MS
+from klog2otel.common.times import END_OF_TIME, MINUTE, MS, SECOND
 from klog2otel.diagnosis.process.time_split import with_store_operations
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.incidents import Stall
@@ -32,27 +34,21 @@ _STORAGE_ROLES = (
 )
 
 _Clocks = tuple[int, int]  # of a store, and of an API server
-_Vote = tuple[int, ...]  # a row of `_VOTES`
 
-_VOTES_ON_EACH_SIDE = 20  # of an operation; a clock may be set right in the middle of a log
-_LENGTHS = """
-CREATE TABLE requests (clock INTEGER, name TEXT, start INTEGER, length INTEGER);
-CREATE INDEX by_start ON requests (clock, name, start);
-CREATE TABLE operations (clock INTEGER, name TEXT, resource TEXT, start INTEGER, length INTEGER);
-CREATE INDEX in_order ON operations (clock, start);
-CREATE TABLE unmatched (store INTEGER, clock INTEGER, name TEXT, length INTEGER);
-CREATE INDEX by_length ON unmatched (store, clock, name, length);
-"""
-_ALIKE = f"""o.clock = :store AND r.clock = :server AND r.name IN (o.name, o.resource)
-    AND r.length BETWEEN o.length - {_CUT} AND o.length + {_TIGHT}"""
-_NOTE_UNMATCHED = f"""INSERT INTO unmatched SELECT :store, clock, name, length FROM requests AS r
-    WHERE clock = :server AND NOT EXISTS (SELECT 1 FROM operations AS o
-        WHERE {_ALIKE} AND o.start BETWEEN r.start - :skew AND r.start + :skew)"""
-_VOTES = f"""SELECT start, EXISTS (SELECT 1 FROM requests AS r
-        WHERE {_ALIKE} AND r.start BETWEEN o.start - :skew AND o.start + :skew) AS agrees
-    FROM operations AS o WHERE clock = :store AND start > :since
-    AND (agrees OR EXISTS (SELECT 1 FROM unmatched AS r WHERE store = :store AND {_ALIKE}))
-    ORDER BY start"""
+_CHECKED_PERIOD = 10 * MINUTE  # a clock may be set right in the middle of a log
+_FURTHEST_OFFSET = 15 * MINUTE
+_WORK = """CREATE TABLE requests (name, start, end, clock);
+    CREATE INDEX by_name ON requests (name, start, end, clock);
+    CREATE TABLE operations (name, resource, start, end, clock);
+    CREATE INDEX by_clock ON operations (clock, start)"""
+_LONGEST = f"""SELECT name, resource, start, end FROM operations
+    WHERE clock = ?1 AND start BETWEEN ?2 - {MINUTE} AND ?2 + {_CHECKED_PERIOD}
+    ORDER BY start - end LIMIT 30"""
+# The requests that could hold an operation: those of its own time first, and then the shortest.
+_FITS = f"""SELECT clock, ?4 - end, ?3 - start FROM requests
+    WHERE name IN (?1, ?2) AND start BETWEEN ?3 - {_FURTHEST_OFFSET} AND ?3 + {_FURTHEST_OFFSET}
+    AND end - start >= ?4 - ?3 - {_CUT}
+    ORDER BY max(start - ?3, ?4 - end) > {MAX_CLOCK_SKEW_NS}, end - start LIMIT 30"""
 
 SLOW_STORE_KINDS = (FactKind.SLOW_SYNC, FactKind.SLOW_APPLY)
 
@@ -65,47 +61,81 @@ _MOSTLY_WITHIN = f"""SELECT fact FROM lines
     ORDER BY end - start DESC LIMIT {_MAX_EVIDENCE}"""
 
 
+class _Fit(NamedTuple):
+    """An operation lies within a request if its clock is ahead by an offset in this range."""
+
+    operation: int  # its number among those that are checked
+    server_clock: int
+    least_ns: int
+    most_ns: int
+
+    @property
+    def weight(self) -> float:
+        """1 if the request did nothing else. The longer it is, the likelier a fit by chance."""
+        return math.log(1 + 2 * SECOND / (self.most_ns - self.least_ns + 2 * _TIGHT), 100)
+
+
 class ClockCheck:
     """Whether a store's clock is close enough to an API server's. If it is not, an operation may
-    fit another request for its object, such as the next renewal of a lease.
-
-    Most requests do little else than one operation. So an operation votes for the clocks if a
-    request for its object is as long as it and ran at its time, and against them if such a request
-    ran only at another time and has no operation of its own.
-    """
+    fit another request for its object, such as the next renewal of a lease. That shows in that the
+    operations of a few minutes fit their objects' requests much better at another offset."""
 
     def __init__(self) -> None:
-        self._database = ScratchDatabase(_LENGTHS)
-        self._votes: dict[_Clocks, tuple[Iterator[_Vote], deque[_Vote]]] = {}  # to come, and near
+        self._database = ScratchDatabase(_WORK)
+        self._verdicts: dict[_Clocks, tuple[int, bool]] = {}  # each with the time until it holds
 
     def close(self) -> None:
-        self._votes.clear()
         self._database.close()
 
     def add(self, operation: Operation) -> None:
-        clock, times = _clock(operation), (operation.start_ns, operation.duration_ns)
+        plane = operation.writer.control_plane
+        when = operation.start_ns, operation.end_ns, _clock(operation)
         if key := _index_key(operation):
-            row = clock, key[1] or key[0], *times
-            self._database.insert("INSERT INTO requests VALUES (?, ?, ?, ?)", [row])
-        elif operation.is_store_operation and (access := operation.subject.access):
+            name = hash((plane, key[1] or key[0]))
+            self._database.insert("INSERT INTO requests VALUES (?, ?, ?, ?)", [(name, *when)])
+        elif operation.is_store_operation and (access := operation.subject.access) and access.key:
             parts = access.key.strip("/").split("/")
             resource = next((part for part in parts[1:] if "." not in part), "")
-            names = clock, parts[-1], resource
-            self._database.insert("INSERT INTO operations VALUES (?, ?, ?, ?, ?)", [names + times])
+            names = hash((plane, parts[-1])), hash((plane, resource))
+            self._database.insert("INSERT INTO operations VALUES (?, ?, ?, ?, ?)", [names + when])
 
     def agree(self, clocks: _Clocks, time_ns: int) -> bool:
         """Ask in order of time, once all have been added."""
-        if clocks not in self._votes:
-            asked = {"store": clocks[0], "server": clocks[1], "skew": MAX_CLOCK_SKEW_NS}
-            self._database.change(_NOTE_UNMATCHED, asked)
-            votes = self._database.select(_VOTES, asked | {"since": time_ns - HOUR})
-            self._votes[clocks] = votes, deque(maxlen=2 * _VOTES_ON_EACH_SIDE)
-        later, around = self._votes[clocks]
-        while len(around) != around.maxlen or around[_VOTES_ON_EACH_SIDE][0] < time_ns:
-            if not (vote := next(later, None)):
-                break
-            around.append(vote)
-        return 2 * sum(agrees for _, agrees in around) >= len(around)
+        if clocks not in self._verdicts or self._verdicts[clocks][0] < time_ns:
+            select, (store, server) = self._database.select, clocks
+            fits = [
+                _Fit(number, *fit)
+                for number, operation in enumerate(select(_LONGEST, (store, time_ns)))
+                for fit in select(_FITS, operation)
+            ]
+            # One server's clock alone may be off. That takes more proof, since its requests also
+            # fit the operations of the other servers by chance.
+            of_server = [fit for fit in fits if fit.server_clock == server]
+            is_off = _fit_better_elsewhere(fits, 0.5)
+            is_off = is_off or (of_server != fits and _fit_better_elsewhere(of_server, 3))
+            self._verdicts[clocks] = time_ns + _CHECKED_PERIOD, not is_off
+        return self._verdicts[clocks][1]
+
+
+def _fit_better_elsewhere(fits: list[_Fit], margin: float) -> bool:
+    """At each offset an operation counts once, with the weight of its best fit there."""
+    edges = [(fit.least_ns - _TIGHT // 2, fit) for fit in fits]
+    edges += [(fit.most_ns + _TIGHT // 2, fit) for fit in fits]
+    weights: defaultdict[int, list[float]] = defaultdict(list)  # by operation, at this offset
+    score = allowed = elsewhere = 0.0
+    for (offset_ns, fit), (next_ns, _) in pairwise(sorted(edges)):
+        own = weights[fit.operation]
+        score -= max(own, default=0)
+        if offset_ns < fit.least_ns:
+            own.append(fit.weight)
+        else:
+            own.remove(fit.weight)
+        score += max(own, default=0)
+        if offset_ns <= MAX_CLOCK_SKEW_NS and next_ns >= -MAX_CLOCK_SKEW_NS:
+            allowed = max(allowed, score)
+        else:
+            elsewhere = max(elsewhere, score)
+    return elsewhere > 1.5 * allowed + margin
 
 
 class StoreJoin:

@@ -107,9 +107,9 @@ class JsonWindow:
 
 def is_document(sample: str) -> bool:
     """False for JSON Lines, whose records are read as any other lines are."""
-    opening = _OPENING.match(sample)
     if _INDENTED_EVENT.search(sample):
         return True
+    opening = _OPENING.match(sample)
     if not opening or looks_like_log_text(sample, 0, opening.start(1)):
         return False
     first_line, newline, _ = sample[opening.start(1) :].partition("\n")
@@ -147,13 +147,9 @@ class Document:
             line = Line("", window.line_number, self._peeler.section)
             if token["record"]:
                 has_content = self._read_value(window.decode(), line)
-            elif token["key"]:
-                window.advance(len(token[0]))
-                has_content = self._hand_on_damaged(line, self._stepped_into_key)
             else:
                 window.advance(len(token[0]))
-                line.text = self._loose_text(token)
-                has_content = bool(line.text)
+                has_content = self._read_loose(token, line)
             if has_content and self._peeler.peel(line):
                 yield line
 
@@ -175,22 +171,41 @@ class Document:
             self._keep_labels({key: text for key, text in value.items() if isinstance(text, str)})
             return False
         self._window.advance(len(decoded.text))
-        if isinstance(value, dict) and value.keys() == {"name", "type"}:
-            self._add_column(str(value["name"]))
+        return (
+            self._read_row(value, line)
+            if isinstance(value, list)
+            else self._read_object(value, line)
+        )
+
+    def _read_object(self, value: dict[str, Any], line: Line) -> bool:
+        if value.keys() == {"name", "type"}:
+            if self._has_rows or len(self._columns) >= _MAX_COLUMNS:  # another table begins
+                self._columns, self._has_rows = [], False
+            self._columns.append(str(value["name"]))
             return False
-        if isinstance(value, list) and self._is_misfit_event_row(value):
-            return self._hand_on_damaged(line, None)
-        if isinstance(value, list):
-            record = self._record_of_row(value)
-        elif structured.is_entry(value, is_outermost=self._key is None):
-            record = value
-        else:
-            record = {}
-        if record and structured.unpack(self._labels | record, line, self._peeler.context):
+        fields = structured.entry_fields(value, is_outermost=self._key is None)
+        context, own_fields = self._peeler.context, None if self._labels else fields
+        if fields is not None and structured.unpack(
+            self._labels | value, line, context, own_fields
+        ):
             return True
-        if isinstance(value, dict):
-            self._keep_labels(value)
+        self._keep_labels(value)
         return False
+
+    def _read_row(self, row: list[Any], line: Line) -> bool:
+        fits_columns = len(row) == len(self._columns)
+        if not fits_columns and audit_events.are_event_columns(self._columns):
+            return self._hand_on_damaged(line, None)
+        if all(isinstance(cell, dict) for cell in row):  # CloudWatch's [{field, value}, ...]
+            record = {str(cell.get("field")): cell.get("value") for cell in row}
+        else:
+            self._has_rows = True
+            record = (
+                dict(zip(self._columns, row, strict=True))
+                if fits_columns
+                else record_of_unnamed(row)
+            )
+        return structured.unpack(self._labels | record, line, self._peeler.context)
 
     def _read_damaged(self, text: str, line: Line) -> bool:
         """A container is stepped into. An audit event is not, since its body is no log."""
@@ -208,9 +223,11 @@ class Document:
         audit_events.hand_on_damaged(remains, line, self._peeler.context)
         return True
 
-    def _loose_text(self, token: re.Match[str]) -> str:
+    def _read_loose(self, token: re.Match[str], line: Line) -> bool:
         """Text that stands in no record. A string is a line only if it looks like one, and stands
         in a list of lines or under a key that shows it to be one."""
+        if token["key"]:
+            return self._hand_on_damaged(line, self._stepped_into_key)
         text, context = token["plain"] or unescaped(token["string"]), self._peeler.context
         if token["colon"]:
             self._key = text
@@ -221,15 +238,13 @@ class Document:
         if is_line and not token["plain"] and (key := self._key) is not None:
             is_list_of_lines = key.endswith("s") and names_message(key[:-1])
             is_line = is_list_of_lines or pieces.is_logged(key, token["string"])
-        return text if is_line or shows_event(text) else ""
+        line.text = text
+        return is_line or shows_event(text)
 
     def _is_row_of_event(self, text: str) -> bool:
         if audit_events.are_event_columns(self._columns) and not self._may_be_in_body:
             return True
         return bool(self._columns or _STAMPED_ROW.match(text)) and _begins_event(text)
-
-    def _is_misfit_event_row(self, row: list[Any]) -> bool:
-        return len(row) != len(self._columns) and audit_events.are_event_columns(self._columns)
 
     def _is_list_of_lines(self, value: dict[str, Any] | list[Any]) -> bool:
         """As `aws logs filter-log-events --query 'events[].message'` prints."""
@@ -244,19 +259,6 @@ class Document:
         first_key = next(iter(value))
         is_sibling = first_key == self._damaged_first_key and first_key not in _KEYS_OF_BODIES
         return is_sibling or audit_events.is_event(value)
-
-    def _record_of_row(self, row: list[Any]) -> dict[str, Any]:
-        if all(isinstance(cell, dict) for cell in row):  # CloudWatch's [{field, value}, ...]
-            return {str(cell.get("field")): cell.get("value") for cell in row}
-        self._has_rows = True
-        if len(row) == len(self._columns):
-            return dict(zip(self._columns, row, strict=True))
-        return record_of_unnamed(row)
-
-    def _add_column(self, name: str) -> None:
-        if self._has_rows or len(self._columns) >= _MAX_COLUMNS:  # another table begins
-            self._columns, self._has_rows = [], False
-        self._columns.append(name)
 
     def _keep_labels(self, value: dict[str, Any]) -> None:
         self._labels = {key: text for key, text in value.items() if role_of(key)} or self._labels

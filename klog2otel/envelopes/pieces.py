@@ -35,7 +35,7 @@ _NOT_READ = "it may be a piece of an audit event, so it is not read"
 _BEGINNING = '{"kind":"Event","apiVersion":"audit.'
 
 _VALUE = r'(?:["{\[]|-?[0-9]+(?:[,}]|$)|true|false|null)'
-_IN_STRING = r'(?:[^"\\]|\\.)'
+_IN_STRING = r'(?:[^"\\]++|\\.)'
 # What stands before a line's log text, if it has any, shows that text to be inside JSON.
 _IS_INSIDE_JSON = re.compile(
     rf'(?:[^{{]|\{{(?! ?"))*?[\w/.-]" ?: ?{_VALUE}'  # a member whose object does not open before it
@@ -50,6 +50,7 @@ _BEGINS_IN_STRING = re.compile(
     rf'|{_IN_STRING}*+"(?:[}}\]]*,(?: ?"|$)|[}}\]]+(?:,|$))'
     rf'|"{_IN_STRING}*+",$'
 ).match
+_LONGEST_KEY = 110  # with its punctuation
 _LAST_KEY = re.compile(r'(?:"([^"\\]{1,100})" ?: ?)?"$').search
 _LINE_OF_BLOCK = re.compile(rf"(?:{KLOG_HEADER} )?{TRACE_MARK}").match
 
@@ -67,12 +68,15 @@ def is_fragment(text: str) -> bool:
     if '"' not in text and "\\n" not in text:
         return False
     start = found.start() if (found := looks_like_log_text(text)) else len(text)
-    key = _LAST_KEY(text, max(start - 110, 0), start) if found else None
+    before = text[:start]
+    if '"' not in before and "\\" not in before:  # as after any ordinary prefix
+        return bool(_BEGINS_IN_STRING(text))
+    key = _LAST_KEY(before[-_LONGEST_KEY:]) if found else None
     if key and is_logged(key[1] or "message", text[start:]):
         return False
-    if found and text.find('{"', 1, start) > 0 and not text.rstrip(", ").endswith("}"):
+    if found and '{"' in before[1:] and not text.rstrip(", ").endswith("}"):
         return True  # no prefix can be taken off a cut object
-    return bool(_IS_INSIDE_JSON(text, 0, start) or _BEGINS_IN_STRING(text))
+    return bool(_IS_INSIDE_JSON(before) or _BEGINS_IN_STRING(text))
 
 
 class Pieces:
@@ -94,9 +98,9 @@ class Pieces:
         """Takes a line that no envelope claims. A stamp shows that a process has logged it."""
         text = line.text
         was_logged = line.stamp or line.local_time or line.severity
-        if was_logged or line.number == self._line_in_value or shows_event(text):
+        if was_logged or line.number == self._line_in_value:
             return False
-        line.withheld = is_fragment(text)
+        line.withheld = is_fragment(text) and not shows_event(text)
         if line.withheld and (looks_like_log_text(text) or len(text) >= SHORTEST_PIECE):
             self._context.warn(line.number, _NOT_READ)
         return line.withheld

@@ -57,29 +57,31 @@ def peel(line: Line, context: FileContext) -> bool:
             if not context.may_hold_bodies:
                 line.severity = "I"  # or it would be read as the rest of the entry before it
         return False
+    fields = entry_fields(record)
     # Behind an envelope's stamp, any JSON is something that a process has logged.
-    if line.stamp is None and not is_entry(record):
-        line.withheld = True
-        return True
-    return unpack(record, line, context, bool(looks_like_log_text(line.text)))
+    line.withheld = fields is None and line.stamp is None
+    may_hold_log_text = bool(looks_like_log_text(line.text))
+    return line.withheld or unpack(record, line, context, fields, may_hold_log_text)
 
 
-def is_entry(record: Mapping[str, Any], is_outermost: bool = True) -> bool:
-    """Whether a JSON object was logged. Notes, a ticket or a request's body only quote a log.
+def entry_fields(record: Mapping[str, Any], is_outermost: bool = True) -> _Fields | None:
+    """None unless the object was logged. Notes, a ticket or a request's body only quote a log.
 
     An entry has a key that only entries have, or its own time, or no field of unknown meaning.
     """
+    if audit_events.is_event(record):
+        return {}
     if is_kubernetes_object(record):
-        return False
-    if not _KEYS_OF_ENTRIES.isdisjoint(record) or any(map(is_stores_own_key, record)):
-        return True
+        return None
     fields = _fields_of(record)
-    if "event" in fields or audit_events.is_event(record):
-        return True
+    if "event" in fields or not _KEYS_OF_ENTRIES.isdisjoint(record):
+        return fields
     has_message = "message" in fields and names_message(fields["message"].key)
     if "stamp" in fields and _HAS_TIME(str(fields["stamp"].value)):
-        return has_message or _KEYS_OF_NOTES.isdisjoint(record)
-    return has_message and is_outermost and all(map(role_of, record))
+        is_entry = has_message or _KEYS_OF_NOTES.isdisjoint(record)
+    else:
+        is_entry = has_message and is_outermost and all(map(role_of, record))
+    return fields if is_entry or any(map(is_stores_own_key, record)) else None
 
 
 def is_kubernetes_object(record: Mapping[str, Any]) -> bool:
@@ -88,7 +90,11 @@ def is_kubernetes_object(record: Mapping[str, Any]) -> bool:
 
 
 def unpack(
-    record: Mapping[str, Any], line: Line, context: FileContext, may_hold_log_text: bool = True
+    record: Mapping[str, Any],
+    line: Line,
+    context: FileContext,
+    fields: _Fields | None = None,
+    may_hold_log_text: bool = True,
 ) -> bool:
     """Put a record's message, or the audit event that it is, in `line`. False if it has neither."""
     if audit_events.is_event(record):
@@ -98,7 +104,7 @@ def unpack(
         context.warn(line.number, stamps.LEFT_OUT)
         line.withheld = True
         return True
-    fields = _fields_of(record)
+    fields = fields or _fields_of(record)
     if "event" in fields:
         _read_stamp(record, fields, "", line, context)
         _read_origin(fields, line, context, True)

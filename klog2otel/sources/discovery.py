@@ -70,12 +70,9 @@ def _remote(urls: list[str], on_fault: OnFault, versions: bool) -> Iterator[Loca
     found: dict[str, Location] = {}
     for url in urls:
         try:
-            for it in list_remote(url, versions):
-                if it.named or it.url not in found:
-                    name = safe_url(it.url)
-                    found[it.url] = Location(
-                        name, it.url, it.size, it.modified, it.version, it.named
-                    )
+            for file in list_remote(url, versions):
+                if file.named or file.address not in found:
+                    found[file.address] = file
         except InputError as error:
             on_fault(safe_url(url), str(error))
     uses: Counter[str] = Counter()
@@ -95,7 +92,7 @@ def _local(paths: list[str], on_fault: OnFault, avoid: Iterable[str]) -> Iterato
                 searched.append(path)
             elif _identity(status := os.stat(path)) not in seen:
                 seen.add(_identity(status))
-                yield replace(_location(path, status), named=True)
+                yield _location(path, status, named=True)
         except (OSError, ValueError) as error:
             on_fault(path, cause_of(error))
     avoided = {_identity(os.stat(path)) for path in avoid if os.path.exists(path)}
@@ -156,15 +153,10 @@ def _identity(status: os.stat_result) -> Identity:
     return status.st_dev, status.st_ino
 
 
-def _location(path: str, status: os.stat_result) -> Location:
-    regular = stat.S_ISREG(status.st_mode)
-    version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    return Location(
-        path,
-        os.path.abspath(path),
-        status.st_size,
-        status.st_mtime,
-        version if regular else None,
-        regular=regular,
-        identity=_identity(status),
+def _location(path: str, status: os.stat_result, named: bool = False) -> Location:
+    size, regular = status.st_size, stat.S_ISREG(status.st_mode)
+    version = (
+        f"{size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}" if regular else None
     )
+    address, modified = os.path.abspath(path), status.st_mtime
+    return Location(path, address, size, modified, version, named, regular, _identity(status))

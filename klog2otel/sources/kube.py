@@ -39,7 +39,7 @@ _TAIL_BYTES = 1 << 16
 
 _KLOG_LINE = re.compile(rf"(?m)^{KLOG_HEADER}.*")  # kubectl logs each try before it gives up
 _SHOWS_NO_OUTAGE = re.compile(
-    "forbidden|logged in|getting credentials|context .*(does not exist|not found)"
+    "logged in|getting credentials|context .*(does not exist|not found)"
 ).search
 _WHEN_DOWN = (
     "If the API server is down, run this on each control-plane node: `sudo klog2otel summary"
@@ -102,6 +102,7 @@ class LiveCluster:
         self._url, self._folder, self._since_ns = url, folder, since_ns
         self._until_ns = until_ns and until_ns + _AFTER_UNTIL
         self._given_up = threading.Event()
+        self._refusals: dict[str, str] = {}  # by the namespace whose pods may not be listed
 
     def sources(self, on_fault: OnFault, is_one_of_several: bool) -> Iterator[Source]:
         """One of several clusters is a bundle, so that their logs are not joined."""
@@ -123,50 +124,42 @@ class LiveCluster:
                 yield Source(prefix + run.path, partial(FileIO, path), size=size, bundle=bundle)
 
     def _runs(self, pool: ThreadPoolExecutor) -> list[_ContainerRun]:
-        refusal = None
-        try:
-            pods = self._pods("kube-system")
-        except InputError as error:
-            if "forbidden" not in str(error):
-                raise
-            pods, refusal = [], error
-        if not pods:
-            found = pool.map(self._pods_if_allowed, (f"openshift-{name}" for name in _COMPONENTS))
-            pods = [pod for some in found for pod in some]
-        if not pods:
-            raise refusal or InputError(_WHEN_MANAGED)
-        return [run for pod in pods for run in self._runs_of(*pod)]
+        runs = self._runs_in("kube-system")
+        if not runs:
+            found = pool.map(self._runs_in, (f"openshift-{name}" for name in _COMPONENTS))
+            runs = [run for some in found for run in some]
+        if not runs:
+            raise InputError(self._refusals.get("kube-system", _WHEN_MANAGED))
+        return runs
 
-    def _pods(self, namespace: str) -> list[tuple[str, _Pod, str]]:
-        """Each container of a control-plane component, after its namespace and its pod."""
+    def _runs_in(self, namespace: str) -> list[_ContainerRun]:
         query = [f"--namespace={namespace}", f"--selector={_STATIC_PODS}", "--output=json"]
         path, fault = self._kubectl(["get", "pods", *query], _LIST_SILENCE_SECONDS)
+        if fault and "forbidden" in fault:
+            self._refusals[namespace] = fault
+            return []
         if fault:
             raise InputError(fault if _SHOWS_NO_OUTAGE(fault) else f"{fault}. {_WHEN_DOWN}")
         try:
             pods = msgspec.json.decode(Path(path).read_bytes(), type=_PodList).items
         except msgspec.DecodeError as error:
             raise InputError(f"kubectl gave no list of pods: {error}") from None
-        return [(namespace, pod, name) for pod in pods for name in _core_containers(pod)]
+        return [run for pod in pods for run in self._runs_of(namespace, pod)]
 
-    def _pods_if_allowed(self, namespace: str) -> list[tuple[str, _Pod, str]]:
-        try:
-            return self._pods(namespace)
-        except InputError as error:
-            if "forbidden" not in str(error):
-                raise
-            return []
-
-    def _runs_of(self, namespace: str, pod: _Pod, container: str) -> Iterator[_ContainerRun]:
+    def _runs_of(self, namespace: str, pod: _Pod) -> Iterator[_ContainerRun]:
+        """Those of its containers that are a control-plane component."""
+        names = [container.name for container in pod.spec.containers]
+        labelled = names[:1] if pod.metadata.labels.get("component") in _COMPONENTS else []
         uid = pod.metadata.uid if _IS_UID(pod.metadata.uid) else "0" * 8
-        status = next((s for s in pod.status.container_statuses if s.name == container), _PodPart())
-        run = partial(_ContainerRun, namespace, pod.metadata.name, uid, container)
-        earlier, number = status.last_state.get("terminated"), status.restart_count
-        # While a container waits to start again, its last run is both its log and its previous one.
-        if earlier and "waiting" not in status.state and self._is_wanted(earlier):
-            number = max(number, 1)
-            yield run(number - 1, True)
-        yield run(number, False)
+        for name in [name for name in names if name in _CONTAINERS] or labelled:
+            status = next((s for s in pod.status.container_statuses if s.name == name), _PodPart())
+            run = partial(_ContainerRun, namespace, pod.metadata.name, uid, name)
+            earlier, number = status.last_state.get("terminated"), status.restart_count
+            # While it waits to start again, its last run is both its log and its previous one.
+            if earlier and "waiting" not in status.state and self._is_wanted(earlier):
+                number = max(number, 1)
+                yield run(number - 1, True)
+            yield run(number, False)
 
     def _is_wanted(self, run: _PodPart) -> bool:
         """Its times are cut to the second, which the margin allows for."""
@@ -224,12 +217,6 @@ class LiveCluster:
             elif time.monotonic() - changed > patience:
                 return False
         return True
-
-
-def _core_containers(pod: _Pod) -> list[str]:
-    names = [container.name for container in pod.spec.containers]
-    labelled = names[:1] if pod.metadata.labels.get("component") in _COMPONENTS else []
-    return [name for name in names if name in _CONTAINERS] or labelled
 
 
 def _last_time_in(path: str, size: int) -> int:

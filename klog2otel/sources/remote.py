@@ -5,11 +5,12 @@ import string
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 from urllib.parse import quote
 
-from klog2otel.common.safe_to_show import safe_to_show
+from klog2otel.common.safe_to_show import safe_to_show, safe_url
 from klog2otel.errors import InputError, cause_of
+from klog2otel.sources.discovery import Location
 from klog2otel.sources.source import KUBE, Reader
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
@@ -22,15 +23,7 @@ _WEB_SETTINGS = {
 }
 
 
-class RemoteFile(NamedTuple):
-    url: str
-    named: bool  # the user's URL names it alone
-    size: int = 0
-    modified: float | None = None
-    version: str | None = None
-
-
-def list_remote(url: str, versions: bool) -> list[RemoteFile]:
+def list_remote(url: str, versions: bool) -> list[Location]:
     """The objects that a URL names. Only for `versions` is a web server asked about its file."""
     with _faults_of(url):
         store = _store(url)
@@ -98,12 +91,12 @@ def _as_sent(url: str) -> str:
     return quote(url, safe=string.punctuation, errors="surrogateescape")
 
 
-def _described(url: str, info: dict[str, Any], named: bool) -> RemoteFile:
+def _described(url: str, info: dict[str, Any], named: bool) -> Location:
     size = int(info.get("size") or 0)
     tag = info.get("ETag") or info.get("etag")
     changed = info.get("LastModified") or info.get("mtime")
     modified = changed.timestamp() if isinstance(changed, datetime) else None
-    return RemoteFile(url, named, size, modified, f"{size} {tag}" if tag else None)
+    return Location(safe_url(url), url, size, modified, f"{size} {tag}" if tag else None, named)
 
 
 def _store(url: str) -> Any:

@@ -2,8 +2,6 @@
 
 import re
 
-from klog2otel.common.klog_format import TRACE_MARK, looks_like_log_text
-
 LEGACY_MARK = "AUDIT: id="
 # A line that holds an event has one of these, even after damage has taken one of its ends.
 MARKERS = (
@@ -25,23 +23,11 @@ _TRACES_OF_EVENT = re.compile(
 )
 BODY_KEY = "[rR]e(?:quest|sponse)Object|protoPayload"
 _BODY_KEY = re.compile(BODY_KEY).search
-# In an event's own text, not in one that JSON or CSV quotes. Its times follow its body.
-opens_body = re.compile(r'(?<![\\"])"(?:level": ?"Request|re(?:quest|sponse)Object":)').search
-ends_event = re.compile(r'(?<![\\"])"stageTimestamp": ?"').search
 _END_OF_BODY = re.compile(r"\},\\*$").search
-is_data = re.compile(r'":|\\[n"]').search
-_PUNCTUATION_OF_DATA = re.compile(r'":|,"|\\"|""').search
-_ESCAPED_BLOCK = re.compile(rf'{TRACE_MARK} (?:---|\[)?(?:\\+"|"")').search
 
 
 def mentions_body(text: str) -> bool:
     return ("Object" in text or "protoPayload" in text) and bool(_BODY_KEY(text))
-
-
-def has_quoted_log_text(text: str) -> bool:
-    """Whether log text stands inside JSON or CSV, as it would in a piece of a body."""
-    found = looks_like_log_text(text)
-    return bool(found and (_PUNCTUATION_OF_DATA(text, 0, found.start()) or _ESCAPED_BLOCK(text)))
 
 
 def begins_in_body(head: str) -> bool:
@@ -54,13 +40,9 @@ def begins_in_body(head: str) -> bool:
     return line_start > 0 and bool(_END_OF_BODY(before)) and "responseStatus" not in before
 
 
-def shows_event(text: str, end: int | None = None) -> bool:
+def shows_event(text: str) -> bool:
     """Whether the text holds an event, or what damage has left of one."""
-    return _may_show_event(text) and bool(
-        _TRACES_OF_EVENT.search(text, 0, len(text) if end is None else end)
-    )
-
-
-def _may_show_event(text: str) -> bool:
-    """Each trace of an event has one of these, which are far quicker to look for."""
-    return "udit" in text or "Time" in text or "Object" in text or "protoPayload" in text
+    # Each trace of an event has one of these, which are far quicker to look for.
+    if "udit" in text or "Time" in text or "Object" in text or "protoPayload" in text:
+        return bool(_TRACES_OF_EVENT.search(text))
+    return False

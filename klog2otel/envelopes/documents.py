@@ -267,7 +267,7 @@ class Document:
 def _begins_event(text: str) -> bool:
     """Whether the value is itself an audit event or its record, rather than a list of them."""
     inner = _LIST_OF_RECORDS.search(text)
-    return shows_event(text, inner.start() if inner else None)
+    return shows_event(text[: inner.start()] if inner else text)
 
 
 def _is_container(value: Any) -> bool:

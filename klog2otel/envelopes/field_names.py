@@ -49,7 +49,6 @@ _MAX_TIME_LENGTH = 40
 class FieldRole(NamedTuple):
     name: str  # a key of `_NAMES`
     rank: int  # of several fields in one role, the lowest wins
-    is_utc: bool = False  # the column's name says so
 
 
 _ROLE_OF = {
@@ -68,6 +67,7 @@ def letters_of(key: str) -> str:
     return re.sub(r"[^a-z0-9]", "", key.lower())
 
 
+@lru_cache(maxsize=256)
 def names_utc(key: str) -> bool:
     return bool(_UTC.search(key.strip().lower()))
 
@@ -87,8 +87,8 @@ def role_of(key: str) -> FieldRole | None:
     parts = [letters_of(part) for part in without_suffix(key).split(".")[-2:]]
     role = _ROLE_OF.get("".join(parts))
     if role is None and parts[0] not in _OTHER_PARENTS and (own := _ROLE_OF.get(parts[-1])):
-        role = own._replace(rank=own.rank + _NESTED)
-    return role and role._replace(is_utc=names_utc(key))
+        role = FieldRole(own.name, own.rank + _NESTED)
+    return role
 
 
 def is_stores_own_key(key: str) -> bool:

@@ -15,13 +15,7 @@ from klog2otel.common.klog_format import (
     looks_like_log_text,
 )
 from klog2otel.envelopes.audit_events import ID_OF_DAMAGED, hand_on, hand_on_damaged, is_event
-from klog2otel.envelopes.audit_marks import (
-    ends_event,
-    has_quoted_log_text,
-    is_data,
-    opens_body,
-    shows_event,
-)
+from klog2otel.envelopes.audit_marks import shows_event
 from klog2otel.envelopes.context import FileContext
 from klog2otel.envelopes.field_names import is_stores_own_key, names_message
 from klog2otel.envelopes.line import Line
@@ -33,6 +27,12 @@ OPENS_VALUE = ("{", "[", "=<")  # an entry that ends so goes on with JSON, as gR
 _CLOSES_VALUE = ("}", "]", " >")
 _NOT_READ = "it may be a piece of an audit event, so it is not read"
 _BEGINNING = '{"kind":"Event","apiVersion":"audit.'
+# In an event's own text, not in one that JSON or CSV quotes. Its times follow its body.
+_OPENS_BODY = re.compile(r'(?<![\\"])"(?:level": ?"Request|re(?:quest|sponse)Object":)').search
+_ENDS_EVENT = re.compile(r'(?<![\\"])"stageTimestamp": ?"').search
+_IS_DATA = re.compile(r'":|\\[n"]').search
+_PUNCTUATION_OF_DATA = re.compile(r'":|,"|\\"|""').search
+_ESCAPED_BLOCK = re.compile(rf'{TRACE_MARK} (?:---|\[)?(?:\\+"|"")').search
 
 _VALUE = r'(?:["{\[]|-?[0-9]+(?:[,}]|$)|true|false|null)'
 _IN_STRING = r'(?:[^"\\]++|\\.)'
@@ -113,16 +113,16 @@ class Pieces:
         text, context = line.prefix + line.text, self._context
         if '":' in text and shows_event(text):
             _salvage(line, context)
-            if ID_OF_DAMAGED not in (line.fields or ()) or ends_event(text):
+            if ID_OF_DAMAGED not in (line.fields or ()) or _ENDS_EVENT(text):
                 self.cut = None
-            elif opens_body(text):
+            elif _OPENS_BODY(text):
                 self.cut = line
             return False
         if (self.cut and not _is_apart_from(self.cut, line, is_record)) or self._is_stray(line):
             context.may_hold_bodies = True
             context.warn(line.number, _NOT_READ)
             return True
-        if context.may_hold_bodies and not line.severity and has_quoted_log_text(text):
+        if context.may_hold_bodies and not line.severity and _has_quoted_log_text(text):
             hand_on_damaged(text, line, context)
         elif begins_as_log_text(line.text) or line.severity:
             self._line_in_value = line.number + 1 if text.endswith(OPENS_VALUE) else -1
@@ -138,11 +138,17 @@ class Pieces:
         # A piece may happen to begin where a log line in its body does.
         has_size_of_piece = len(text.encode(errors="replace")) % 1024 == 0
         doubtful = text if has_size_of_piece else line.prefix
-        if line.severity or (begins_as_log_text(line.text) and not is_data(doubtful)):
+        if line.severity or (begins_as_log_text(line.text) and not _IS_DATA(doubtful)):
             self._writer_of_long_entry = line.origin
             return False
         was_split = line.stamp or line.local_time or has_size_of_piece
         return bool(was_split) and line.origin != self._writer_of_long_entry
+
+
+def _has_quoted_log_text(text: str) -> bool:
+    """Whether log text stands inside JSON or CSV, as it would in a piece of a body."""
+    found = looks_like_log_text(text)
+    return bool(found and (_PUNCTUATION_OF_DATA(text, 0, found.start()) or _ESCAPED_BLOCK(text)))
 
 
 def _is_apart_from(cut: Line, line: Line, is_record: bool) -> bool:

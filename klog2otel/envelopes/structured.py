@@ -16,6 +16,7 @@ from klog2otel.envelopes.field_names import (
     holds_body,
     is_stores_own_key,
     names_message,
+    names_utc,
     role_of,
     severity_of,
 )
@@ -39,7 +40,6 @@ class _Field(NamedTuple):
     rank: int
     key: str
     value: Any
-    is_utc: bool = False
 
 
 _Fields = dict[str, _Field]  # the best one for each role, and under `event` a nested audit event
@@ -165,7 +165,7 @@ def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) 
                 continue
             rank = role.rank + _EMPTY if value in ("", "-") else role.rank  # Kibana prints a dash
             if role.name not in fields or rank < fields[role.name].rank:
-                fields[role.name] = _Field(rank, key, value, role.is_utc)
+                fields[role.name] = _Field(rank, key, value)
     return fields
 
 
@@ -180,7 +180,7 @@ def _read_stamp(
         return
     stamp = field.value if isinstance(field.value, int | float) else _text_of(field.value)
     stamp = stamp and context.dates.read(stamp, context.note, beside=message)
-    if stamp and field.is_utc and times.instant_ns(stamp) is None:
+    if stamp and names_utc(field.key) and times.instant_ns(stamp) is None:
         stamp = f"{stamp}Z"
     keeps_order = _is_logger_entry(record) or "MESSAGE" in record or record.keys() <= _DOCKER_KEYS
     line.add_stamp(stamp or None, from_store=not keeps_order)

@@ -13,7 +13,7 @@ from klog2otel.errors import InputError
 from klog2otel.options import Settings
 from klog2otel.pipeline.advice import WHICH_LOGS
 from klog2otel.pipeline.clusters import cluster_of
-from klog2otel.pipeline.opening import Opening, opened, opened_live
+from klog2otel.pipeline.opening import Opening, opened
 from klog2otel.readers.blocks.orphans import Orphans
 from klog2otel.readers.clock import Clock, assumptions
 from klog2otel.readers.log_reader import LogReader
@@ -90,7 +90,7 @@ class Logs:
                 else:
                     chunks = chunks_of(source)
                 with closing(chunks):
-                    opening = (yield from opened_live(chunks)) if self._stop else opened(chunks)
+                    opening = yield from opened(chunks)
                     if self._is_readable(source, opening):
                         shape = self._shape_of(source, opening)
                         reader = self._reader_for(source, opening, shape, is_first_part)

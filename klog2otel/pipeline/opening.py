@@ -144,30 +144,21 @@ def _line_search() -> Search:
     return Search([_LINE_OF_LOG], once=True)
 
 
-def opened(chunks: Iterator[bytes | Tick], first: bytes = b"") -> Opening:
-    """Read the head of a source, which begins with `first`. A live one is not waited for long."""
-    parts, size, ticks = [first], len(first), 0
+def opened(chunks: Iterator[bytes | Tick]) -> Generator[Tick, None, Opening]:
+    """Read the head of a source. A live one that has begun is not waited for long."""
+    parts: list[bytes] = []
+    size = ticks = 0
     try:
         for chunk in chunks:
-            if chunk is TICK:
-                ticks += 1
-            else:
+            if chunk is not TICK:
                 parts.append(chunk)
                 size += len(chunk)
+            elif parts:
+                ticks += 1
+            else:  # one that has said nothing yet must not hold up the others
+                yield TICK
             if size >= LOOKAHEAD_BYTES or ticks >= _LIVE_LOOKAHEAD_TICKS:
                 break
     except InputError as error:
         return Opening(b"".join(parts), iter(()), error)
     return Opening(b"".join(parts), chunks)
-
-
-def opened_live(chunks: Iterator[bytes | Tick]) -> Generator[Tick, None, Opening]:
-    """A source that has said nothing yet must not hold up the others."""
-    try:
-        for chunk in chunks:
-            if chunk is not TICK:
-                return opened(chunks, chunk)
-            yield TICK
-    except InputError as error:
-        return Opening(b"", iter(()), error)
-    return Opening(b"", chunks)

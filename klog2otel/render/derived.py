@@ -1,9 +1,11 @@
 """A trace that no log prints as such, while its spans are being added."""
 
+from functools import lru_cache
+
 from klog2otel.common.times import MS
-from klog2otel.model import Span
+from klog2otel.model import Attributes, Span
 from klog2otel.records.incidents import Incident, Stall
-from klog2otel.records.operations import OUTLINE_FIELDS, Operation
+from klog2otel.records.operations import OUTLINE_FIELDS, Operation, Subject
 from klog2otel.records.starts import Boot, Start
 from klog2otel.render.attributes import Rendering, of_request
 from klog2otel.render.ids import derived_span_id, link_to, span_id
@@ -33,10 +35,7 @@ class DerivedTrace:
         It is cut to fit `parent`; `klog.request_ms` keeps its whole length.
         """
         subject, times = request.subject, (request.start_ns, request.end_ns)
-        brief = of_request(subject.request) if subject.request else {}
-        for key in ("url.query", "client.address", "network.protocol.version"):
-            brief.pop(key, None)
-        brief |= {key: subject.fields[key] for key in OUTLINE_FIELDS if key in subject.fields}
+        brief = _brief(subject) if subject.is_large else _known_brief(subject).copy()
         if request.audit_id is not None:
             brief["audit-id"] = request.audit_id
         if request.answer and request.answer.user:
@@ -44,9 +43,21 @@ class DerivedTrace:
         if request.number is not None:
             brief["klog.trace.number"] = request.number
         span = self.add(parent, subject.name, "request", own_trace_id, *times)
-        span.attributes = brief | self.rendering.place(request.place) | span.attributes
-        span.attributes["klog.request_ms"] = request.duration_ns // MS
+        brief |= self.rendering.place(request.place)
+        brief |= span.attributes
+        brief["klog.request_ms"] = request.duration_ns // MS
+        span.attributes = brief
         span.links = (link_to(own_trace_id),) if request.gets_trace else ()
         show_failure(span, request)
         cut_to_fit(span, parent)
         return span
+
+
+def _brief(subject: Subject) -> Attributes:
+    brief = of_request(subject.request) if subject.request else {}
+    for key in ("url.query", "client.address", "network.protocol.version"):
+        brief.pop(key, None)
+    return brief | {key: subject.fields[key] for key in OUTLINE_FIELDS if key in subject.fields}
+
+
+_known_brief = lru_cache(maxsize=512)(_brief)

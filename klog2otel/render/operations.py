@@ -43,6 +43,8 @@ def show_failure(span: Span, step: Step) -> None:
 
 def cut_to_fit(span: Span, parent: Span) -> None:
     """It keeps a microsecond, since Jaeger warns of a "negative duration" on a span with none."""
+    if parent.start_ns <= span.start_ns <= span.end_ns - _LEAST_NS <= parent.end_ns - _LEAST_NS:
+        return
     least_ns = min(_LEAST_NS, parent.duration_ns)
     span.start_ns = min(max(span.start_ns, parent.start_ns), parent.end_ns - least_ns)
     span.end_ns = max(min(span.end_ns, parent.end_ns), span.start_ns + least_ns)

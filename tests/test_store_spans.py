@@ -226,6 +226,14 @@ def test_a_starved_server_keeps_its_operations_though_none_is_as_long_as_its_req
     assert parents(written(tmp_path, files)) == [f"r{n}" for n in range(30)]
 
 
+def test_reads_that_the_audit_log_lacks_do_not_pass_for_a_wrong_clock(tmp_path):
+    files = {
+        "audit": event("a", 5000, 6600, verb="update") + event("b", 9000, 9400),
+        "etcd": "".join(etcd_trace(n, n, 350) for n in range(4)) + request_stats(5001, 6500),
+    }
+    assert parents(written(tmp_path, files)) == [None] * 4 + ["a"]
+
+
 def test_operations_from_before_the_audit_log_began_cost_no_join(tmp_path):
     files = renewals([0] * 100)
     files["audit"] = files["audit"].splitlines(keepends=True)[-1]

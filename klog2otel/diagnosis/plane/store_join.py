@@ -41,9 +41,10 @@ _WORK = """CREATE TABLE requests (name, start, end, clock);
     CREATE INDEX by_name ON requests (name, start, end, clock);
     CREATE TABLE operations (name, resource, start, end, clock);
     CREATE INDEX by_clock ON operations (clock, start)"""
-_LONGEST = f"""SELECT name, resource, start, end FROM operations
+# Operations on one object that were released together would all fit one request, and count once.
+_LONGEST = f"""SELECT name, resource, min(start), end FROM operations
     WHERE clock = ?1 AND start BETWEEN ?2 - {MINUTE} AND ?2 + {_CHECKED_PERIOD}
-    ORDER BY start - end LIMIT 30"""
+    GROUP BY name, end / {100 * MS} ORDER BY start - end LIMIT 30"""
 # The requests that could hold an operation: those of its own time first, and then the shortest.
 _FITS = f"""SELECT clock, ?4 - end, ?3 - start FROM requests
     WHERE name IN (?1, ?2) AND start BETWEEN ?3 - {_FURTHEST_OFFSET} AND ?3 + {_FURTHEST_OFFSET}

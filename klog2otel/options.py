@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypedDict, get_args
 from urllib.parse import unquote
@@ -76,9 +76,10 @@ class Settings:
     query: Query | None = None
     cluster_from: re.Pattern[str] | None = None
     shift_ns: int = 0
-    # A time of day, or a time with no zone, stands here until the logs have shown what it lacks.
-    since_clock: time | datetime | None = None
-    until_clock: time | datetime | None = None
+    # A time of day stands here until the logs have shown its date.
+    since_clock: time | None = None
+    until_clock: time | None = None
+    assumes_utc: bool = False  # for a date in --since or --until that has no zone
 
     @property
     def asked_range(self) -> range | None:
@@ -88,43 +89,14 @@ class Settings:
         return None
 
     @property
-    def awaits_logs(self) -> bool:
+    def lacks_date(self) -> bool:
         return self.since_clock is not None or self.until_clock is not None
 
-    @property
-    def widest_range(self) -> tuple[int | None, int | None]:
-        """What --since and --until can come to, whatever the logs show."""
-        since_ns, until_ns = self.since_ns, self.until_ns
-        if isinstance(self.since_clock, time):  # it came once in the last 24 hours
-            since_ns = times.from_datetime(datetime.now(UTC)) - times.DAY
-        elif self.since_clock:
-            since_ns = _instant(self.since_clock, UTC) - times.WIDEST_OFFSET
-        if isinstance(self.until_clock, datetime):
-            until_ns = _instant(self.until_clock, UTC) + times.WIDEST_OFFSET
-        return since_ns, until_ns
-
-    def in_zone(self, zone: tzinfo, dated: Callable[[str, time], int]) -> "Settings":
-        """With --since and --until as instants. `dated` takes a flag and its time of day."""
-
-        def instant(flag: str, clock: time | datetime | None, known_ns: int | None) -> int | None:
-            if clock is None:
-                return known_ns
-            return dated(flag, clock) if isinstance(clock, time) else _instant(clock, zone)
-
-        since = instant("--since", self.since_clock, self.since_ns)
-        until = instant("--until", self.until_clock, self.until_ns)
-        if since is not None and until is not None and since > until:
-            shown = times.to_the_second(since, zone), times.to_the_second(until, zone)
-            raise OptionError("--since ({}) is later than --until ({})".format(*shown))
-        return replace(self, since_ns=since, until_ns=until, since_clock=None, until_clock=None)
-
-    def without_looking_ahead(self, why: str) -> "Settings":
-        """Where the logs cannot be read first, a time with no zone is in UTC and needs a date."""
-
-        def refuse(flag: str, _: time) -> int:
+    def require_dates(self, why: str) -> None:
+        """Refuse a time of day where the logs cannot be read first to learn its date."""
+        if self.lacks_date:
+            flag = "--until" if self.since_clock is None else "--since"
             raise OptionError(f"{flag} needs a date, such as 2026-04-16T16:54:00Z, since {why}")
-
-        return self.in_zone(UTC, refuse)
 
 
 def settle(
@@ -138,8 +110,13 @@ def settle(
     year = options.get("year")
     if year is not None and not 2000 <= year <= 2199:
         raise OptionError(f"--year {year}: give a year from 2000 to 2199")
-    since = _moment("--since", options.get("since"), zone)
-    until = _moment("--until", options.get("until"), zone)
+    moments = _moment("--since", options.get("since")), _moment("--until", options.get("until"))
+    since, until = (
+        times.from_datetime(m.replace(tzinfo=m.tzinfo or zone or UTC))
+        if isinstance(m, datetime)
+        else m
+        for m in moments
+    )
     if isinstance(since, int) and isinstance(until, int) and since > until:
         raise OptionError("--since is later than --until")
     key = None
@@ -160,8 +137,9 @@ def settle(
         jobs=_jobs(jobs),
         keeps_text=keeps_text,
         cluster_from=cluster_pattern(given) if (given := options.get("cluster_from")) else None,
-        since_clock=None if isinstance(since, int) else since,
-        until_clock=None if isinstance(until, int) else until,
+        since_clock=since if isinstance(since, time) else None,
+        until_clock=until if isinstance(until, time) else None,
+        assumes_utc=not zone and any(isinstance(m, datetime) and not m.tzinfo for m in moments),
     )
 
 
@@ -208,9 +186,7 @@ def _zone(value: str | tzinfo | None) -> tzinfo | None:
         ) from None
 
 
-def _moment(
-    flag: str, value: str | datetime | timedelta | None, zone: tzinfo | None
-) -> int | time | datetime | None:
+def _moment(flag: str, value: str | datetime | timedelta | None) -> int | datetime | time | None:
     if value is None:
         return None
     if (length_ns := _length_ns(value)) is not None:
@@ -219,18 +195,12 @@ def _moment(
     try:
         if isinstance(value, str) and (clock := _TIME_OF_DAY(value.strip())):
             return time.fromisoformat(clock[1].zfill(2) + clock[2])
-        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+        return datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
         raise OptionError(
             f"{flag} {value!r}: give a time such as 2026-04-16T16:54:00Z, a time of day such as"
             " 16:54, or a length before now such as 90s, 10m, 1h30m or 2d"
         ) from None
-    zone = moment.tzinfo or zone
-    return _instant(moment, zone) if zone else moment
-
-
-def _instant(moment: datetime, zone: tzinfo) -> int:
-    return times.from_datetime(moment.replace(tzinfo=zone))
 
 
 def _length_ns(value: str | datetime | timedelta) -> int | None:

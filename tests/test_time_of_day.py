@@ -1,9 +1,9 @@
-"""`--since` and `--until` with a time of day, or with no zone."""
+"""`--since` and `--until` with a time of day."""
 
 from datetime import datetime, timedelta
 
 import pytest
-from support.logs import NOON, archived, block, cli, line, of_kind
+from support.logs import NOON, archived, block, cli, line, of_kind, read
 from support.summaries import summary_of
 
 import klog2otel
@@ -40,38 +40,14 @@ def test_a_log_across_midnight_leaves_no_doubt():
     assert kept(log, since="23:00", until="01:00") == [0, 20, 40]
 
 
-IN_INDIA = "".join(
-    f"2024-03-05T12:0{n}:10.6+05:30 stderr F {text}\n"
-    for n in (0, 5)
-    for text in minutes(n).splitlines()
-)
-
-
-@pytest.mark.parametrize(
-    "since", ["12:04", "2024-03-05 12:04", datetime(2024, 3, 5, 12, 4), "2024-03-05T06:34Z"]
-)
-def test_it_is_read_in_the_zone_that_the_summary_shows(since):
-    summary = summary_of(IN_INDIA, since=since)
+def test_it_is_read_in_the_zone_that_the_summary_shows():
+    log = "".join(
+        f"2024-03-05T12:0{n}:10.6+05:30 stderr F {text}\n"
+        for n in (0, 5)
+        for text in minutes(n).splitlines()
+    )
+    summary = summary_of(log, since="12:04")
     assert (summary.blocks, summary.filters) == (1, ["--since 2024-03-05T12:04:00+05:30"])
-
-
-@pytest.mark.parametrize(
-    ("options", "numbers"),
-    [
-        ({"until": "2024-03-05T12:04"}, [0]),
-        ({"since": "2024-03-05T12:04", "until": "2024-03-05T06:40Z"}, [5]),
-        ({"since": "2024-03-05T06:34", "timezone": "UTC"}, [5]),
-        ({"since": "2024-03-05T06:34", "follow": True}, [5]),
-    ],
-)
-def test_a_date_with_no_zone(options, numbers):
-    assert kept(IN_INDIA, **options) == numbers
-
-
-def test_import_reads_a_date_with_no_zone_in_utc(tmp_path):
-    log, folder = archived(tmp_path / "a.log", IN_INDIA), tmp_path / "out"
-    assert cli("import", "--since", "2024-03-05T06:34", "-o", folder, log).returncode == 0
-    assert "".join(file.read_text() for file in folder.glob("*.jsonl")).count('"spanId"') == 1
 
 
 @pytest.mark.parametrize(
@@ -89,7 +65,6 @@ def test_import_reads_a_date_with_no_zone_in_utc(tmp_path):
         ),
         ("Error: unknown flag: --port\n", {"until": "13:00"}, "no line of the logs has a time"),
         (minutes(0, 9), {"since": "12:08", "until": "12:02"}, "is later than --until"),
-        (minutes(0), {"since": "2024-03-06", "until": "2024-03-05"}, "is later than --until"),
         (minutes(0), {"since": "25:00"}, "a time of day such as"),
         (line(0, "hello"), {"since": "12:00", "follow": True}, "needs a date"),
     ],
@@ -104,3 +79,14 @@ def test_it_works_on_stdin_and_import_refuses_it(tmp_path):
     assert done.returncode == 0 and "2 spans written" in done.err and "3 blocks" in done.err
     done = cli("import", "--dry-run", "--since", "12:05", archived(tmp_path / "a.log", minutes(0)))
     assert done.returncode == 2 and "--since needs a date" in done.err
+
+
+@pytest.mark.parametrize(
+    ("since", "notes"), [("2024-03-05 06:34", 1), ("2024-03-05T06:34Z", 0), ("12:04", 0)]
+)
+def test_a_date_with_no_zone_gets_a_note_if_the_logs_are_not_in_utc(since, notes):
+    stamp = "2024-03-05T12:0{}:10.6+05:30 stderr F "
+    log = "".join(f"{stamp.format(n)}{text}\n" for n in (0, 5) for text in minutes(n).splitlines())
+    [trace], report = read(log, since=since)
+    assert trace.root.attributes["klog.trace.number"] == 5
+    assert sum("append +05:30" in notice.message for notice in report.notices) == notes

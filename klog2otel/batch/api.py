@@ -78,7 +78,7 @@ def import_archive(
     given: Any = dict(options)
     connection: Any = {key: given.pop(key) for key in Connection.__annotations__ if key in given}
     settings = replace(settle(given, jobs=jobs), arguments=Arguments.of(names))
-    settings = settings.without_looking_ahead("an archive is not read as a whole")
+    settings.require_dates("an archive is not read as a whole")
     receiver = None if output else receiver_at(endpoint, connection)
     ui = checked_url("--ui", ui) if ui else _usual_ui(verify, receiver)
     folder = os.path.realpath(output) if output else None

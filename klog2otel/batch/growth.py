@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from klog2otel.common.scratch import Spool
-from klog2otel.common.times import END_OF_TIME, HOUR, MINUTE, SECOND
+from klog2otel.common.times import END_OF_TIME, MINUTE, SECOND, WIDEST_OFFSET
 from klog2otel.diagnosis.process.stalls import LONGEST_REQUEST
 from klog2otel.records.incidents import Stall
 from klog2otel.records.kinds import Conclusion, Traced, size_of
@@ -27,7 +27,7 @@ _ANSWER_DELAY = 30 * MINUTE
 _GROWING_SECONDS = 300  # a file that changed so lately may still be growing
 _AT_REST_SECONDS = 6  # longer than a hitch in a download, or klog's 5 s between two flushes
 _LIVE_WITHIN = 10 * MINUTE
-_ZONE_STEP, LARGEST_OFFSET = 30 * MINUTE, 14 * HOUR
+_ZONE_STEP = 30 * MINUTE
 
 
 class _FileState(NamedTuple):
@@ -177,7 +177,7 @@ def _state_of(file: Location) -> _FileState:
 def _is_live(last_line_ns: int, modified: float) -> bool:
     """Read in the wrong zone, a live log's last line is older than its file by just the offset."""
     lag = round(modified * SECOND) - last_line_ns
-    is_offset = lag < LARGEST_OFFSET and (lag + SECOND) % _ZONE_STEP < 2 * SECOND
+    is_offset = lag < WIDEST_OFFSET and (lag + SECOND) % _ZONE_STEP < 2 * SECOND
     return is_offset or time.time_ns() - last_line_ns < _LIVE_WITHIN
 
 

@@ -8,10 +8,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from klog2otel.batch.growth import LARGEST_OFFSET
 from klog2otel.batch.survey import Log, is_telling
 from klog2otel.common import times
-from klog2otel.common.times import HOUR, MINUTE
+from klog2otel.common.times import HOUR, MINUTE, WIDEST_OFFSET
 from klog2otel.diagnosis.plane.division import folders_of, linked
 from klog2otel.options import Settings
 from klog2otel.pipeline.clusters import by_cluster, cluster_of, planes_in
@@ -135,7 +134,7 @@ def _in_other_zones(periods: list[tuple[int, Survey]]) -> Iterator[tuple[int, Su
     zoned = [survey for _, survey in periods if not survey.zone_assumed]
     for log, survey in periods:
         if survey.zone_assumed:
-            near = [other for other in zoned if _overlap(survey, other) >= -LARGEST_OFFSET]
+            near = [other for other in zoned if _overlap(survey, other) >= -WIDEST_OFFSET]
             if not any(_belong_together(survey, other) for other in near):
                 yield from ((log, other) for other in near)
 

@@ -135,9 +135,5 @@ def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * 1000
 
 
-def to_the_second(time_ns: int, zone: tzinfo) -> str:
-    return f"{to_datetime(time_ns, zone):%Y-%m-%d %H:%M:%S}"
-
-
 def iso(time_ns: int, zone: tzinfo = UTC) -> str:
     return to_datetime(time_ns, zone).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -64,7 +64,7 @@ class Reading:
                 "--shift-to-now needs the end of the log, which --follow never reaches"
             )
         if stop:
-            settings = settings.without_looking_ahead("a log that is followed has no last day")
+            settings.require_dates("a log that is followed has no last day")
         self._inputs, self._stop = listed(source), stop
         self._choose_shift = choose_shift
         self._kept: list[Source] | None = None
@@ -107,7 +107,7 @@ class Reading:
     def _read(self, stack: ExitStack) -> Generator[Conclusion, None, None]:
         settings, servers = self.presenter.settings, self.presenter.servers
         sources = self._sources(stack)
-        if settings.awaits_logs:
+        if settings.lacks_date:
             settings = with_dates(settings, _coverage_of(sources, settings))
         if settings.shift_to_now:
             traced = with_trace(_without_notices(sources, settings))

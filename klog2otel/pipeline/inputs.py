@@ -3,10 +3,12 @@
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO, Any, cast
 
+from klog2otel.common.times import DAY
 from klog2otel.errors import OptionError
 from klog2otel.options import Settings
 from klog2otel.sources.discovery import locate
@@ -49,7 +51,9 @@ def fetched(
     from klog2otel.sources.kube import LiveCluster
 
     folder = stack.enter_context(tempfile.TemporaryDirectory())
-    clusters = (LiveCluster(url, folder, *settings.widest_range) for url in urls)
+    # A time of day came once in the last 24 hours. Which instant it is depends on the logs' zone.
+    since_ns = settings.since_ns if settings.since_clock is None else time.time_ns() - DAY
+    clusters = (LiveCluster(url, folder, since_ns, settings.until_ns) for url in urls)
     logs = [log for cluster in clusters for log in cluster.sources(on_fault, len(urls) > 1)]
     return [it for it in inputs if it not in urls], logs
 

@@ -1,16 +1,10 @@
 """The filters: `--only`, `--since`, `--until` and `--min-duration`. They change no conclusion."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, time, timedelta, tzinfo
 
-from klog2otel.common.times import (
-    DAY,
-    END_OF_TIME,
-    SECOND,
-    from_datetime,
-    to_datetime,
-    to_the_second,
-)
+from klog2otel.common.times import DAY, END_OF_TIME, SECOND, from_datetime, to_datetime
 from klog2otel.errors import OptionError
 from klog2otel.options import ALL_KINDS, Kind, Settings
 from klog2otel.pipeline.advice import advice_on_finding_nothing, advice_on_verbosity
@@ -21,7 +15,7 @@ from klog2otel.records.kinds import Conclusion, Traced, period_of
 from klog2otel.records.operations import Evidence, Operation
 from klog2otel.records.starts import Boot, ProcessRun, Start
 from klog2otel.records.traffic import Traffic
-from klog2otel.report import Report
+from klog2otel.report import Notice, Report
 
 _KIND_OF_EVIDENCE: dict[Evidence, Kind] = {
     "block": "blocks",
@@ -69,6 +63,14 @@ def selected(
                 if isinstance(record, Traffic):
                     record = record.between(since, until)
         yield record
+    if settings.assumes_utc:
+        given = to_datetime(settings.since_ns or until, coverage.zone(settings))
+        if given.utcoffset():
+            offset = given.isoformat()[-6:]
+            told = f"a date with no zone is taken as UTC, but the logs are in UTC{offset}"
+            report.add(
+                Notice("note", f"{told}; append {offset} to --since and --until to use that")
+            )
     # The kinds that were not asked for may not have been looked for.
     found_nothing &= settings.kinds == ALL_KINDS
     advice = (advice_on_finding_nothing if found_nothing else advice_on_verbosity)(coverage)
@@ -94,9 +96,17 @@ def _is_wanted(record: Traced, kinds: frozenset[Kind]) -> bool:
 
 
 def with_dates(settings: Settings, coverage: Coverage) -> Settings:
-    """A time with no zone is read in the zone in which the summary shows these logs."""
-    zone = coverage.zone(settings)
-    return settings.in_zone(zone, lambda flag, clock: _instant(flag, clock, coverage.period, zone))
+    """A time of day is read in the zone in which the summary shows these logs."""
+    zone, since, until = coverage.zone(settings), settings.since_ns, settings.until_ns
+    if settings.since_clock is not None:
+        since = _instant("--since", settings.since_clock, coverage.period, zone)
+    if settings.until_clock is not None:
+        until = _instant("--until", settings.until_clock, coverage.period, zone)
+    if since is not None and until is not None and since > until:
+        raise OptionError(
+            f"--since ({_shown(since, zone)}) is later than --until ({_shown(until, zone)})"
+        )
+    return replace(settings, since_ns=since, until_ns=until, since_clock=None, until_clock=None)
 
 
 def _instant(flag: str, clock: time, logged: CoveredTime, zone: tzinfo) -> int:
@@ -118,8 +128,8 @@ def _instant(flag: str, clock: time, logged: CoveredTime, zone: tzinfo) -> int:
     if len(inside) > 1:
         why = "the clocks were set back" if inside[1] - inside[0] < DAY // 2 else "several days fit"
         raise OptionError(
-            f"{given}: the logs run from {to_the_second(logged.start_ns, zone)} to"
-            f" {to_the_second(logged.end_ns, zone)}, and {why}; give the date too, such as"
+            f"{given}: the logs run from {_shown(logged.start_ns, zone)} to"
+            f" {_shown(logged.end_ns, zone)}, and {why}; give the date too, such as"
             f" {to_datetime(inside[0], zone).isoformat()}"
         )
     return min(sorted(instants), key=lambda at: _distance(at, logged))
@@ -128,3 +138,7 @@ def _instant(flag: str, clock: time, logged: CoveredTime, zone: tzinfo) -> int:
 def _distance(instant_ns: int, logged: CoveredTime) -> int:
     """People copy a time from the screen, where it is cut to the second."""
     return max(logged.start_ns // SECOND * SECOND - instant_ns, instant_ns - logged.end_ns, 0)
+
+
+def _shown(time_ns: int, zone: tzinfo) -> str:
+    return f"{to_datetime(time_ns, zone):%Y-%m-%d %H:%M:%S}"

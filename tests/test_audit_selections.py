@@ -6,7 +6,8 @@ import re
 
 import pytest
 from support.control_plane import written
-from support.envelopes import ENVELOPES, timed_lines
+from support.envelopes import ENVELOPES, table, timed_lines
+from support.exports import compact
 from support.logs import UPDATE, block, get, line, of_kind, read, skeleton
 from test_audit_exports import EVENTS, with_body
 
@@ -15,7 +16,8 @@ import klog2otel
 SECRET = "hunter2"
 FATAL = line(0, f"error: {SECRET}: no space left on device", "F")
 SAVED_LOG = f"last run:\n{FATAL}{block(9, 0, 900, SECRET)}panic: error {SECRET}\n"
-ENDED = {"exitCode": 1, "reason": "Error", "message": FATAL, "finishedAt": "2024-03-05T12:00:10Z"}
+AT = "2024-03-05T12:00:10Z"
+ENDED = {"exitCode": 1, "reason": "Error", "message": FATAL, "finishedAt": AT}
 BODIES = [
     {"kind": "Secret", "apiVersion": "v1", "stringData": {"notes": SAVED_LOG, "log": FATAL}},
     {"status": {"containerStatuses": [{"name": "app", "lastState": {"terminated": ENDED}}]}},
@@ -48,9 +50,13 @@ SELECTIONS = {
     "grep -rn -C2": grep("error", 2, 2, "logs/audit.json{sign}{n}{sign}"),
     "grep -A3": grep("error", after=3),
     "grep -B3": grep("error", before=3),
+    "grep | cat -n": grep("error", prefix="{n:6}\t"),
     "grep for a key": grep('"message"'),
     "jq .requestObject": jq([None, *BODIES], indent=2),
     "jq -c .requestObject": jq([None, *BODIES], separators=(",", ":")),
+    "jq of a time and a body": jq({"time": AT, "body": body} for body in BODIES),
+    "jq @tsv": "".join(f"{AT}\tget\t{compact(body)}\n" for body in BODIES),
+    "jq @csv": table([AT, "get", compact(body)] for body in BODIES),
     "jq -s": jq([BODIES], indent=2),
     "jq of one key": jq([BODIES[0]["stringData"], ENDED], indent=2),
     "jq of one value": jq([SAVED_LOG]),

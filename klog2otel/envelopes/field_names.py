@@ -62,6 +62,7 @@ def without_suffix(key: str) -> str:
     return _SUFFIX.sub("", key.strip())
 
 
+@lru_cache(maxsize=256)
 def letters_of(key: str) -> str:
     """What is left of a name however a spreadsheet's user has spelled it."""
     return re.sub(r"[^a-z0-9]", "", key.lower())

@@ -41,7 +41,7 @@ _IS_INSIDE_JSON = re.compile(
     rf'(?:[^{{]|\{{(?! ?"))*?[\w/.-]" ?: ?{_VALUE}'  # a member whose object does not open before it
     r'|"?: ?"'  # one whose key was cut off
     r'|[\[,]? ?\{ ?"(?!log":")'  # an object that cannot be parsed, unless it is Docker's
-    rf'|(?:[^\s"]{{0,300}}[:-])?\s+"{_IN_STRING}*+(?:",?)?$'  # an indented item, as grep prints it
+    rf'|(?:[^\s"]{{0,300}}[:-]|\s*[0-9]+\s)?\s+"{_IN_STRING}*+(?:",?)?$'  # an array's item
     r'|"?(?:[^"\\]|\\[^n])*+\\n'  # a string of several lines
 ).match
 # The line begins inside a string, which goes on with another log line or ends as a member does.
@@ -49,6 +49,10 @@ _BEGINS_IN_STRING = re.compile(
     rf"{_IN_STRING}*?\\n(?:{KLOG_HEADER}|panic: )"
     rf'|{_IN_STRING}*+"(?:[}}\]]*,(?: ?"|$)|[}}\]]+(?:,|$))'
     rf'|"{_IN_STRING}*+",$'
+).match
+# An object or a patch behind a few columns, as jq's @tsv and @csv print it. A Status is an error.
+_HAS_BODY = re.compile(
+    r'[^{\]]{0,300}\{"+(?:(?:kind|apiVersion|op)"+:"+(?!Status|")|(?:metadata|spec|status)"+:\{")'
 ).match
 _LONGEST_KEY = 110  # with its punctuation
 _LAST_KEY = re.compile(r'(?:"([^"\\]{1,100})" ?: ?)?"$').search
@@ -95,12 +99,13 @@ class Pieces:
         return is_ordinary and not self._context.may_hold_bodies
 
     def withholds_fragment(self, line: Line) -> bool:
-        """Takes a line that no envelope claims. A stamp shows that a process has logged it."""
+        """Takes a line that no envelope claims. A runtime's stamp shows that it was logged."""
         text = line.text
-        was_logged = line.stamp or line.local_time or line.severity
+        was_logged = (line.stamp and not line.from_store) or line.local_time or line.severity
         if was_logged or line.number == self._line_in_value:
             return False
-        line.withheld = is_fragment(text) and not shows_event(text)
+        is_piece = ('{"' in text and _HAS_BODY(text)) or (not line.stamp and is_fragment(text))
+        line.withheld = bool(is_piece) and not shows_event(text)
         if line.withheld and (looks_like_log_text(text) or len(text) >= SHORTEST_PIECE):
             self._context.warn(line.number, _NOT_READ)
         return line.withheld
@@ -124,11 +129,16 @@ class Pieces:
             return True
         if context.may_hold_bodies and not line.severity and _has_quoted_log_text(text):
             hand_on_damaged(text, line, context)
-        elif begins_as_log_text(line.text) or line.severity:
-            self._line_in_value = line.number + 1 if text.endswith(OPENS_VALUE) else -1
-        elif line.number == self._line_in_value and not line.text.startswith(_CLOSES_VALUE):
-            self._line_in_value += 1
+        elif line.number == self._line_in_value or text.endswith(OPENS_VALUE):
+            self._follow_value(line)
         return False
+
+    def _follow_value(self, line: Line) -> None:
+        if line.severity or begins_as_log_text(line.text):
+            goes_on = line.text.endswith(OPENS_VALUE)
+        else:
+            goes_on = line.number == self._line_in_value and not line.text.startswith(_CLOSES_VALUE)
+        self._line_in_value = line.number + 1 if goes_on else -1
 
     def _is_stray(self, line: Line) -> bool:
         """Whether it is the middle of a line that was split, and whose beginning is missing."""

@@ -31,6 +31,7 @@ _DOCKER_KEYS = {"log", "stream", "time", "attrs"}
 _DOCKER_PART_BYTES = 16 << 10
 _LOGGER_ENTRY = re.compile(r'\{(?:"level":|"ts":.{0,300}"msg":)')  # etcd's, or klog's
 _KEYS_OF_ENTRIES = {"msg", "level", "stream", "kubernetes"}  # a logger's, Docker's and a shipper's
+_KEYS_OF_PATCHES = {"metadata", "spec", "status", "stringData"}
 _KEYS_OF_NOTES = {"author", "user", "title", "line"}  # who wrote one, or where its quote is from
 _HAS_TIME = re.compile(r"[0-9]:[0-9]{2}|[0-9]{10}").search
 _ESCAPED_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
@@ -57,24 +58,29 @@ def peel(line: Line, context: FileContext) -> bool:
             if not context.may_hold_bodies:
                 line.severity = "I"  # or it would be read as the rest of the entry before it
         return False
-    fields = entry_fields(record)
-    # Behind an envelope's stamp, any JSON is something that a process has logged.
-    line.withheld = fields is None and line.stamp is None
-    may_hold_log_text = bool(looks_like_log_text(line.text))
-    return line.withheld or unpack(record, line, context, fields, may_hold_log_text)
+    # Behind a runtime's or the journal's stamp, any JSON is something that a process has logged.
+    if line.stamp is None:
+        fields = entry_fields(record)
+    else:
+        fields = None if line.from_store and is_kubernetes_object(record) else {}
+    line.withheld = fields is None
+    return line.withheld or unpack(
+        record, line, context, fields, bool(looks_like_log_text(line.text))
+    )
 
 
 def entry_fields(record: Mapping[str, Any], is_outermost: bool = True) -> _Fields | None:
     """None unless the object was logged. Notes, a ticket or a request's body only quote a log.
 
     An entry has a key that only entries have, or its own time, or no field of unknown meaning.
+    The fields are empty where none had to be looked at.
     """
-    if audit_events.is_event(record):
-        return {}
     if is_kubernetes_object(record):
         return None
+    if not _KEYS_OF_ENTRIES.isdisjoint(record) or audit_events.is_event(record):
+        return {}
     fields = _fields_of(record)
-    if "event" in fields or not _KEYS_OF_ENTRIES.isdisjoint(record):
+    if "event" in fields:
         return fields
     has_message = "message" in fields and names_message(fields["message"].key)
     if "stamp" in fields and _HAS_TIME(str(fields["stamp"].value)):
@@ -85,8 +91,10 @@ def entry_fields(record: Mapping[str, Any], is_outermost: bool = True) -> _Field
 
 
 def is_kubernetes_object(record: Mapping[str, Any]) -> bool:
-    version = record.get("apiVersion")
-    return "kind" in record and isinstance(version, str) and not version.startswith("audit.")
+    """Or a patch of one. An audit event has a kind too, and does not count."""
+    if "kind" in record and "apiVersion" in record:
+        return not str(record["apiVersion"]).startswith("audit.")
+    return record.keys() <= _KEYS_OF_PATCHES and all(type(it) is dict for it in record.values())
 
 
 def unpack(
@@ -158,7 +166,7 @@ def _collect(record: Mapping[str, Any], path: str, fields: _Fields, depth: int) 
         if type(value) is dict:
             if "auditID" in value or "protoPayload" in value:
                 fields["event"] = _Field(0, key, value)
-            elif depth < _MAX_NESTING and not holds_body(key):
+            elif depth < _MAX_NESTING and not (holds_body(key) or is_kubernetes_object(value)):
                 _collect(value, f"{key}.", fields, depth + 1)
         elif value is not None and (role := role_of(path + key)):
             if role.name == "message" and _text_of(value) is None:
@@ -231,7 +239,9 @@ def _any_log_text(value: Any, depth: int) -> str | None:
     if isinstance(value, list):
         texts = filter(None, (_any_log_text(item, depth + 1) for item in value))
         return "\n".join(dict.fromkeys(texts))
-    if isinstance(value, dict) and not audit_events.is_event(value):
+    if isinstance(value, dict) and not (
+        audit_events.is_event(value) or is_kubernetes_object(value)
+    ):
         inside = (item for key, item in value.items() if not holds_body(key))
         texts = filter(None, (_any_log_text(item, depth + 1) for item in inside))
         return max(texts, key=len, default=None)

@@ -40,6 +40,7 @@ _OTHER_PARENTS = ("annotations", "agent", "status", "responsestatus")
 
 # Azure adds a type (`log_s`) or a zone (`TimeGenerated [UTC]`), and Elasticsearch a subfield.
 _SUFFIX = re.compile(r"(?i)(?:[_ ][sgtd]|\.keyword| ?[\[(][^\])]{1,60}[\])])$")
+_NO_LETTER = re.compile(r"[^a-z0-9]+")
 _UTC = re.compile(r"utc[\])]?$")
 _BODY = re.compile(r"(?i)(?:request|response)[_ ]?object|proto ?payload")
 
@@ -62,10 +63,9 @@ def without_suffix(key: str) -> str:
     return _SUFFIX.sub("", key.strip())
 
 
-@lru_cache(maxsize=256)
 def letters_of(key: str) -> str:
     """What is left of a name however a spreadsheet's user has spelled it."""
-    return re.sub(r"[^a-z0-9]", "", key.lower())
+    return _NO_LETTER.sub("", key.lower())
 
 
 @lru_cache(maxsize=256)

@@ -123,7 +123,8 @@ class Pieces:
             elif _OPENS_BODY(text):
                 self.cut = line
             return False
-        if (self.cut and not _is_apart_from(self.cut, line, is_record)) or self._is_stray(line):
+        is_rest_of_cut = self.cut and not _is_apart_from(self.cut, line, is_record)
+        if is_rest_of_cut or (len(text) >= SHORTEST_PIECE and self._is_stray(line, text)):
             context.may_hold_bodies = True
             context.warn(line.number, _NOT_READ)
             return True
@@ -140,11 +141,8 @@ class Pieces:
             goes_on = line.number == self._line_in_value and not line.text.startswith(_CLOSES_VALUE)
         self._line_in_value = line.number + 1 if goes_on else -1
 
-    def _is_stray(self, line: Line) -> bool:
+    def _is_stray(self, line: Line, text: str) -> bool:
         """Whether it is the middle of a line that was split, and whose beginning is missing."""
-        text = line.prefix + line.text
-        if len(text) < SHORTEST_PIECE:
-            return False
         # A piece may happen to begin where a log line in its body does.
         has_size_of_piece = len(text.encode(errors="replace")) % 1024 == 0
         doubtful = text if has_size_of_piece else line.prefix

@@ -61,7 +61,7 @@ class Prefixes:
         if content and _IS_SURELY_CONTENT(text, content.start()):
             envelope = _FIND_ENVELOPE.search(text, 1, content.start())
             length = (envelope or content).start()
-            if length and shows_event(text[:length]):
+            if shows_event(text[:length]):
                 return False  # what follows is inside a damaged event
             if length and text[length - 1] == '"' and text[length] != "{":
                 return False  # quoted text; the scanner unescapes it

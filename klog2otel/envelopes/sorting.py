@@ -182,9 +182,10 @@ def _sorted(
 
 
 def _size_of(row: _StampedRow) -> int:
-    return sum(
-        _LINE_BYTES + len(line.text) + (_FIELDS_BYTES if line.fields else 0) for line in row.lines
-    )
+    size = 0
+    for line in row.lines:
+        size += _LINE_BYTES + len(line.text) + (_FIELDS_BYTES if line.fields else 0)
+    return size
 
 
 def _sign(number: int) -> int:

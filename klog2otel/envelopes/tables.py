@@ -40,6 +40,10 @@ class CsvLayout:
         return min(matching, key=lambda n: roles[n].rank, default=None)
 
     @cached_property
+    def keys(self) -> list[str]:
+        return [name or f"#{index}" for index, name in enumerate(self.columns)]
+
+    @cached_property
     def message_column(self) -> int | None:
         return self.column_for("message")
 
@@ -112,10 +116,11 @@ def lines(texts: Iterator[NumberedText], table: CsvLayout, peeler: Peeler) -> It
         return row[-1][1] + "\n"
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ENTRY_BYTES))
+    reader = table.rows(iter(next_line, None))
     while True:
         row.clear()
         try:
-            cells = next(table.rows(iter(next_line, None)))
+            cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
@@ -128,6 +133,7 @@ def lines(texts: Iterator[NumberedText], table: CsvLayout, peeler: Peeler) -> It
         if _is_damaged_event(cells, first_line, bool(later_lines), table, peeler.context):
             audit_events.hand_on_damaged(",".join(cells), line, peeler.context)
             again.extendleft(reversed(later_lines))
+            reader = table.rows(iter(next_line, None))  # the old one may have met the file's end
             yield line
         elif structured.unpack(_record(cells, table), line, peeler.context) and peeler.peel(line):
             yield line
@@ -154,5 +160,4 @@ def _record(cells: list[str], table: CsvLayout) -> dict[str, Any]:
     extra, at = len(cells) - len(table.columns), table.message_column
     if at is not None and extra > 0 and any(cells[-extra:]):  # the message was not quoted
         cells[at : at + extra + 1] = [table.separator.join(cells[at : at + extra + 1])]
-    names = (name or f"#{index}" for index, name in enumerate(table.columns))
-    return dict(zip(names, cells, strict=False))
+    return dict(zip(table.keys, cells, strict=False))

@@ -9,10 +9,12 @@ import string
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import NamedTuple
+from urllib.parse import unquote_plus
 
 MASK = "***"
 
 _QUOTE = r"""\\{0,7}["'`]"""  # each logger that passes a text on escapes its quotes again
+_MAY_QUOTE = f"(?:{_QUOTE})?"
 _IN_URL = r"""(?:(?!:\\?/\\?/)[^\s"`])"""  # up to the next URL of a list
 # An unquoted value ends at a space, at a quote, or where the next key begins.
 _NEXT_KEY = r"[&;,][\w .-]{1,40}[=:]|\\u0026"
@@ -23,7 +25,7 @@ _VALUE = (
 )
 _SECRET_NAME = (
     r"(?i:pass(?:word|wd|phrase)|pwd|(?<![a-z])pass|token|secret|signature|credential"
-    r"|(?:api|access|account|secret|private|certificate|encryption)[-_]?key|key-data)"
+    r"|(?:api|access|account|auth|join|secret|private|certificate|encryption)[-_]?key|key-data)"
 )
 _HINTS_OF_NAME = ("pass", "pwd", "token", "secret", "signature", "credential", "key")
 _NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
@@ -32,6 +34,7 @@ _SETTING = (
 )
 _PATH = r"/[a-z]+(?:/[\w.-]+)*|[A-Z]:\\.*"
 _OBJECT_NAME = r"[a-z0-9][a-z0-9.-]*"
+_RANDOM = r"(?=.*\d)(?=.*[A-Z])(?=.*[a-z])[\w.~+/=-]{12,}"  # no object has such a name
 _JUDGED_LENGTH = 300  # characters of a value that decide whether it is a secret
 _PROSE = (
     "and are argument can cannot flag for has if in instead is must not option or required should"
@@ -68,13 +71,22 @@ def _is_secret(match: re.Match[str], found: re.Match[str]) -> bool:
     if "=" in sign:
         return True
     if ":" not in sign:
-        return name.startswith("--") and value[0] != "-" and value not in _PROSE
-    if before.endswith(("/", ":")):  # the end of a path or of a user's name
+        if name.startswith("--"):
+            return value[0] != "-" and value not in _PROSE
+        return is_quoted and sign == " " and bool(_compiled(_RANDOM).fullmatch(value))
+    if before.endswith(("/", ":")) and match["name"].islower():  # a path or a user's name ends
         return False
     if not is_prose or (is_password and before.isspace()):
         return True
     is_error = match.string.startswith(":", found.end()) or _compiled(r"[a-z.:-]*/").match(value)
     return not is_error and bool(_compiled(r"(?=.*\d)(?=.*[A-Za-z]).{6}").match(value))
+
+
+def _encoded_secret(match: re.Match[str]) -> re.Match[str] | None:
+    """A parameter that holds a credential once it is decoded. `exec` has one for each word."""
+    encoded = match["secret"]
+    text = unquote_plus(unquote_plus(encoded.replace("&command=", " ")))
+    return match if text != encoded and _masked_as(_PLAIN_KINDS, text) != text else None
 
 
 class _Kind(NamedTuple):
@@ -84,7 +96,7 @@ class _Kind(NamedTuple):
     locate: Callable[[re.Match[str]], re.Match[str] | None] = lambda match: match
 
 
-_KINDS = (
+_PLAIN_KINDS = (
     _Kind(  # kine's arguments are whole objects, Secrets too
         ("slow sql", "query ", "exec "),
         r"(?:Slow SQL[^\['\n]{0,5000}+|\b(?:QUERY(?: ROW)?|EXEC(?: \(try: \d+\))?) (?=\[))"
@@ -116,18 +128,24 @@ _KINDS = (
     _Kind(("invalid port",), rf'invalid port {_QUOTE}:(?P<secret>[^"\\]+)'),  # Go took it for one
     _Kind(
         ("bearer", "basic", "authorization"),
-        rf"(?i:authorization(?:{_QUOTE})?[:=] ?\[?(?:{_QUOTE})?(?:bearer|basic|token|negotiate) +"
+        rf"(?i:authorization{_MAY_QUOTE}[:=] ?\[?{_MAY_QUOTE}(?:bearer|basic|token|negotiate) +"
         r"|\b(?:bearer|basic)(?: +|%20)(?=[\w.~+/=-]{8})(?-i:(?=.[a-z-]*+[A-Z0-9=]|[a-z]{20})))"
         r"(?P<secret>[\w.~+/=-]+)",
     ),
-    _Kind(
-        ("cookie",), rf"""\bCookie(?:{_QUOTE})?: ?\[?(?:{_QUOTE})?(?P<secret>\w+=[^"'\]\\\n]+)"""
-    ),
+    _Kind(("cookie",), rf"""\bCookie{_MAY_QUOTE}: ?\[?{_MAY_QUOTE}(?P<secret>\w+=[^"'\]\\\n]+)"""),
     _Kind(
         _HINTS_OF_NAME,
-        rf"""(?P<name>{_SECRET_NAME})(?P<sign>(?:{_QUOTE})?(?: = |=|: ?)|{_QUOTE}, ?| )"""
+        rf"""(?P<name>{_SECRET_NAME})(?P<sign>{_MAY_QUOTE}(?: = |=|: ?)|{_QUOTE}, ?| )"""
         rf"(?:\[(?={_QUOTE}))?",
         _named_secret,
+    ),
+    _Kind(  # a header in Go's map, a container's variable, and a registry's login
+        (*_HINTS_OF_NAME, 'auth"', "auth\\"),
+        rf"(?:-(?:Token|Api-?[Kk]ey|Secret|Password):\["
+        rf"|{_QUOTE}auth{_QUOTE}: ?{_QUOTE}"
+        rf"|(?:PASSWORD|PASS|TOKEN|SECRET|_KEY){_MAY_QUOTE}, ?{_MAY_QUOTE}[Vv]alue{_MAY_QUOTE}: ?"
+        rf"{_MAY_QUOTE})"
+        r"""(?P<secret>[^\s"\\,\]}]+)""",
     ),
     _Kind(
         ("sig=", "key=", "auth=", "code=", "jwt="),
@@ -146,18 +164,16 @@ _KINDS = (
         r"|tskey-|bearer\.authorization\.k8s\.io\.)(?P<secret>[\w./-]{16,})",
     ),
 )
+_ENCODED = _Kind(
+    ("%", "command="), r"""=(?P<secret>(?:[^\s"\\&=,]++|&command=)++)""", _encoded_secret
+)
+_KINDS = (_ENCODED, *_PLAIN_KINDS)
 _HINTS = tuple(dict.fromkeys(hint for kind in _KINDS for hint in kind.hints))
 
 
 def masked(text: str) -> str:
     """It keeps its number of lines."""
-    lower = text.lower()
-    if not (hints := {hint for hint in _HINTS if hint in lower}):
-        return text
-    for kind in _KINDS:
-        if not hints.isdisjoint(kind.hints):
-            text = _without(kind, text)
-    return text
+    return _masked_as(_KINDS, text)
 
 
 def masked_value(key: str, value: str) -> str:
@@ -170,6 +186,16 @@ def masked_value(key: str, value: str) -> str:
 @lru_cache(maxsize=256)
 def is_secret_name(key: str) -> bool:
     return bool(_compiled(f"{_SECRET_NAME}$").search(key))
+
+
+def _masked_as(kinds: tuple[_Kind, ...], text: str) -> str:
+    lower = text.lower()
+    if not (hints := {hint for hint in _HINTS if hint in lower}):
+        return text
+    for kind in kinds:
+        if not hints.isdisjoint(kind.hints):
+            text = _without(kind, text)
+    return text
 
 
 def _without(kind: _Kind, text: str) -> str:

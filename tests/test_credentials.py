@@ -54,6 +54,14 @@ k3s server --vpn-auth=name=tailscale,joinKey=tskey-auth-§-§
 kubeadm join --certificate-key §
 key -----BEGIN EC PRIVATE KEY-----\n§\n§\n-----END EC PRIVATE KEY----- is bad
 client-key-data: §==
+URI="/api/v1/namespaces/a/pods/b/exec?command=psql&command=postgres%3A%2F%2Fa%3A§%40db&tty=true"
+/exec?command=k3s&command=--token&command=§&container=a and /exec?command=PGPASSWORD%3D§+psql
+/login?next=https%253A%252F%252Fa.test%252F%253Ftoken%253D§
+map[X-Api-Key:[§] X-Vault-Token:[§]] err:X-Auth-Token: §
+{Name:DB_PASSWORD,Value:§,ValueFrom:nil} {"name":"API_TOKEN","value":"§"}
+{"auths":{"registry.test":{"auth":"§=="}}}
+--vpn-auth=name=headscale,joinKey=§ --auth-key=§
+invalid token "§" given
 sha256~§§ and k8s-aws-v1.§§
 Slow SQL (total time: 6.1s): INSERT INTO kine(name, value) values(?, ?) : [[/registry/§ [§ §]]]
 Slow SQL: INSERT INTO kine(name, value) values('/registry/§', [§]byte)
@@ -83,6 +91,9 @@ Basic authentication is deprecated; Authorization: Bearer <masked>
 {AutomountServiceAccountToken:nil Secret:&SecretVolumeSource{SecretName:a} bypass=1}
 listening on https://[::1]:6443 and unix://@kine and https://localhost:6443
 kube://kubernetes-admin@kubernetes/kube-system_etcd-a_0123abcd/etcd/0.log
+/api/v1/secrets?fieldSelector=type%3Dbootstrap.kubernetes.io%2Ftoken&labelSelector=a+in+%28b%29
+/exec?command=cat&command=%2Fvar%2Frun%2Fsecrets%2Ftoken&container=a
+secret "db-password-2024" not found, {Name:DB_PASSWORD,Value:,ValueFrom:&EnvVarSource{}}
 kube://arn:aws:eks:eu-west-1:1234:cluster/shop
 dial https://10.0.0.1:6443: connection refused
 """.strip().splitlines()

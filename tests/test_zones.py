@@ -173,6 +173,26 @@ def test_a_zone_changes_with_daylight_saving(tmp_path, place, change, shown_by):
     assert block_starts(paths) == [moment.timestamp() for moment in moments]
 
 
+@pytest.mark.parametrize(("place", "change"), CHANGES)
+@pytest.mark.parametrize(
+    ("zoned", "audited"), [((), True), ((1,), True), ((80,), True), ((1, 80), False)]
+)
+def test_a_change_of_daylight_saving_near_the_end_of_a_log(tmp_path, place, change, zoned, audited):
+    """The lines that name an offset are on one side of it, or have no klog line near them."""
+    moments = [change + timedelta(seconds=20 * n + 7) for n in range(-70, 10)]
+    files = {"api": "", "audit": ""}
+    for n, moment in enumerate(moments, 1):
+        files["api"] += block(n, 0, 900, fields=f"audit-id:id-{n}", base=local(moment, place))
+        ms = (moment.replace(tzinfo=None) - NOON) // timedelta(milliseconds=1)
+        files["audit"] += event(f"id-{n}", ms, ms + 900) * audited
+        if n in zoned:
+            at = moment + timedelta(seconds=1 if n == zoned[0] else 10)
+            stamp = at.astimezone(ZoneInfo(place)).isoformat()
+            files["api"] += json.dumps({"level": "warn", "ts": stamp, "msg": "x"}) + "\n"
+    paths = written(tmp_path, {name: text for name, text in files.items() if text})
+    assert block_starts(paths) == [moment.timestamp() for moment in moments]
+
+
 def test_a_zone_that_only_a_late_line_in_utc_shows(tmp_path):
     zap = '{"level":"warn","ts":"2024-03-05T12:00:11.000Z","caller":"a/b.go:1","msg":"x"}\n'
     log = block(1, 0, 900, base=TOKYO) + in_tokyo(FILLER) + zap

@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from klog2otel.common.times import HOUR
+from klog2otel.common.times import HOUR, QUARTER
 from klog2otel.diagnosis.plane.clocks import Clocks
 from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
 from klog2otel.diagnosis.plane.servers import Servers
@@ -36,7 +36,8 @@ class Sorter:
     records without looking at them."""
 
     def __init__(self) -> None:
-        self._witnesses: Counter[tuple[str, int | None]] = Counter()  # by log, and by hour
+        self._witnesses: Counter[tuple[object, ...]] = Counter()  # by log, and by hour
+        self._latest_ns: dict[str, int] = {}  # by log
 
     def sorted_out(self, records: list[Record]) -> tuple[Lookups, list[Record], list[Operation]]:
         """The second are to be diagnosed. The third are audited failures that have no block."""
@@ -69,12 +70,13 @@ class Sorter:
         return lookups, others, quick_failures
 
     def _add_witness(self, lookups: Lookups, record: Operation | Fact, audit_id: str) -> None:
-        counts, log = self._witnesses, record.writer.log
-        hour = log, time_of(record) // HOUR
+        counts, log, time_ns = self._witnesses, record.writer.log, time_of(record)
+        latest = self._latest_ns[log] = max(self._latest_ns.get(log, 0), time_ns)
+        hour = log, time_ns // HOUR, time_ns < latest - QUARTER  # a repeated hour counts anew
         if counts[hour] < _WITNESSES_AN_HOUR or counts[log, None] < _FIRST_WITNESSES:
             counts.update((hour, (log, None)))
             is_at_end = isinstance(record, Fact)
-            lookups.witnesses.append(Witness(record.writer, audit_id, time_of(record), is_at_end))
+            lookups.witnesses.append(Witness(record.writer, audit_id, time_ns, is_at_end))
 
 
 def _is_only_a_rival(request: Operation) -> bool:

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from functools import lru_cache, partial
 
 from klog2otel.common import times
-from klog2otel.common.times import DAY, OUT_OF_ORDER, QUARTER, SECOND, Stamp, real_offset
+from klog2otel.common.times import DAY, HOUR, OUT_OF_ORDER, QUARTER, SECOND, Stamp, real_offset
 from klog2otel.envelopes.line import Line
 from klog2otel.records.clocks import ClockRead, Correction, OffsetAt, Zone, zone_through
 
@@ -65,7 +65,7 @@ class Clock:
         self._offset = self._first_offset = shown.first_ns if shown else None
         self._near_ns = near_ns  # a local time close to the next line's
         self._knows_day, self.year_assumed = knows_day, year_assumed
-        self._is_after_local_time = False
+        self._is_after_local_time = self._has_zoned_lines = False
         self._start_ns = self._end_ns = 0  # local
         self._first_undated_ns = 0  # the first local time that was printed with no year
         self._last_ns: int | None = None
@@ -244,12 +244,20 @@ class Clock:
         """A zoned time right after a local one, as the embedded etcd writes."""
         is_next, self._is_after_local_time = self._is_after_local_time, False
         instant = reading_ns - offset
-        if self._users_zone or (ours := real_offset(self._near_ns, instant)) is None:
+        if self._users_zone:
             return
+        ours = real_offset(self._near_ns, instant)
+        self._has_zoned_lines |= bool(offset)  # many loggers print UTC in any zone
         if offset and ours == offset:
             self.saw_offset(offset, instant)
-        elif is_next:  # many loggers print UTC in any zone, and the two times may agree by chance
+        elif is_next and ours is not None:  # the two times may agree by chance
             self._saw_hint(ours, instant)
+        elif (
+            self._has_zoned_lines
+            and self._offset is not None
+            and abs(offset - self._offset) <= HOUR
+        ):
+            self._saw_hint(offset, instant)  # with no local time near it, it can only show a change
 
     def _saw_hint(self, offset: int, instant_ns: int) -> None:
         seen = self._seen

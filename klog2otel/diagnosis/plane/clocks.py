@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 
 from klog2otel.common.times import (
     DAY,
+    HOUR,
     MINUTE,
     WIDEST_OFFSET,
     from_datetime,
     real_offset,
     to_datetime,
 )
-from klog2otel.records.clocks import ClockRead, Correction, Witness, Zone, zone_through
+from klog2otel.records.clocks import ClockRead, Correction, OffsetAt, Witness, Zone, zone_through
 from klog2otel.records.operations import Operation
 from klog2otel.records.provenance import Activity, ControlPlane
 from klog2otel.records.starts import Progress
@@ -114,12 +115,17 @@ class Clocks:
         for logs in planes.values():
             _lend_years(logs, solved)
             zoneless = [log for log in logs if log.lacks_zone]
-            for log in zoneless:
-                if zone := _zone_by_requests(log, witnesses.get(log.name, []), audited):
+            changed = []
+            for log in logs:
+                seen = _offsets_by_requests(log, witnesses.get(log.name, []), audited)
+                if log.lacks_zone and (zone := zone_through(seen, by_any_change=True)):
                     log.settle_in(zone)
+                elif zone := _changed_zone(log, seen):
+                    log.zone = zone
+                    changed.append(log)
             if any(log.lacks_zone for log in zoneless):
                 _Lenders(logs).lend(logs, self._began_serving_ns, solved)
-            for log in zoneless:
+            for log in zoneless + changed:
                 if log.zone == _UTC:
                     solved.right_zones.add(log.name)
                 elif log.zone:
@@ -128,16 +134,26 @@ class Clocks:
         return solved
 
 
-def _zone_by_requests(log: _TimedLog, witnesses: list[Witness], audited: Audited) -> Zone | None:
+def _offsets_by_requests(
+    log: _TimedLog, witnesses: list[Witness], audited: Audited
+) -> list[OffsetAt]:
     """An audit log is in UTC, so each request that both logs tell of shows the offset then."""
     seen = []
     for witness in witnesses:
-        local_ns = witness.time_ns + log.moved_ns
+        local_ns = witness.time_ns + log.moved_ns + (log.zone or _UTC).first_ns
         if event := audited(witness.audit_id, local_ns):
             true_ns = event.end_ns if witness.is_at_end else event.start_ns
             if (offset := real_offset(local_ns, true_ns)) is not None:
                 seen.append((true_ns, offset))
-    return zone_through(sorted(seen), by_any_change=True)
+    return sorted(seen)
+
+
+def _changed_zone(log: _TimedLog, seen: list[OffsetAt]) -> Zone | None:
+    """A log may show its offset on one side of a change of daylight saving only."""
+    if not log.zone or log.zone.changes or all(offset == log.zone.first_ns for _, offset in seen):
+        return None
+    start, end = ((ns, log.zone.first_ns) for ns in (log.start_ns - HOUR, log.end_ns + HOUR))
+    return next(filter(None, map(zone_through, ([start, *seen], [*seen, end]))), None)
 
 
 def _take_own_clock(log: _TimedLog, clock: ClockRead) -> None:

@@ -102,6 +102,10 @@ _PLAIN_KINDS = (
         r"(?:Slow SQL[^\['\n]{0,5000}+|\b(?:QUERY(?: ROW)?|EXEC(?: \(try: \d+\))?) (?=\[))"
         r"(?P<secret>.+)",
     ),
+    _Kind(  # a log shipper quotes the audit event that it cannot parse
+        ("requestobject", "responseobject"),
+        rf"[rR]e(?:quest|sponse)Object{_QUOTE} ?(?::|=>)(?P<secret>.+)",
+    ),
     _Kind(
         ("private key-",),
         r"-BEGIN [A-Z ]{0,20}PRIVATE KEY-+(?P<secret>(?s:.+?))(?=-----END|\Z)",

@@ -62,6 +62,8 @@ map[X-Api-Key:[§] X-Vault-Token:[§]] err:X-Auth-Token: §
 {"auths":{"registry.test":{"auth":"§=="}}}
 --vpn-auth=name=headscale,joinKey=§ --auth-key=§
 invalid token "§" given
+cannot parse line="code\":200},\"requestObject\":{\"data\":{\"a\":\"§\"
+dump an error event: record={"responseObject"=>{"data"=>{"a"=>"§"}}}
 sha256~§§ and k8s-aws-v1.§§
 Slow SQL (total time: 6.1s): INSERT INTO kine(name, value) values(?, ?) : [[/registry/§ [§ §]]]
 Slow SQL: INSERT INTO kine(name, value) values('/registry/§', [§]byte)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import tracemalloc
 
 import pytest
 from support.control_plane import written
@@ -12,6 +13,7 @@ from support.logs import UPDATE, block, get, line, of_kind, read, skeleton
 from test_audit_exports import EVENTS, with_body
 
 import klog2otel
+from klog2otel.envelopes.pieces import is_fragment
 
 SECRET = "hunter2"
 FATAL = line(0, f"error: {SECRET}: no space left on device", "F")
@@ -119,3 +121,43 @@ def test_json_that_a_process_has_logged_is_read(prefix):
     summary = klog2otel.summarize(io.StringIO(text))
     assert summary.as_dict()["incidents"][0]["error_class"] == "disk_full"
     assert SECRET not in repr(summary)
+
+
+FULL = line(1000, "open /data: no space left on device", "F")
+PASTES = {
+    "grep on Windows": rf"C:\logs\node1\api.log:12:{FULL}",
+    "a string of Python": repr(line(500, "b") + FULL),
+    "a value of YAML": f"message: {json.dumps(FULL.strip())}\n",
+    "an error with a quoted name": 'Error: creating "a": "no space left on device"\n',
+    "an error with an object": 'Error: saving {"kind":"Config"}: no space left on device\n',
+    "a panic with an object": 'panic: {"code":28,"why":"no space left on device"}\n',
+    "padded rows": line(1000, "it failed: {  ", "F") + ' "why": "no space left on device"  \n}  \n',
+}
+
+
+@pytest.mark.parametrize("paste", PASTES)
+def test_a_paste_that_resembles_a_piece_is_read(paste):
+    summary = klog2otel.summarize(io.StringIO(line(0, "a") + PASTES[paste]))
+    assert summary.as_dict()["incidents"][0]["error_class"] == "disk_full"
+
+
+def test_the_last_words_of_many_containers_are_no_export(tmp_path):
+    ends = (line(n, f"{SECRET}: no space left on device", "F") for n in range(30))
+    text = "".join(f'    "message": {json.dumps(end)},\n' for end in ends)
+    assert SECRET not in all_that_is_told(written(tmp_path, {"api.log": get(1, 0, 900), "x": text}))
+
+
+def test_a_saved_log_among_an_exports_lines_is_not_read(tmp_path):
+    rows = (f'    "message": {json.dumps(line(n, "error").strip())},\n' for n in range(30))
+    text = "".join(rows) + f'    "notes": {json.dumps(SAVED_LOG)},\n'
+    assert SECRET not in all_that_is_told(written(tmp_path, {"api.log": get(1, 0, 900), "x": text}))
+
+
+@pytest.mark.parametrize("part", ["a ", '\\"', "\\t"])
+def test_judging_a_long_line_takes_no_memory_for_each_character(part):
+    text = part * 200_000 + 'x"'
+    tracemalloc.start()
+    is_fragment(text)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 3 * len(text)

@@ -165,6 +165,60 @@ def test_an_export_in_a_folder_is_read(tmp_path, kind):
     assert len(list(klog2otel.read(tmp_path, only="blocks"))) == 1
 
 
+MANY_LINES = ("".join(get(n, 2000 * n, 2000 * n + 900) for n in range(1, 11)) + QUOTED).splitlines()
+
+
+def read_in_folder(folder, text):
+    written(folder, {"export.json": text})
+    summary = klog2otel.summarize(folder, year=2024).as_dict()
+    blocks = list(klog2otel.read(folder, only="blocks", year=2024))
+    return len(blocks), [incident["error_class"] for incident in summary["incidents"]]
+
+
+@pytest.mark.parametrize("cut", [slice(None), slice(3, None), slice(-2)], ids=str)
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda text: {"received_at": AT, "message": text, "program": "k3s"},
+        lambda text: {"_id": "a", "_source": {"log": text + "\n"}},
+        lambda text: {"event": text, "sourcetype": "kube"},
+        lambda text: {"timestamp": AT, "message": text},
+    ],
+)
+def test_many_lines_are_an_export_whatever_its_keys_and_its_ends(tmp_path, record, indent, cut):
+    text = json.dumps(list(map(record, MANY_LINES)), indent=indent)
+    assert read_in_folder(tmp_path, text[cut]) == (10, ["disk_full"])
+
+
+@pytest.mark.parametrize("before", ["", "TASK [logs] ***\nok: [cp-1] => "])
+def test_the_lines_that_ansible_prints(tmp_path, before):
+    text = before + json.dumps({"rc": 0, "stdout_lines": MANY_LINES}, indent=4)
+    assert read_in_folder(tmp_path, text) == (10, ["disk_full"])
+
+
+@pytest.mark.parametrize(
+    "cited",
+    [
+        [{"file": "api.log", "line": n, "text": text} for n, text in enumerate(MANY_LINES)],
+        [{"calls": 1, "evidence": text} for text in MANY_LINES],
+        [{"calls": 1, "first": text} for text in MANY_LINES[:19]],
+    ],
+)
+def test_many_lines_that_notes_cite_are_no_export(tmp_path, cited):
+    written(tmp_path, {"api.log": LOG, "notes.json": json.dumps(cited)})
+    assert told(tmp_path) == ONLY_THE_LOG
+
+
+def test_a_few_records_of_otlp_logs(tmp_path):
+    records = [
+        {"timeUnixNano": str(ns(2900)), "body": {"stringValue": text}, "attributes": [{"key": "a"}]}
+        for text in get(1, 2000, 2900).splitlines()
+    ]
+    text = json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]})
+    assert read_in_folder(tmp_path, text) == (1, [])
+
+
 @pytest.mark.parametrize("is_piped", [False, True])
 def test_a_log_far_behind_a_manifest(tmp_path, is_piped):
     text = DOCUMENTS["yaml"] + "# nothing\n" * 200_000 + LOG

@@ -47,7 +47,7 @@ class BulkLines:
         elif text.startswith('{"log":') and "\\u001b" not in text and "\\r" not in text:
             self._unpack_docker()
         else:  # the peeler has to see an entry that goes on with JSON
-            self.texts = ["" if raw.endswith(OPENS_VALUE) else raw for raw in self._raw]
+            self.texts = ["" if raw.rstrip().endswith(OPENS_VALUE) else raw for raw in self._raw]
 
     @property
     def origin(self) -> Origin | None:

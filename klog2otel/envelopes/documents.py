@@ -183,8 +183,9 @@ class Document:
                 self._columns, self._has_rows = [], False
             self._columns.append(str(value["name"]))
             return False
-        fields = structured.entry_fields(value, is_outermost=self._key is None)
-        context, own_fields = self._peeler.context, None if self._labels else fields
+        context = self._peeler.context
+        fields = structured.entry_fields(value, context, is_outermost=self._key is None)
+        own_fields = None if self._labels else fields
         if fields is not None and structured.unpack(
             self._labels | value, line, context, own_fields
         ):
@@ -225,7 +226,7 @@ class Document:
 
     def _read_loose(self, token: re.Match[str], line: Line) -> bool:
         """Text that stands in no record. A string is a line only if it looks like one, and stands
-        in a list of lines or under a key that shows it to be one."""
+        among many lines, in a list of lines, or under a key that shows it to be one."""
         if token["key"]:
             return self._hand_on_damaged(line, self._stepped_into_key)
         text, context = token["plain"] or unescaped(token["string"]), self._peeler.context
@@ -235,7 +236,8 @@ class Document:
             is_line = begins_as_log_text(text) and not self._columns
         else:
             is_line = bool(token["plain"] or looks_like_log_text(text))
-        if is_line and not token["plain"] and (key := self._key) is not None:
+        may_be_quote = not (token["plain"] or pieces.holds_exported_line(token[0], context))
+        if is_line and may_be_quote and (key := self._key) is not None:
             is_list_of_lines = key.endswith("s") and names_message(key[:-1])
             is_line = is_list_of_lines or pieces.is_logged(key, token["string"])
         line.text = text

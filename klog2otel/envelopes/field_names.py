@@ -16,7 +16,8 @@ from klog2otel.envelopes.dates import CONSOLE_DATE
 # Names in lower case without punctuation, the most trusted first. A name also matches the end
 # of a nested key: `resource.labels.pod_name` is `podname`.
 _NAMES = {
-    "message": "log msg message textpayload line raw body logs logmessage logentry content text",
+    "message": "log msg message textpayload line raw body logs logmessage logentry content text"
+    " bodystringvalue",
     "stamp": "ts sourcerealtimestamp sourcerealtimetimestamp time timestamp realtimetimestamp"
     " timegenerated timegeneratedutc timeunixnano tsns date datetime",
     "host": "hostname nodename kuberneteshost host node computer",

@@ -10,6 +10,7 @@ from klog2otel.common import times
 from klog2otel.common.json_text import NOT_JSON, from_json
 from klog2otel.common.klog_format import (
     KLOG_HEADER,
+    LOG_TEXT,
     TRACE_MARK,
     begins_as_log_text,
     looks_like_log_text,
@@ -34,29 +35,57 @@ _IS_DATA = re.compile(r'":|\\[n"]').search
 _PUNCTUATION_OF_DATA = re.compile(r'":|,"|\\"|""').search
 _ESCAPED_BLOCK = re.compile(rf'{TRACE_MARK} (?:---|\[)?(?:\\+"|"")').search
 
+_LAST_WORDS = "(?:Error|panic): "
+_OWN_TEXT = re.compile(f"{LOG_TEXT}|{_LAST_WORDS}").search
 _VALUE = r'(?:["{\[]|-?[0-9]+(?:[,}]|$)|true|false|null)'
-_IN_STRING = r'(?:[^"\\]++|\\.)'
+_END_OF_KEY = rf'(?<=[\w/.-])" ?: ?{_VALUE}'
+_IN_STRING = r'(?:[^"\\]++|\\.)'  # repeat it possessively, or each turn takes memory
 # What stands before a line's log text, if it has any, shows that text to be inside JSON.
 _IS_INSIDE_JSON = re.compile(
-    rf'(?:[^{{]|\{{(?! ?"))*?[\w/.-]" ?: ?{_VALUE}'  # a member whose object does not open before it
+    rf'(?:[^{{"]++|\{{(?! ?")|(?!{_END_OF_KEY})")*+"'  # a member with no object open before it
     r'|"?: ?"'  # one whose key was cut off
     r'|[\[,]? ?\{ ?"(?!log":")'  # an object that cannot be parsed, unless it is Docker's
-    rf'|(?:[^\s"]{{0,300}}[:-]|\s*[0-9]+\s)?\s+"{_IN_STRING}*+(?:",?)?$'  # an array's item
-    r'|"?(?:[^"\\]|\\[^n])*+\\n'  # a string of several lines
+    rf'|(?:[^\s"]{{0,300}}[:-]\s|\s*[0-9]+\s)?\s+"{_IN_STRING}*+(?:",?)?$'  # an array's item
+    r"|(?![\w.:\\-]{1,300}\.(?:log|txt):)"  # not grep's prefix on Windows, as logs\node1\a.log:
+    r'"?(?:[^"\\]|\\[^n])*+\\n'  # a string of several lines
 ).match
 # The line begins inside a string, which goes on with another log line or ends as a member does.
 _BEGINS_IN_STRING = re.compile(
-    rf"{_IN_STRING}*?\\n(?:{KLOG_HEADER}|panic: )"
+    rf"(?:(?!\\n(?:{KLOG_HEADER}|panic: )){_IN_STRING})*+\\n"
     rf'|{_IN_STRING}*+"(?:[}}\]]*,(?: ?"|$)|[}}\]]+(?:,|$))'
     rf'|"{_IN_STRING}*+",$'
 ).match
 # An object or a patch behind a few columns, as jq's @tsv and @csv print it. A Status is an error.
 _HAS_BODY = re.compile(
+    rf'(?![^{{\t"]{{0,300}}{_LAST_WORDS})'
     r'[^{\]]{0,300}\{"+(?:(?:kind|apiVersion|op)"+:"+(?!Status|")|(?:metadata|spec|status)"+:\{")'
 ).match
 _LONGEST_KEY = 110  # with its punctuation
 _LAST_KEY = re.compile(r'(?:"([^"\\]{1,100})" ?: ?)?"$').search
 _LINE_OF_BLOCK = re.compile(rf"(?:{KLOG_HEADER} )?{TRACE_MARK}").match
+
+# A string that is one line of klog or etcd, as an export has them. A saved log has several.
+_LINE_IN_STRING = re.compile(
+    rf'"(?<![=\\]")[^"\\\n]{{0,200}}?(?:{LOG_TEXT}|\{{\\"(?:level|ts)\\")'
+    r'(?:[^"\\\n]++|\\[^n])*+(?:\\n)?(?:"|$)'
+)
+_FEWEST_LINES_OF_EXPORT = 20  # notes seldom quote so many
+# The keys of notes and of Kubernetes objects; or a container's last words, which end in a newline.
+_SHOWS_NO_EXPORT = re.compile(
+    r'"(?:(?:author|user|title|evidence|apiVersion)" ?:|line" ?: ?[0-9]'
+    r'|message" ?: ?"(?:[^"\\\n]++|\\[^n])*+\\n)'
+).search
+
+
+def are_strings_lines(sample: str) -> bool:
+    """Whether so many of its strings are log lines that it is an export, whatever its keys."""
+    if _SHOWS_NO_EXPORT(sample):
+        return False
+    return len(set(_LINE_IN_STRING.findall(sample))) >= _FEWEST_LINES_OF_EXPORT
+
+
+def holds_exported_line(text: str, context: FileContext) -> bool:
+    return context.strings_are_lines and bool(_LINE_IN_STRING.search(text))
 
 
 def is_logged(key: str, value: str) -> bool:
@@ -71,8 +100,10 @@ def is_fragment(text: str) -> bool:
     """Whether it is what grep, tail or split leaves of JSON, with no sign of a log entry."""
     if '"' not in text and "\\n" not in text:
         return False
-    start = found.start() if (found := looks_like_log_text(text)) else len(text)
+    start = found.start() if (found := _OWN_TEXT(text)) else len(text)
     before = text[:start]
+    if before in ("'", "b'"):  # a whole log, as Python shows a string
+        return False
     if '"' not in before and "\\" not in before:  # as after any ordinary prefix
         return bool(_BEGINS_IN_STRING(text))
     key = _LAST_KEY(before[-_LONGEST_KEY:]) if found else None
@@ -95,7 +126,7 @@ class Pieces:
 
     def may_skip(self, entry: str) -> bool:
         """Whether a line that begins as log text need not be shown to `withholds`."""
-        is_ordinary = len(entry) < SHORTEST_PIECE and not entry.endswith(OPENS_VALUE)
+        is_ordinary = len(entry) < SHORTEST_PIECE and not entry.rstrip().endswith(OPENS_VALUE)
         return is_ordinary and not self._context.may_hold_bodies
 
     def withholds_fragment(self, line: Line) -> bool:
@@ -104,7 +135,8 @@ class Pieces:
         was_logged = (line.stamp and not line.from_store) or line.local_time or line.severity
         if was_logged or line.number == self._line_in_value:
             return False
-        is_piece = ('{"' in text and _HAS_BODY(text)) or (not line.stamp and is_fragment(text))
+        is_vouched_for = line.stamp or holds_exported_line(text, self._context)
+        is_piece = ('{"' in text and _HAS_BODY(text)) or (not is_vouched_for and is_fragment(text))
         line.withheld = bool(is_piece) and not shows_event(text)
         if line.withheld and (looks_like_log_text(text) or len(text) >= SHORTEST_PIECE):
             self._context.warn(line.number, _NOT_READ)
@@ -130,13 +162,13 @@ class Pieces:
             return True
         if context.may_hold_bodies and not line.severity and _has_quoted_log_text(text):
             hand_on_damaged(text, line, context)
-        elif line.number == self._line_in_value or text.endswith(OPENS_VALUE):
+        elif line.number == self._line_in_value or text.rstrip().endswith(OPENS_VALUE):
             self._follow_value(line)
         return False
 
     def _follow_value(self, line: Line) -> None:
         if line.severity or begins_as_log_text(line.text):
-            goes_on = line.text.endswith(OPENS_VALUE)
+            goes_on = line.text.rstrip().endswith(OPENS_VALUE)
         else:
             goes_on = line.number == self._line_in_value and not line.text.startswith(_CLOSES_VALUE)
         self._line_in_value = line.number + 1 if goes_on else -1

@@ -18,7 +18,7 @@ _REMEMBERED_SHAPES = 8
 
 # A CI runner's prefix can look like klog's clock, so here only a whole header counts.
 _OWN_TEXT = rf"{KLOG_HEADER}|{TRACE_MARK}|\[{DURATION}\] \[{DURATION}\] "
-_FIND_CONTENT = re.compile(rf'{_OWN_TEXT}|\{{ ?"|\b{loggers.FIRST_PAIR}')
+_FIND_CONTENT = re.compile(rf'{_OWN_TEXT}|\{{(?<!Error: .|panic: .) ?"|\b{loggers.FIRST_PAIR}')
 _IS_SURELY_CONTENT = re.compile(rf'{_OWN_TEXT}|\{{ ?".*\}},?\s*$|.*\bmsg=').match
 _FIND_ENVELOPE = re.compile(rf"{DATE_AND_TIME}|(?<![^\s:|>-])[^\W\d_]{LOCAL_TIME} \S+ \S+: ")
 _SHAPE = str.maketrans("123456789-", "000000000:")

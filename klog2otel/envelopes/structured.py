@@ -60,7 +60,7 @@ def peel(line: Line, context: FileContext) -> bool:
         return False
     # Behind a runtime's or the journal's stamp, any JSON is something that a process has logged.
     if line.stamp is None:
-        fields = entry_fields(record)
+        fields = entry_fields(record, context)
     else:
         fields = None if line.from_store and is_kubernetes_object(record) else {}
     line.withheld = fields is None
@@ -69,15 +69,18 @@ def peel(line: Line, context: FileContext) -> bool:
     )
 
 
-def entry_fields(record: Mapping[str, Any], is_outermost: bool = True) -> _Fields | None:
+def entry_fields(
+    record: Mapping[str, Any], context: FileContext, is_outermost: bool = True
+) -> _Fields | None:
     """None unless the object was logged. Notes, a ticket or a request's body only quote a log.
 
-    An entry has a key that only entries have, or its own time, or no field of unknown meaning.
-    The fields are empty where none had to be looked at.
+    An entry stands among many lines, or has a key that only entries have, or its own time, or no
+    field of unknown meaning. The fields are empty where none had to be looked at.
     """
     if is_kubernetes_object(record):
         return None
-    if not _KEYS_OF_ENTRIES.isdisjoint(record) or audit_events.is_event(record):
+    has_key_of_entry = not _KEYS_OF_ENTRIES.isdisjoint(record)
+    if has_key_of_entry or context.strings_are_lines or audit_events.is_event(record):
         return {}
     fields = _fields_of(record)
     if "event" in fields:

@@ -12,7 +12,16 @@ from klog2otel.common.klog_format import looks_like_log_text
 from klog2otel.common.limits import LOOKAHEAD_BYTES
 from klog2otel.common.scratch import Spool
 from klog2otel.common.times import OUT_OF_ORDER, instant_ns
-from klog2otel.envelopes import audit_marks, disorder, documents, sections, sorting, stamps, tables
+from klog2otel.envelopes import (
+    audit_marks,
+    disorder,
+    documents,
+    pieces,
+    sections,
+    sorting,
+    stamps,
+    tables,
+)
 from klog2otel.envelopes.bulk import UnreadLines, in_bulk, one_by_one
 from klog2otel.envelopes.context import FileContext, Note, Warn
 from klog2otel.envelopes.dates import Dates
@@ -36,8 +45,8 @@ _NO_MESSAGE_COLUMN = (
     " for an audit event, so export the table again with all its columns"
 )
 _ONLY_QUOTES = (
-    "its JSON only quotes log lines, as notes or the body of an audit event may. If it is an"
-    " export, give its records whole, each with its time"
+    "its JSON only quotes log lines, as notes or the body of an audit event may. If it is a"
+    " log, give its records whole, each with its time, or take the text out with `jq -r`"
 )
 _JSON = re.compile(r'(?:null\s+)*[\[{\s]*"').match
 
@@ -65,6 +74,7 @@ class Shape:
         self._dates = Dates()
         self._begins_in_body = audit_marks.begins_in_body(text)
         self._may_hold_bodies = self._begins_in_body or audit_marks.mentions_body(text)
+        self._strings_are_lines = not self._may_hold_bodies and pieces.are_strings_lines(text)
         self._docker_marks_ends = '\\n","stream"' in text or '\\n", "stream"' in text
         self._is_document = documents.is_document(text)
         is_manifest = any(map(sections.begins_document, text[:1000].split("\n")[:3]))
@@ -126,8 +136,8 @@ class Shape:
         """In the file's own order."""
         texts = one_by_one(chunks, peeler)
         if self._is_document:
-            pieces = codecs.iterdecode(_without_ticks(chunks), "utf-8", "replace")
-            yield from documents.Document(pieces, peeler, self._text).lines()
+            parts = codecs.iterdecode(_without_ticks(chunks), "utf-8", "replace")
+            yield from documents.Document(parts, peeler, self._text).lines()
         elif self._table:
             yield from tables.lines(_without_ticks(texts), self._table, peeler)
         else:
@@ -187,7 +197,12 @@ class Shape:
 
     def _peeler(self, warn: Warn = lambda *_: None, note: Note = lambda _: None) -> Peeler:
         context = FileContext(
-            self._dates, self._may_hold_bodies, self._docker_marks_ends, warn, note
+            self._dates,
+            self._may_hold_bodies,
+            self._strings_are_lines,
+            self._docker_marks_ends,
+            warn,
+            note,
         )
         return Peeler(self._origin, context, self._begins_in_body)
 

@@ -202,12 +202,25 @@ def test_the_lines_that_ansible_prints(tmp_path, before):
     [
         [{"file": "api.log", "line": n, "text": text} for n, text in enumerate(MANY_LINES)],
         [{"calls": 1, "evidence": text} for text in MANY_LINES],
-        [{"calls": 1, "first": text} for text in MANY_LINES[:19]],
     ],
 )
 def test_many_lines_that_notes_cite_are_no_export(tmp_path, cited):
     written(tmp_path, {"api.log": LOG, "notes.json": json.dumps(cited)})
     assert told(tmp_path) == ONLY_THE_LOG
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "export",
+    [
+        lambda log: {"exitCode": 0, "id": "a1", "logs": log, "provisioningState": "Succeeded"},
+        lambda log: {"Status": "Success", "StandardOutputContent": log},
+        lambda log: [{"event": text, "sourcetype": "kube"} for text in log.splitlines()],
+    ],
+)
+def test_a_short_export_with_unknown_keys(tmp_path, export, indent):
+    text = json.dumps(export(get(1, 2000, 2900)), indent=indent)
+    assert read_in_folder(tmp_path, text) == (1, [])
 
 
 def test_a_few_records_of_otlp_logs(tmp_path):

@@ -29,7 +29,8 @@ class _SplitLine:
 class FileContext:
     dates: Dates
     may_hold_bodies: bool  # of audit events; then log text is not sought in unknown places
-    strings_are_lines: bool  # it is an export, whatever its keys, and even if it is cut
+    may_quote: bool  # it has the keys of notes or bodies, so log text in it may be no entry
+    strings_are_lines: bool  # it is an export, even where it is cut
     docker_marks_ends: bool  # with \n, which shippers that copy Docker's keys strip
     warn: Warn  # something on this line is lost
     note: Note  # something is assumed; the user hears each note once

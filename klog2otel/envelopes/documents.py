@@ -135,6 +135,7 @@ class Document:
         self._has_rows = False
         # The last key that stood in no record. None as long as no object has been stepped into.
         self._key = None if _BEGINS_WHOLE.match(sample) else ""
+        self._is_plain_export = self._key is None and not peeler.context.may_quote
         # After a damaged audit event, whatever follows may be part of its body, until a record
         # comes that is an event too, or begins with the same key as the damaged one did.
         self._may_be_in_body = is_cut
@@ -210,6 +211,7 @@ class Document:
 
     def _read_damaged(self, text: str, line: Line) -> bool:
         """A container is stepped into. An audit event is not, since its body is no log."""
+        self._is_plain_export = False  # it may be a piece of something else
         first_key = _FIRST_KEY.match(text)
         key = first_key[1] if first_key else None
         if self._may_be_in_body and key != self._damaged_first_key:
@@ -237,7 +239,12 @@ class Document:
         else:
             is_line = bool(token["plain"] or looks_like_log_text(text))
         may_be_quote = not (token["plain"] or pieces.holds_exported_line(token[0], context))
-        if is_line and may_be_quote and (key := self._key) is not None:
+        if (
+            is_line
+            and may_be_quote
+            and not self._is_plain_export
+            and (key := self._key) is not None
+        ):
             is_list_of_lines = key.endswith("s") and names_message(key[:-1])
             is_line = is_list_of_lines or pieces.is_logged(key, token["string"])
         line.text = text

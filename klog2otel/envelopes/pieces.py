@@ -71,16 +71,14 @@ _LINE_IN_STRING = re.compile(
 )
 _FEWEST_LINES_OF_EXPORT = 20  # notes seldom quote so many
 # The keys of notes and of Kubernetes objects; or a container's last words, which end in a newline.
-_SHOWS_NO_EXPORT = re.compile(
-    r'"(?:(?:author|user|title|evidence|apiVersion)" ?:|line" ?: ?[0-9]'
+shows_no_export = re.compile(
+    r'"(?:(?:author|user|title|description|evidence|why|apiVersion|op)" ?:|line" ?: ?[0-9]'
     r'|message" ?: ?"(?:[^"\\\n]++|\\[^n])*+\\n)'
 ).search
 
 
 def are_strings_lines(sample: str) -> bool:
-    """Whether so many of its strings are log lines that it is an export, whatever its keys."""
-    if _SHOWS_NO_EXPORT(sample):
-        return False
+    """Whether so many of its strings are log lines that even its remnants are an export's."""
     return len(set(_LINE_IN_STRING.findall(sample))) >= _FEWEST_LINES_OF_EXPORT
 
 

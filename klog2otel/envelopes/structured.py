@@ -74,13 +74,13 @@ def entry_fields(
 ) -> _Fields | None:
     """None unless the object was logged. Notes, a ticket or a request's body only quote a log.
 
-    An entry stands among many lines, or has a key that only entries have, or its own time, or no
-    field of unknown meaning. The fields are empty where none had to be looked at.
+    Beside those, an entry has a key that only entries have, or its own time, or no field of unknown
+    meaning. The fields are empty where none had to be looked at.
     """
     if is_kubernetes_object(record):
         return None
     has_key_of_entry = not _KEYS_OF_ENTRIES.isdisjoint(record)
-    if has_key_of_entry or context.strings_are_lines or audit_events.is_event(record):
+    if has_key_of_entry or not context.may_quote or audit_events.is_event(record):
         return {}
     fields = _fields_of(record)
     if "event" in fields:

@@ -74,7 +74,8 @@ class Shape:
         self._dates = Dates()
         self._begins_in_body = audit_marks.begins_in_body(text)
         self._may_hold_bodies = self._begins_in_body or audit_marks.mentions_body(text)
-        self._strings_are_lines = not self._may_hold_bodies and pieces.are_strings_lines(text)
+        self._may_quote = self._may_hold_bodies or bool(pieces.shows_no_export(text))
+        self._strings_are_lines = not self._may_quote and pieces.are_strings_lines(text)
         self._docker_marks_ends = '\\n","stream"' in text or '\\n", "stream"' in text
         self._is_document = documents.is_document(text)
         is_manifest = any(map(sections.begins_document, text[:1000].split("\n")[:3]))
@@ -199,6 +200,7 @@ class Shape:
         context = FileContext(
             self._dates,
             self._may_hold_bodies,
+            self._may_quote,
             self._strings_are_lines,
             self._docker_marks_ends,
             warn,

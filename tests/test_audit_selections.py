@@ -59,6 +59,8 @@ SELECTIONS = {
     "jq of a time and a body": jq({"time": AT, "body": body} for body in BODIES),
     "jq @tsv": "".join(f"{AT}\tget\t{compact(body)}\n" for body in BODIES),
     "jq @csv": table([AT, "get", compact(body)] for body in BODIES),
+    "Python's print of events": "".join(f"{json.loads(text)}\n" for text in LOG.splitlines()),
+    "Python's print of bodies": "".join(f"{body}\n" for body in BODIES),
     "jq -s": jq([BODIES], indent=2),
     "jq of one key": jq([BODIES[0]["stringData"], ENDED], indent=2),
     "jq of one value": jq([SAVED_LOG]),

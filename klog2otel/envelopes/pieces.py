@@ -60,6 +60,10 @@ _HAS_BODY = re.compile(
     rf'(?![^{{\t"]{{0,300}}{_LAST_WORDS})'
     r'[^{\]]{0,300}\{"+(?:(?:kind|apiVersion|op)"+:"+(?!Status|")|(?:metadata|spec|status)"+:\{")'
 ).match
+# An event or a body as Python prints it.
+_HAS_PRINTED_BODY = re.compile(
+    r"'(?:re(?:quest|sponse)Object|metadata|spec|status|data|stringData)': \{'|\{'op': '"
+).search
 _LONGEST_KEY = 110  # with its punctuation
 _LAST_KEY = re.compile(r'(?:"([^"\\]{1,100})" ?: ?)?"$').search
 _LINE_OF_BLOCK = re.compile(rf"(?:{KLOG_HEADER} )?{TRACE_MARK}").match
@@ -135,7 +139,8 @@ class Pieces:
             return False
         is_vouched_for = line.stamp or holds_exported_line(text, self._context)
         is_piece = ('{"' in text and _HAS_BODY(text)) or (not is_vouched_for and is_fragment(text))
-        line.withheld = bool(is_piece) and not shows_event(text)
+        is_printed = "{'" in text and _HAS_PRINTED_BODY(text)
+        line.withheld = bool(is_piece or is_printed) and not shows_event(text)
         if line.withheld and (looks_like_log_text(text) or len(text) >= SHORTEST_PIECE):
             self._context.warn(line.number, _NOT_READ)
         return line.withheld

@@ -15,12 +15,17 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 ROOT = Path(__file__).parents[2]
 JAEGER = ROOT / ".cache" / "jaeger"  # `make jaeger` builds it
 PORTS = ("OTLP_GRPC", "OTLP_HTTP", "QUERY_HTTP", "QUERY_GRPC")
+_given_ports = set()
 
 
 def free_port():
+    """Never the same twice: the kernel offers a port again until a server has taken it."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        if (port := probe.getsockname()[1]) in _given_ports:
+            return free_port()
+    _given_ports.add(port)
+    return port
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from support.control_plane import (
     traces_of,
     written,
 )
-from support.logs import MS, at, get, ns, of_kind, read
+from support.logs import MS, at, cli, get, ns, of_kind, read
 
 import klog2otel
 
@@ -238,6 +238,18 @@ def test_operations_from_before_the_audit_log_began_cost_no_join(tmp_path):
     files = renewals([0] * 100)
     files["audit"] = files["audit"].splitlines(keepends=True)[-1]
     assert parents(written(tmp_path, files)) == [None] * 99 + ["r99"]
+
+
+def test_operations_of_one_length_are_judged_alike_in_every_run(tmp_path):
+    """So many are off that the verdict depends on which thirty of them are checked."""
+    files = {"audit": "", "etcd": ""}
+    for n in range(60):
+        start, skew = 1000 * n, 2300 * (n % 5 < 3)
+        files["audit"] += event(f"r{n}", start, start + 602, f"{CART}{n}", "update")
+        files["etcd"] += request_stats(start + 1 + skew, start + 601 + skew, key=f"{CART_KEY}{n}")
+    command = "convert", "--only", "all", *written(tmp_path, files)
+    runs = [cli(*command, "-j", 1 + n % 2, PYTHONHASHSEED=str(n)).out for n in range(1, 5)]
+    assert "etcd transaction" in runs[0] and len(set(runs)) == 1
 
 
 def test_two_clusters_with_the_same_leases_are_not_mixed(tmp_path):

@@ -37,6 +37,7 @@ _Clocks = tuple[int, int]  # of a store, and of an API server
 
 _CHECKED_PERIOD = 10 * MINUTE  # a clock may be set right in the middle of a log
 _FURTHEST_OFFSET = 15 * MINUTE
+# Names and clocks are hashes, which differ from run to run. So no order may rest on them.
 _WORK = """CREATE TABLE requests (name, start, end, clock);
     CREATE INDEX by_name ON requests (name, start, end, clock);
     CREATE TABLE operations (name, resource, start, end, clock);
@@ -44,12 +45,12 @@ _WORK = """CREATE TABLE requests (name, start, end, clock);
 # Operations on one object that were released together would all fit one request, and count once.
 _LONGEST = f"""SELECT name, resource, min(start), end FROM operations
     WHERE clock = ?1 AND start BETWEEN ?2 - {MINUTE} AND ?2 + {_CHECKED_PERIOD}
-    GROUP BY name, end / {100 * MS} ORDER BY start - end LIMIT 30"""
+    GROUP BY name, end / {100 * MS} ORDER BY start - end, rowid LIMIT 30"""
 # The requests that could hold an operation: those of its own time first, and then the shortest.
-_FITS = f"""SELECT clock, ?4 - end, ?3 - start FROM requests
+_FITS = f"""SELECT ?4 - end, ?3 - start, clock FROM requests
     WHERE name IN (?1, ?2) AND start BETWEEN ?3 - {_FURTHEST_OFFSET} AND ?3 + {_FURTHEST_OFFSET}
     AND end - start >= ?4 - ?3 - {_CUT}
-    ORDER BY max(start - ?3, ?4 - end) > {MAX_CLOCK_SKEW_NS}, end - start LIMIT 30"""
+    ORDER BY max(start - ?3, ?4 - end) > {MAX_CLOCK_SKEW_NS}, end - start, rowid LIMIT 30"""
 
 SLOW_STORE_KINDS = (FactKind.SLOW_SYNC, FactKind.SLOW_APPLY)
 
@@ -66,9 +67,9 @@ class _Fit(NamedTuple):
     """An operation lies within a request if its clock is ahead by an offset in this range."""
 
     operation: int  # its number among those that are checked
-    server_clock: int
     least_ns: int
     most_ns: int
+    server_clock: int
 
     @property
     def weight(self) -> float:
@@ -350,10 +351,8 @@ class SlowStore:
     def add(self, facts: Iterable[Fact]) -> None:
         rows = []
         for fact in facts:
-            plane, times = (
-                ascii(fact.writer.control_plane),
-                (fact.time_ns, fact.time_ns - fact.took_ns),
-            )
+            plane = ascii(fact.writer.control_plane)
+            times = fact.time_ns, fact.time_ns - fact.took_ns
             rows.append((plane, fact.kind.name, *times, pickle.dumps(fact)))
         self._database.insert("INSERT OR IGNORE INTO lines VALUES (?, ?, ?, ?, ?)", rows)
 

@@ -87,9 +87,8 @@ class Ledger:
         return msgspec.convert(json.loads(rows[0][0]), list[Survey]) if rows else None
 
     def keep_surveys(self, log: int, surveys: list[Survey]) -> None:
-        self._keep(
-            "surveys", log, json.dumps(msgspec.to_builtins(surveys))
-        )  # paths may be no UTF-8
+        # Not msgspec's JSON, since a path may be no UTF-8.
+        self._keep("surveys", log, json.dumps(msgspec.to_builtins(surveys)))
 
     def ranks(self, keys: list[bytes], this_run_only: bool) -> dict[bytes, int]:
         found: dict[bytes, int] = {}

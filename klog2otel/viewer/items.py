@@ -132,10 +132,8 @@ def _of_event(
     linked = {row.links[0]: row for row in rows if row.links}
     for request in () if isinstance(record, Boot) else record.requests:
         if own := linked.get(presenter.trace_id(request)):
-            own.colour, own.who = (
-                _main_cause(request),
-                request.client and presenter.client(request.client),
-            )
+            own.colour = _main_cause(request)
+            own.who = request.client and presenter.client(request.client)
     return item, PageDetails(rows, lines, facts, citing.citation(writer, place))
 
 

@@ -76,10 +76,8 @@ class Marks:
     def add(self, record: Conclusion) -> Iterator[Shown]:
         """The marks that this record completes."""
         if isinstance(record, ErrorGroup) and _is_burst(record):
-            name, quotes = (
-                "warnings" if record.example.severity == "W" else "errors",
-                [record.example],
-            )
+            name = "warnings" if record.example.severity == "W" else "errors"
+            quotes = [record.example]
             mark = _Mark(name, name == "errors", record.writer, quotes, record.end_ns, record.count)
             yield self._shown(mark)
         elif isinstance(record, Fact) and (new := _mark_of(record)):

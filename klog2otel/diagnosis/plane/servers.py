@@ -62,7 +62,7 @@ class Servers:
         self._has_several: bool | None = None
 
     def end_plane(self) -> None:
-        self._done_servers = {server: server for server in self.every()}
+        self._done_servers |= {server: server for server in self._not_done()}
         for writer in _writers_in(self._places):
             server = self.of(writer)
             self._done[_key(writer)] = self._done_servers.get(server, server)
@@ -107,9 +107,11 @@ class Servers:
 
     def every(self) -> list[Server]:
         """By control plane, and then by name."""
+        return [*self._done_servers, *self._not_done()]
+
+    def _not_done(self) -> list[Server]:
         found = set(map(self._current().server_of, _writers_in(self._places)))
-        new = found.difference(self._done_servers)
-        return [*self._done_servers, *sorted(new, key=lambda it: (it.name, it.component))]
+        return sorted(found.difference(self._done_servers), key=lambda it: (it.name, it.component))
 
     def speaking_for(self, audit_log: Writer) -> Writer:
         """An audit log's writer, with what the server's own log tells of it."""

@@ -328,7 +328,7 @@ def test_overlapping_exports_count_nothing_twice(tmp_path, names, second_from):
     ]
     files = dict(zip(names, parts if len(names) > 1 else ["".join(parts)], strict=True))
     summary = klog2otel.summarize(written(tmp_path, files), report=klog2otel.Report()).as_dict()
-    assert sum(row["count"] for row in summary["traffic_by_server"]) == 1000
+    assert [row["count"] for row in summary["traffic_by_server"]] == [1000]
     assert (summary["api_requests"], summary["incidents"]) == (0, [])
 
 
@@ -435,3 +435,18 @@ def test_an_event_with_one_time_is_counted_and_has_no_length(log, tmp_path):
 def test_an_audit_log_tells_how_many_of_its_events_were_not_read():
     log = event("x", 0, 5)[:150] + "\n" + event("a", 0, 5) + event("y", 0, 5, user=3)
     assert sum(traffic.unread_events for traffic in conclusions(log, Traffic)) == 2
+
+
+def test_a_file_of_two_servers_events_makes_no_copies_of_their_own_logs(tmp_path):
+    def answers(name):  # each server has the last answer of every other second
+        ms = (n * 1000 + 10 * ((n % 2) == (name == "a")) for n in range(60))
+        return [(at, event(f"{name}{at}", at, 5)) for at in ms]
+
+    logs = {
+        "a.log": answers("a"),
+        "b.log": answers("b"),
+        "c.log": sorted(answers("a") + answers("b")),
+    }
+    files = {name: "".join(text for _, text in lines) for name, lines in logs.items()}
+    summary = klog2otel.summarize(written(tmp_path, files)).as_dict()
+    assert [row["count"] for row in summary["traffic_by_server"]] == [60, 60]

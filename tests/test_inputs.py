@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import re
 import sys
@@ -234,3 +235,9 @@ def test_past_a_limit_it_says_so_and_reads_on(excess, message):
 def test_a_collapsed_log_longer_than_one_entry_may_be():
     traces, report = read(" ".join(many(45_000).split()))
     assert len(traces) == 45_000 and report.lossless
+
+
+def test_a_block_inside_a_body_that_a_client_printed_is_no_trace():
+    body = json.dumps({"kind": "ConfigMap", "data": {"saved": get(7, 0, 900)}})
+    traces = of_kind(line(0, f"Request Body: {body}") + get(1, 1000, 1900))
+    assert [trace.root.attributes["klog.trace.number"] for trace in traces] == [1]

@@ -7,7 +7,13 @@ from msgspec import Struct
 
 from klog2otel.common.times import HOUR, QUARTER
 from klog2otel.diagnosis.plane.clocks import Clocks
-from klog2otel.diagnosis.plane.request_index import RequestIndex, RequestRow, row_of
+from klog2otel.diagnosis.plane.request_index import (
+    LastAnswers,
+    RequestIndex,
+    RequestRow,
+    last_answers_of,
+    row_of,
+)
 from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.plane.store_join import SLOW_STORE_KINDS, SlowStore
 from klog2otel.records.clocks import Witness
@@ -16,6 +22,7 @@ from klog2otel.records.kinds import Record, time_of
 from klog2otel.records.operations import NOTABLE_NS, SLOW_NS, Operation
 from klog2otel.records.provenance import API_SERVER, Activity
 from klog2otel.records.starts import Milestone, Progress
+from klog2otel.records.traffic import Traffic
 
 _SURELY_NO_BLOCK_NS = SLOW_NS * 9 // 10
 _FIRST_WITNESSES, _WITNESSES_AN_HOUR = 50, 4  # of each log
@@ -26,6 +33,7 @@ class Lookups(Struct):
 
     requests: list[RequestRow] = []  # of audit events and `HTTP` lines
     witnesses: list[Witness] = []  # the first of each log, and a few of each later hour
+    last_answers: list[LastAnswers] = []
     slow_store_lines: list[Fact] = []
     times: list[Activity | Progress] = []  # when each log ran
     has_store_operations: bool = False
@@ -66,6 +74,8 @@ class Sorter:
                     lookups.times.append(record)
             elif isinstance(record, Activity):
                 lookups.times.append(record)
+            elif isinstance(record, Traffic) and record.is_audited and record.ends_us:
+                lookups.last_answers.append(last_answers_of(record))
             others.append(record)
         return lookups, others, quick_failures
 
@@ -106,6 +116,8 @@ class Index:
             self.requests.add(lookups.requests)
         if lookups.slow_store_lines:
             self.slow_store.add(lookups.slow_store_lines)
+        for writer, answers in lookups.last_answers:
+            self.requests.add_last_answers(writer, answers)
         for witness in lookups.witnesses:
             self.witnesses[witness.writer.log].append(witness)
         for record in lookups.times:
@@ -120,3 +132,5 @@ class Index:
             for witness in islice((each for each in of_log if each.audit_id), _FIRST_WITNESSES):
                 if event := self.requests.audited(witness.audit_id, witness.time_ns):
                     self._servers.link(event.writer, witness.writer)
+        for pair in self.requests.overlapping_copies():
+            self._servers.link_copies(*pair)

@@ -41,6 +41,7 @@ _OPENING = re.compile(
 ).match
 _BOUNDARY = rf"\n|{KLOG_HEADER}(?:{_BEFORE_MARK}{TRACE_MARK})?|{TRACE_MARK}"
 _BOUNDARIES = re.compile(_BOUNDARY)
+_IS_BODY = re.compile(r'"?Re(?:quest|sponse) Body(?:: |" body=")\{.*(?:\}|chars\])"?').fullmatch
 _OLDEST_BOUNDARIES = re.compile(
     rf'{_BOUNDARY}|(?<= )(?:"[^"\n]{{1,300}}" )?\[{times.DURATION}\] \[{times.DURATION}\] '
 )
@@ -177,6 +178,8 @@ def _pieces(text: str) -> Iterable[tuple[re.Match[str], bool]]:
     before."""
     opening = _opening_of(text)
     rest = text[opening.end() :]
+    if _IS_BODY(rest):  # a client prints it at -v=8, and a log that it holds is not this log
+        return [(opening, False)]
     is_escaped_block = opening[6] and "\\" in rest
     if "\n" in rest or "Trace" in rest or is_escaped_block or _may_hold_header(rest):
         return _split(unquoted(text) if '\\"' in rest else text)

@@ -7,12 +7,16 @@ from klog2otel.common.scratch import ScratchDatabase
 from klog2otel.common.times import MINUTE, MS, SECOND
 from klog2otel.diagnosis.process.time_split import split_of_answer
 from klog2otel.records.operations import Failure, Operation
+from klog2otel.records.provenance import Writer
+from klog2otel.records.traffic import Traffic
 
 _SCHEMA = """
 CREATE TABLE requests (id TEXT, start INTEGER, end INTEGER, path TEXT, audited INTEGER,
                        answered INTEGER, operation BLOB, has_block INTEGER,
                        UNIQUE (id, start, path, audited));
 CREATE INDEX by_path ON requests (path, start);
+CREATE TABLE last_answers (second INTEGER, log INTEGER, end INTEGER, id TEXT,
+                           PRIMARY KEY (second, log));
 """
 # Two copies of a log tell of one request twice, and one file may end between arrival and answer.
 _INSERT = """INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, 0)
@@ -39,15 +43,23 @@ _MARK_BLOCK = "UPDATE requests SET has_block = 1 WHERE rowid = ?"
 _MARK_HTTP_LINE = f"""UPDATE requests SET has_block = 1 WHERE NOT audited AND path = :path
     AND start BETWEEN :start - {SECOND} AND :start + {SECOND}
     AND (id = :id OR (id = '' AND abs(start - :start) <= {50 * MS}))"""
+_INSERT_LAST = """INSERT INTO last_answers VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+    SET end = excluded.end, id = excluded.id WHERE excluded.end > end"""
+# They may differ in one second, in the middle of which the earlier log ends.
+_COPIES = """SELECT a.log, b.log FROM last_answers AS a JOIN last_answers AS b USING (second)
+    WHERE a.log < b.log GROUP BY 1, 2
+    HAVING sum(a.end = b.end AND a.id = b.id) >= max(count(*) - 1, 1)"""
 _LONGEST_QUEUE = 10 * MINUTE
 
 RequestRow = tuple[str, int, int, str, bool, bool, bytes]  # the table's columns, without the last
+LastAnswers = tuple[Writer, list[tuple[int, str]]]  # of each second: its end, and its audit id
 
 
 class RequestIndex:
     def __init__(self) -> None:
         self._database = ScratchDatabase(_SCHEMA)
         self._has_http_lines = False
+        self._audit_logs: dict[Writer, int] = {}  # with their numbers
 
     def close(self) -> None:
         self._database.close()
@@ -55,6 +67,15 @@ class RequestIndex:
     def add(self, requests: Sequence[RequestRow]) -> None:
         self._has_http_lines |= not all(is_audited for *_, is_audited, _, _ in requests)
         self._database.insert(_INSERT, requests)
+
+    def add_last_answers(self, writer: Writer, answers: list[tuple[int, str]]) -> None:
+        log = self._audit_logs.setdefault(writer, len(self._audit_logs))
+        self._database.insert(_INSERT_LAST, [(last[0] // SECOND, log, *last) for last in answers])
+
+    def overlapping_copies(self) -> list[tuple[Writer, Writer]]:
+        """The pairs of audit logs that tell of the same requests while both last."""
+        logs = list(self._audit_logs)
+        return [(logs[one], logs[other]) for one, other in self._database.select(_COPIES)]
 
     def audited(self, audit_id: str, near_ns: int) -> Operation | None:
         for (stored,) in self._database.select(_NEAREST, (audit_id, near_ns)):
@@ -96,6 +117,12 @@ def row_of(request: Operation) -> RequestRow:
     times, is_audited = (request.start_ns, request.end_ns), request.evidence == "audit"
     is_answered = request.answer is not None and request.answer.status is not None
     return request.audit_id or "", *times, path, is_audited, is_answered, pickle.dumps(request)
+
+
+def last_answers_of(traffic: Traffic) -> LastAnswers:
+    answers = sorted(zip(traffic.ends_us, traffic.audit_ids, strict=True))
+    last = {answer[0] // 1_000_000: answer for answer in answers}.values()
+    return traffic.writer, [(traffic.start_ns + 1000 * end_us, name) for end_us, name in last]
 
 
 def diagnosed(request: Operation) -> Operation:

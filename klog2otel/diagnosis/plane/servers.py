@@ -1,10 +1,10 @@
 """Which writers are the same server, and what to call each server and each file."""
 
 import re
-from bisect import bisect_right, insort
-from collections import Counter
-from collections.abc import Collection
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from os.path import commonprefix
 
 from msgspec import structs
 
@@ -33,6 +33,7 @@ class _Seen:
     writers: dict[tuple[str, str | None], Writer] = field(default_factory=dict)
     only_audit_events: bool = True
     same_as: Writer | None = None  # the server whose audit log this is
+    is_copy: bool = False  # of a part of another audit log
     periods: dict[str, tuple[int, int]] = field(default_factory=dict)  # by component
     unit: str | None = None  # one of _NAME_THEMSELVES
 
@@ -41,18 +42,37 @@ class _Seen:
         return self.only_audit_events and bool(self.periods)
 
 
+class Paths(list[str]):
+    """Sorted by their ends, so that the paths that end most like one are its neighbours."""
+
+    def __init__(self, paths: Iterable[str] = ()) -> None:
+        super().__init__(sorted(set(paths), key=_backwards))
+
+    def add(self, path: str) -> None:
+        place = bisect_left(self, _backwards(path), key=_backwards)
+        if self[place : place + 1] != [path]:
+            self.insert(place, path)
+
+    def tail_of(self, path: str) -> str:
+        """The shortest that tells it from the others."""
+        parts, _ = key = _backwards(path)
+        place = bisect_left(self, key, key=_backwards)
+        others = (_backwards(p)[0] for p in self[max(place - 1, 0) : place + 2] if p != path)
+        shared = max((len(commonprefix([parts, other])) for other in others), default=0)
+        return well_formed("/".join(parts[shared::-1]))
+
+
 class Servers:
     """Names are final once every log's activities have been added. Control planes are read one
     after the other, and of those that are done it keeps only the names."""
 
     def __init__(self) -> None:
-        self.files: set[str] = set()
+        self.files = Paths()
         self.is_divided = False  # its logs are concluded in several parts
         self.planes_done = 0
         self._done: dict[tuple[object, ...], Server] = {}
         self._done_servers: dict[Server, Server] = {}  # in order; many files share one object
         self._done_audit_logs: set[str] = set()
-        self._file_tails: dict[str, str] = {}
         self.clear()
 
     def clear(self) -> None:
@@ -94,6 +114,14 @@ class Servers:
         if seen.same_as is None and _place_of(audit_log) != _place_of(server):
             seen.same_as, self._names = server, None
 
+    def link_copies(self, one: Writer, other: Writer) -> None:
+        """Two exports of one audit log. It is called by the first, unless its server is known."""
+        ends = [self._current().behind(writer) for writer in (one, other)]
+        first, copy = sorted(ends, key=lambda it: (self._seen(it).is_audit_log, not it.own_name))
+        if self._seen(copy).is_audit_log and _place_of(first) != _place_of(copy):
+            self._seen(copy).is_copy = True
+            self.link(copy, first)
+
     def of(self, writer: Writer) -> Server:
         if self._done and (known := self._done.get(_key(writer))):
             return known
@@ -126,11 +154,8 @@ class Servers:
         return all(seen.is_audit_log for seen in parts) if parts else log in self._done_audit_logs
 
     def file_label(self, path: str) -> str:
-        """The shortest tail of a file's path that tells it from the other files."""
         self.files.add(path)
-        if len(self._file_tails) < len(self.files):
-            self._file_tails = _shortest_tails(self.files)
-        return self._file_tails[path]
+        return self.files.tail_of(path)
 
     def has_neighbour(self, writer: Writer, start_ns: int, end_ns: int) -> bool:
         """Whether another server of its control plane has a log, not of audit events, then."""
@@ -172,7 +197,7 @@ class _Names:
 
     def __init__(self, places: dict[_Place, _Seen]) -> None:
         self._places = places
-        self._log_tails = _shortest_tails({log for log, _ in places})
+        self._logs = Paths(log for log, _ in places)
         self._api_servers = [
             writer
             for writer in _writers_in(places)
@@ -207,7 +232,7 @@ class _Names:
             return writer
         if place not in self._behind:
             self._behind[place] = seen.same_as or self._named_in(writer)
-        return self._behind[place] or writer
+        return self.behind(known) if (known := self._behind[place]) else writer
 
     def _only_server(self, writer: Writer) -> Writer:
         """One API server's log and one audit log are nearly always a pair, and calling them two
@@ -218,7 +243,7 @@ class _Names:
     def _lone_pairs(self) -> dict[ControlPlane, tuple[Writer, Writer]]:
         audit_logs: dict[ControlPlane, list[Writer]] = {}
         for seen in self._places.values():
-            if seen.is_audit_log:
+            if seen.is_audit_log and not seen.is_copy:
                 writer = next(iter(seen.writers.values()))
                 audit_logs.setdefault(writer.control_plane, []).append(writer)
         pairs = {}
@@ -261,10 +286,10 @@ class _Names:
     def _named(self, writer: Writer) -> Server:
         log, origin = _place_of(writer)
         name, plane = writer.own_name, writer.control_plane
-        if name is None and origin.container and len(self._log_tails) == 1:
+        if name is None and origin.container and len(self._logs) == 1:
             name = origin.container
         elif name is None:
-            name = " ".join(filter(None, (self._log_tails.get(log, log), origin.instance)))
+            name = " ".join(filter(None, (self._logs.tail_of(log), origin.instance)))
         return Server(name, writer.component, plane, is_named_by_path=writer.own_name is None)
 
 
@@ -286,14 +311,5 @@ def _key(writer: Writer) -> tuple[object, ...]:
     return writer.log, writer.origin, writer.component, writer.address
 
 
-def _shortest_tails(paths: Collection[str]) -> dict[str, str]:
-    tails: dict[str, str] = {}
-    length = 1
-    while paths:
-        tried = {path: "/".join(re.split(r"[/\\]", path)[-length:]) for path in paths}
-        counts = Counter(tried.values())
-        for path, tail in tried.items():
-            if counts[tail] == 1 or len(tail) == len(path):
-                tails[path] = well_formed(tail)
-        paths, length = tried.keys() - tails.keys(), length + 1
-    return tails
+def _backwards(path: str) -> tuple[list[str], str]:
+    return path.replace("\\", "/").split("/")[::-1], path

@@ -584,3 +584,12 @@ def test_a_bare_log_of_k3s_is_one_program_before_its_first_line_too(tmp_path):
     [incident] = summary.as_dict()["incidents"]
     assert (incident["culprit"], incident["ongoing"]) == ("k3s", False)
     assert "servers" not in str(summary)
+
+
+def test_a_bootstrap_of_openshift_that_gives_up_is_an_incident(tmp_path):
+    words = "Error: waiting for pods: timed out waiting for the condition"
+    log = systemd(5, words).replace("systemd[1]", "bootkube.sh[41]")
+    log += systemd(5, "bootkube.service: Main process exited, code=exited, status=1/FAILURE")
+    (tmp_path / "journal.txt").write_text(log)
+    [incident] = klog2otel.summarize(tmp_path / "journal.txt", year=2024).as_dict()["incidents"]
+    assert (incident["cause"], incident["culprit"]) == ("crash", "bootkube")

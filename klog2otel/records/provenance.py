@@ -19,7 +19,7 @@ API_SERVER_USER = "system:apiserver"  # its own calls to itself
 # These run several components in one process.
 ALL_IN_ONE = ("k3s", "k0s", "kubelite", "microshift")
 STORES = (ETCD, KINE, "k8s-dqlite")
-CORE = (*STORES, *ALL_IN_ONE, "rke2", API_SERVER, CONTROLLER_MANAGER, SCHEDULER)
+CORE = (*STORES, *ALL_IN_ONE, "rke2", "bootkube", API_SERVER, CONTROLLER_MANAGER, SCHEDULER)
 _NODE = (
     *("kubelet", "containerd", "dockerd", "docker", "cri-dockerd", "crio", "cri-o", "systemd"),
     *("kernel", "dmesg", "k3s-agent", "rke2-agent", "k0sworker", "hyperkube", "kubenswrapper"),
@@ -35,6 +35,7 @@ _OTHER_NAMES = {
     "k3s-server": "k3s",
     "rke2-server": "rke2",
     "k0scontroller": "k0s",
+    "bootkube.sh": "bootkube",  # it brings up OpenShift's first control plane
 }
 
 # A program that nothing names is `unknown`. It is often a core program whose start was cut off.

@@ -42,7 +42,7 @@ class _Seen:
         return self.only_audit_events and bool(self.periods)
 
 
-class Paths(list[str]):
+class PathsByEnd(list[str]):
     """Sorted by their ends, so that the paths that end most like one are its neighbours."""
 
     def __init__(self, paths: Iterable[str] = ()) -> None:
@@ -67,7 +67,7 @@ class Servers:
     after the other, and of those that are done it keeps only the names."""
 
     def __init__(self) -> None:
-        self.files = Paths()
+        self.files = PathsByEnd()
         self.is_divided = False  # its logs are concluded in several parts
         self.planes_done = 0
         self._done: dict[tuple[object, ...], Server] = {}
@@ -197,7 +197,7 @@ class _Names:
 
     def __init__(self, places: dict[_Place, _Seen]) -> None:
         self._places = places
-        self._logs = Paths(log for log, _ in places)
+        self._logs = PathsByEnd(log for log, _ in places)
         self._api_servers = [
             writer
             for writer in _writers_in(places)

@@ -32,7 +32,15 @@ from klog2otel.records.facts import ErrorGroup
 from klog2otel.records.incidents import Incident
 from klog2otel.records.kinds import Conclusion
 from klog2otel.records.operations import SLOW_NS, Operation
-from klog2otel.records.provenance import AUDIT_LOG, ETCD, KINE, UNKNOWN_COMPONENT, Activity, Quote
+from klog2otel.records.provenance import (
+    API_SERVER_USER,
+    AUDIT_LOG,
+    ETCD,
+    KINE,
+    UNKNOWN_COMPONENT,
+    Activity,
+    Quote,
+)
 from klog2otel.records.starts import Boot, Progress, Start
 from klog2otel.records.traffic import UNTIMED, Traffic
 from klog2otel.report import Report
@@ -196,7 +204,7 @@ class _Side:
                 failed = len(ms) * call.has_failed
                 name = f"{call.verb} {call.kind_of_object or '(no resource)'}"
                 self.requests.add(_ALL_REQUESTS, traffic.writer, ms, failed)
-                if call.user != "system:apiserver":  # its own calls crowd into each start
+                if call.user != API_SERVER_USER:  # its own calls crowd into each start
                     self.requests.add(name[:MAX_NAME_LENGTH], traffic.writer, ms, failed)
         for load in traffic.loads:
             if (caller := (load.client, load.user)) in self.clients or len(self.clients) < MAX_HELD:

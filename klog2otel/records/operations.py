@@ -21,6 +21,7 @@ FailureKind = Literal[
     "timeout", "canceled", "connection", "denied", "conflict", "not_found", "status", "other"
 ]
 
+PROBE_PATHS = ("/readyz", "/livez", "/healthz")
 STREAM_SUBRESOURCES = frozenset(("log", "exec", "attach", "portforward", "proxy"))
 OUTLINE_FIELDS = ("key", "type")  # the printed fields that an outline is sure to keep
 _OUTLINE_BYTES = 2000

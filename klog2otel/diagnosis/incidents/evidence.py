@@ -10,7 +10,7 @@ from klog2otel.diagnosis.incidents.model import Model, Program, Run
 from klog2otel.diagnosis.incidents.periods import Period, Timeline, Window, length_ns, overlap_ns
 from klog2otel.error_classes import CLASSES, ErrorClass
 from klog2otel.records.facts import Fact, FactKind
-from klog2otel.records.operations import SLOW_NS, Operation, Request
+from klog2otel.records.operations import PROBE_PATHS, SLOW_NS, Operation, Request
 from klog2otel.records.provenance import CONTROLLER_MANAGER, SCHEDULER, Place, Quote, Server, Writer
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS
 from klog2otel.records.traffic import Traffic
@@ -23,7 +23,6 @@ _WORKING = 5  # quick answers; a server that is stuck still gives a few from its
 _READS = ("Get", "List")
 _STORING = ("create", "update", "patch")
 _LEADERS = (f"system:{CONTROLLER_MANAGER}", f"system:{SCHEDULER}")
-_PROBES = ("/readyz", "/livez", "/healthz")
 _RIGHTLY_REFUSED = ("denied", "conflict", "not_found")
 
 
@@ -233,7 +232,7 @@ class Evidence:
 
 
 def is_probe(path: str) -> bool:
-    return path.startswith(_PROBES)
+    return path.startswith(PROBE_PATHS)
 
 
 def has_failed(operation: Operation) -> bool:

@@ -12,7 +12,7 @@ from klog2otel.diagnosis.plane.servers import Servers
 from klog2otel.diagnosis.process.starting import BEGAN_AGAIN
 from klog2otel.diagnosis.process.startup_tasks import OBJECTS, task_name, within
 from klog2otel.records.kinds import Timed, time_of
-from klog2otel.records.provenance import Server
+from klog2otel.records.provenance import API_SERVER_USER, Server
 from klog2otel.records.starts import LONGEST_BACK_OFF_NS, Boot, Milestone, Start, Task
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, UNTIMED, Traffic
 
@@ -109,7 +109,7 @@ class AuditedStarts:
         if serving is None or self._servers.of(start.writer) != self._servers.of(traffic.writer):
             return
         for row, call in enumerate(traffic.calls):
-            if call.user == "system:apiserver" and call.resource in OBJECTS:
+            if call.user == API_SERVER_USER and call.resource in OBJECTS:
                 length, end = traffic.lengths_us[row], traffic.end_of(row)
                 if call.verb in _VERBS and not call.subresource and length != UNTIMED:
                     if serving <= (began := end - 1000 * length) < start.end_ns:

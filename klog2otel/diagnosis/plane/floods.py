@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from klog2otel.common.limits import MAX_HELD
 from klog2otel.common.times import SECOND
-from klog2otel.records.provenance import Place, Writer
+from klog2otel.records.provenance import API_SERVER_USER, Place, Writer
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, Call, Traffic
 
 _LULL_NS = 15 * SECOND
@@ -85,7 +85,7 @@ class Floods:
         streams: dict[_Stream, dict[Call, int]] = {}
         for call, count in self._counts.items():
             # Load balancers probe without credentials, and the server is its own busiest client.
-            if call.resource and call.user != "system:apiserver":
+            if call.resource and call.user != API_SERVER_USER:
                 streams.setdefault(_stream_of(call), {})[call] = count
         # A flood begins and ends inside a period, so the quiet ones on both sides add to it.
         busy = {stream for stream, calls in streams.items() if stream.is_busy(sum(calls.values()))}

@@ -17,7 +17,7 @@ from klog2otel.readers import requests
 from klog2otel.readers.requests import clipped, length_ns, parse_api_path
 from klog2otel.records.facts import Fact, FactKind
 from klog2otel.records.operations import SLOW_NS, Answer, Failure, Latencies, Operation, client_of
-from klog2otel.records.provenance import Place, Quote, Writer
+from klog2otel.records.provenance import API_SERVER_USER, Place, Quote, Writer
 from klog2otel.records.traffic import WRITES, Call
 
 _LATENCY = "apiserver.latency.k8s.io/"
@@ -38,7 +38,7 @@ _RULES = frozenset(  # the resources that say what the API server allows, calls 
 _NEEDED = ("serviceaccounts", "namespaces", "secrets", "configmaps")
 # The server's own bootstrap, and controllers that only carry out another's change.
 _HOUSEKEEPERS = (
-    "system:apiserver",
+    API_SERVER_USER,
     "system:serviceaccount:kube-system:clusterrole-aggregation-controller",
     "system:serviceaccount:kube-system:namespace-controller",
 )

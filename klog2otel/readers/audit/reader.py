@@ -23,7 +23,13 @@ from klog2otel.readers.audit.arrivals import Arrival, Arrivals
 from klog2otel.readers.audit.events import AuditEvent, Details, ItemizedEvent, Rest
 from klog2otel.readers.entries import Entry
 from klog2otel.records.kinds import Record
-from klog2otel.records.operations import NOTABLE_NS, SLOW_NS, STREAM_SUBRESOURCES, Operation
+from klog2otel.records.operations import (
+    NOTABLE_NS,
+    PROBE_PATHS,
+    SLOW_NS,
+    STREAM_SUBRESOURCES,
+    Operation,
+)
 from klog2otel.records.provenance import API_SERVER, Activity, LogName, Origin, Place, Writer
 from klog2otel.records.traffic import TRAFFIC_PERIOD_NS, UNTIMED, WRITES, Call, Row, traffic_of
 from klog2otel.report import Notice
@@ -38,7 +44,6 @@ _PERIOD = timedelta(microseconds=TRAFFIC_PERIOD_NS // 1000)
 _PERIOD_SECONDS = _PERIOD.seconds
 _NEVER = datetime(1970, 1, 1, tzinfo=UTC)
 _STREAM_VERBS = frozenset(("watch", "connect", "proxy"))
-_PROBES = ("/readyz", "/livez", "/healthz")
 _STILL_STARTING = ("before all known HTTP paths", "(re)initializing", "been fully initialized")
 _MAX_ROWS = 2000  # before their period is passed on in part
 _MAX_CALLS = 5000
@@ -331,7 +336,7 @@ class AuditedServer:
 def _only_says_not_ready(request: Operation) -> bool:
     path = request.subject.request.path if request.subject.request else ""
     message = request.failure.message if request.failure else ""
-    is_routine = path.startswith(_PROBES) or any(words in message for words in _STILL_STARTING)
+    is_routine = path.startswith(PROBE_PATHS) or any(words in message for words in _STILL_STARTING)
     return is_routine and request.duration_ns < SLOW_NS
 
 
